@@ -1,0 +1,39 @@
+"""Bad input from a user, with the place of each fault. Admin, API and commands all show these."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import NamedTuple
+
+Path = tuple[str | int, ...]
+
+
+class Problem(NamedTuple):
+    message: str
+    path: Path = ()
+    line: int | None = None
+
+    @property
+    def place(self) -> str:
+        return "".join(f"[{key}]" if isinstance(key, int) else f".{key}" for key in self.path).removeprefix(".")
+
+    def __str__(self) -> str:
+        return ": ".join(filter(None, [self.line and f"line {self.line}", self.place, self.message]))
+
+
+class Invalid(Exception):
+    def __init__(self, *problems: Problem | str) -> None:
+        self.problems = [Problem(problem) if isinstance(problem, str) else problem for problem in problems]
+        super().__init__("\n".join(map(str, self.problems)))
+
+
+class Conflict(Invalid):
+    """The thing changed, or was decided, before this request got to it."""
+
+
+@contextmanager
+def within(*path: str | int) -> Iterator[None]:
+    """Place the problems raised inside beneath `path`."""
+    try:
+        yield
+    except Invalid as error:
+        raise type(error)(*(problem._replace(path=path + problem.path) for problem in error.problems)) from None

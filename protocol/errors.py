@@ -1,0 +1,59 @@
+"""The protocol's errors, and the failures of a call to somebody else."""
+
+from enum import Enum
+
+
+class Code(Enum):
+    """Each error's JSON-RPC code, HTTP status and gRPC status. Its name is its `ErrorInfo` reason."""
+
+    PARSE_ERROR = (-32700, 400, "INVALID_ARGUMENT")
+    INVALID_REQUEST = (-32600, 400, "INVALID_ARGUMENT")
+    METHOD_NOT_FOUND = (-32601, 404, "NOT_FOUND")
+    INVALID_PARAMS = (-32602, 400, "INVALID_ARGUMENT")
+    INTERNAL_ERROR = (-32603, 500, "INTERNAL")
+    TASK_NOT_FOUND = (-32001, 404, "NOT_FOUND")
+    TASK_NOT_CANCELABLE = (-32002, 400, "FAILED_PRECONDITION")
+    PUSH_NOTIFICATION_NOT_SUPPORTED = (-32003, 400, "FAILED_PRECONDITION")
+    UNSUPPORTED_OPERATION = (-32004, 400, "FAILED_PRECONDITION")
+    CONTENT_TYPE_NOT_SUPPORTED = (-32005, 400, "INVALID_ARGUMENT")
+    VERSION_NOT_SUPPORTED = (-32009, 400, "FAILED_PRECONDITION")
+    # The specification leaves these to HTTP, so JSON-RPC replies carry their status too.
+    UNAUTHENTICATED = (-32000, 401, "UNAUTHENTICATED")
+    PERMISSION_DENIED = (-32000, 403, "PERMISSION_DENIED")
+    AGENT_NOT_FOUND = (-32000, 404, "NOT_FOUND")
+    REQUEST_TOO_LARGE = (-32000, 413, "RESOURCE_EXHAUSTED")
+    RATE_LIMITED = (-32000, 429, "RESOURCE_EXHAUSTED")
+    UNAVAILABLE = (-32000, 503, "UNAVAILABLE")
+
+    def __init__(self, rpc: int, http: int, grpc: str) -> None:
+        self.rpc, self.http, self.grpc = rpc, http, grpc
+
+
+class ProtocolError(Exception):
+    """A refusal that goes to our caller."""
+
+    def __init__(self, code: Code, message: str, *, field: str = "", retry_after: int | None = None) -> None:
+        super().__init__(message)
+        self.code, self.message, self.field, self.retry_after = code, message, field, retry_after
+
+
+class CallError(Exception):
+    """A call of ours that failed.
+
+    `code` is what a step's `error.code` shows. `retryable` says that another try can help, and `nothing_ran`
+    that the failure proves the other side did no work. `rpc_code` is the peer's JSON-RPC code, if it gave one.
+    """
+
+    def __init__(
+        self,
+        code: str,
+        message: str,
+        *,
+        retryable: bool = False,
+        nothing_ran: bool = False,
+        retry_after: float | None = None,
+        rpc_code: int | None = None,
+    ) -> None:
+        super().__init__(message)
+        self.code, self.message, self.retryable = code, message, retryable
+        self.nothing_ran, self.retry_after, self.rpc_code = nothing_ran, retry_after, rpc_code
