@@ -14,7 +14,10 @@ class Problem(NamedTuple):
 
     @property
     def place(self) -> str:
-        return "".join(f"[{key}]" if isinstance(key, int) else f".{key}" for key in self.path).removeprefix(".")
+        """Keys are users' text, so odd ones are escaped and long ones cut."""
+        keys = (key[:80] if isinstance(key, str) else key for key in self.path)
+        parts = (f".{key}" if isinstance(key, str) and key.isprintable() else f"[{key!r}]" for key in keys)
+        return "".join(parts).removeprefix(".")
 
     def __str__(self) -> str:
         return ": ".join(filter(None, [self.line and f"line {self.line}", self.place, self.message]))

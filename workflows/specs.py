@@ -16,7 +16,7 @@ RECIPE_KINDS = ("compute", "prompt", "http", "python")
 
 class Retry(Struct, forbid_unknown_fields=True):
     attempts: Annotated[int, Meta(ge=1, le=100)] = 1
-    backoff: Duration = Duration(1)
+    backoff: Duration = field(default_factory=lambda: Duration(1))
 
 
 class Case(Struct, forbid_unknown_fields=True):
