@@ -53,7 +53,9 @@ class CallError(Exception):
         nothing_ran: bool = False,
         retry_after: float | None = None,
         rpc_code: int | None = None,
+        http_status: int | None = None,
     ) -> None:
         super().__init__(message)
         self.code, self.message, self.retryable = code, message, retryable
         self.nothing_ran, self.retry_after, self.rpc_code = nothing_ran, retry_after, rpc_code
+        self.http_status = http_status

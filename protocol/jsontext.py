@@ -1,0 +1,52 @@
+"""JSON text, read without trusting it and written so that any peer and any database can hold it."""
+
+import json
+import math
+from typing import Any
+
+
+def _finite(text: str) -> float:
+    number = float(text)
+    if not math.isfinite(number):
+        raise ValueError(f"{text[:40]} is not a finite number")
+    return number
+
+
+_decode = json.JSONDecoder(parse_float=_finite, parse_constant=_finite).decode
+_encode = json.JSONEncoder(separators=(",", ":"), allow_nan=False, check_circular=False).encode
+
+
+def loads(text: bytes | str, max_depth: int = 64) -> Any:
+    """The value that `text` spells, or a ValueError that says what is wrong with it."""
+    try:
+        if not isinstance(text, str):
+            text = text.decode("utf-8-sig")
+        value = _decode(text)
+        too_deep = text.count("[") + text.count("{") > max_depth and _is_deeper(value, max_depth)
+    except RecursionError:
+        too_deep = True
+    except ValueError as error:
+        # Python's refusal of a huge integer ends, after a semicolon, in advice for programmers.
+        raise ValueError(f"Not valid JSON: {str(error).partition(';')[0]}") from None
+    if too_deep:
+        raise ValueError(f"The JSON is nested more than {max_depth} levels deep")
+    return value
+
+
+def dumps(value: Any) -> str:
+    """One compact line of ASCII, with keys in their order."""
+    return _encode(value)
+
+
+def _is_deeper(value: Any, limit: int) -> bool:
+    level = [[value]]
+    for _ in range(limit + 1):
+        level = [
+            child
+            for parent in level
+            for child in (parent.values() if type(parent) is dict else parent)
+            if type(child) is dict or type(child) is list
+        ]
+        if not level:
+            return False
+    return True

@@ -1,0 +1,201 @@
+"""Messages, tasks and events, read by their shape whatever dialect was announced."""
+
+import binascii
+import re
+from typing import Any
+
+from protocol.fields import Fields
+from protocol.types import Artifact, ArtifactUpdate, Dialect, Event, Message, Part, State, Status, StatusUpdate, Task
+
+_VERSION = re.compile(r"\s*v?([0-9]+)(?:\.([0-9]+))?(?:[.-][\w.-]*)?\s*")
+_DIALECTS = {"0.1": Dialect.V01, "0.2": Dialect.V03, "0.3": Dialect.V03, "1.0": Dialect.V10}
+_ROLES = {"user": "user", "role_user": "user", "1": "user", "agent": "agent", "role_agent": "agent", "2": "agent"}
+# ProtoJSON may give an enum by its number, which is its place here.
+_NUMBERED = "unknown submitted working completed failed canceled input-required rejected auth-required"
+_STATES = {
+    **{state.value: state for state in State},
+    **{str(number): State(name) for number, name in enumerate(_NUMBERED.split())},
+    "cancelled": State.CANCELED,
+    "unspecified": State.UNKNOWN,
+}
+_TO_STANDARD_BASE64 = str.maketrans("-_", "+/", " \t\r\n")
+
+
+def read_dialect(version: str) -> Dialect | None:
+    match = _VERSION.fullmatch(version)
+    return _DIALECTS.get(f"{match[1]}.{match[2] or 0}") if match else None
+
+
+def read_state(value: Any) -> State | None:
+    if type(value) not in (str, int):
+        return None
+    return _STATES.get(str(value).lower().removeprefix("task_state_").replace("_", "-"))
+
+
+def _base64(holder: Fields, name: str) -> str | None:
+    """The field as standard base64. ProtoJSON also allows the URL alphabet and missing padding."""
+    text = holder.typed(name, str)
+    if not text:
+        return text
+    text = text.translate(_TO_STANDARD_BASE64).rstrip("=")
+    text += "=" * (-len(text) % 4)
+    try:
+        binascii.a2b_base64(text, strict_mode=True)
+    except ValueError:
+        raise holder.invalid(name, "must be base64") from None
+    return text
+
+
+def _read_file(file: Fields, metadata: dict[str, Any]) -> list[Part]:
+    """A 0.x file, or the `{mime_type, file_name, data}` that a popular tutorial teaches."""
+    raw = _base64(file, "data" if file.get("bytes") is None else "bytes")
+    url = file.text("uri") or file.text("url")
+    if raw is None and not url:
+        return []
+    part = Part(
+        filename=file.text("name") or file.text("fileName"), media_type=file.text("mimeType"), metadata=metadata
+    )
+    if raw or not url:
+        part.raw = raw
+    else:
+        part.url = url
+    return [part]
+
+
+def _read_part(part: Fields) -> list[Part]:
+    """A part for each content that the object really holds: some peers fill the unused fields with blanks."""
+    raw = part.raw
+    text, data = part.typed("text", str), raw.get("data")
+    tag = raw.get("kind") or raw.get("type")
+    if text is not None and len(raw) == (2 if tag else 1):
+        return [Part(text=text)]
+
+    metadata = part.mapping("metadata")
+    if type(data) is str and tag != "data" and (tag == "file" or part.get("mimeType") or part.get("fileName")):
+        return _read_file(part, metadata)
+    if type(data) is dict and metadata.get("data_part_compat") is True and "value" in data:
+        # The official SDK wraps what a 0.3 data part cannot hold.
+        data = data["value"]
+        metadata = {key: value for key, value in metadata.items() if key != "data_part_compat"}
+
+    files = _read_file(file, metadata) if (file := part.child("file")) else []
+    contents = {"data": data, "text": text, "raw": _base64(part, "raw"), "url": part.text("url") or None}
+    names = [name for name, value in contents.items() if value not in (None, "", {})]
+    if not names and not files:
+        blank = [name for name, value in contents.items() if value is not None]
+        # A null with nothing beside it is the user's data.
+        names = [tag] if tag in blank else blank[:1] or (["data"] if "data" in raw else [])
+    filename, media_type = part.text("filename"), part.text("mediaType")
+    return files + [
+        Part(filename=filename, media_type=media_type, metadata=metadata, **{name: contents[name]}) for name in names
+    ]
+
+
+def _read_parts(holder: Fields) -> list[Part]:
+    parts: list[Part] = []
+    for part in holder.children("parts"):
+        found = _read_part(part)
+        if not found and holder.strict:
+            raise part.invalid("", "must hold text, data or a file")
+        parts += found
+    if not parts and holder.strict:
+        raise holder.invalid("parts", "must hold at least one part")
+    return parts
+
+
+def read_message(message: Fields) -> Message:
+    given = message.get("role")
+    role = _ROLES.get(str(given).lower()) if type(given) in (str, int) else None
+    if role is None and message.strict:
+        raise message.invalid("role", "must be the user's or the agent's (ROLE_USER, or user before 1.0)")
+    return Message(
+        role=role or "agent",
+        parts=_read_parts(message),
+        id=message.id("messageId"),
+        task_id=message.id("taskId"),
+        context_id=message.id("contextId"),
+        metadata=message.mapping("metadata"),
+        extensions=message.texts("extensions"),
+        reference_task_ids=message.texts("referenceTaskIds"),
+    )
+
+
+def _read_artifact(artifact: Fields, index: int) -> Artifact:
+    return Artifact(
+        id=artifact.id("artifactId") or str(index),
+        parts=_read_parts(artifact),
+        name=artifact.text("name"),
+        description=artifact.text("description"),
+        metadata=artifact.mapping("metadata"),
+    )
+
+
+def _read_status(holder: Fields) -> Status:
+    status = holder.child("status")
+    if status is None:  # the bare name of a state
+        return Status(read_state(holder.get("status")) or State.UNKNOWN)
+    message = None
+    if given := status.child("message"):
+        message = read_message(given)
+    elif text := status.text("message"):
+        message = Message("agent", [Part(text=text)])
+    return Status(read_state(status.get("state")) or State.UNKNOWN, message, status.text("timestamp"))
+
+
+def _read_task(task: Fields) -> Task:
+    artifacts = history = None
+    if task.get("artifacts") is not None:
+        artifacts = [_read_artifact(artifact, index) for index, artifact in enumerate(task.children("artifacts"))]
+    if task.get("history") is not None:
+        history = [read_message(message) for message in task.children("history")]
+    return Task(
+        id=task.id("id") or task.id("taskId"),
+        context_id=task.id("contextId") or task.id("sessionId"),
+        status=_read_status(task),
+        artifacts=artifacts,
+        history=history,
+        metadata=task.mapping("metadata"),
+    )
+
+
+def _read_status_update(update: Fields) -> StatusUpdate:
+    return StatusUpdate(_read_status(update), update.id("taskId") or update.id("id"), update.id("contextId"))
+
+
+def _read_artifact_update(update: Fields) -> ArtifactUpdate:
+    artifact = update.section("artifact")
+    index = artifact.integer("index") or 0
+    return ArtifactUpdate(
+        artifact=_read_artifact(artifact, index),
+        append=update.flag("append") or artifact.flag("append"),
+        last_chunk=update.flag("lastChunk") or artifact.flag("lastChunk"),
+        index=index,
+        task_id=update.id("taskId") or update.id("id"),
+        context_id=update.id("contextId"),
+    )
+
+
+_WRAPPED = {
+    "task": _read_task,
+    "statusUpdate": _read_status_update,
+    "artifactUpdate": _read_artifact_update,
+    "message": read_message,
+}
+
+
+def read_event(value: Any) -> Event | None:
+    """What a peer's result holds, or None if it is no kind of event."""
+    if type(value) is not dict:
+        return None
+    event = Fields(value)
+    if event.child("artifact"):
+        return _read_artifact_update(event)
+    if event.child("status") or read_state(event.text("status")):
+        is_update = value.get("kind") == "status-update" or event.get("final") is not None or event.get("id") is None
+        return _read_status_update(event) if is_update and not event.get("artifacts") else _read_task(event)
+    if event.typed("parts", list) is not None:
+        return read_message(event)
+    for name, read in _WRAPPED.items():
+        if inner := event.child(name):
+            return read(inner)
+    return None

@@ -1,0 +1,131 @@
+"""Folding events into the task they describe, and finding a task's answer."""
+
+from msgspec.structs import replace
+
+from protocol.types import Artifact, ArtifactUpdate, Event, Message, Part, State, Status, StatusUpdate, Task
+
+
+def _continues(last: Part, part: Part) -> bool:
+    return (
+        last.text is not None
+        and part.text is not None
+        and part.metadata in ({}, last.metadata)
+        and part.media_type in ("", last.media_type)
+        and part.filename in ("", last.filename)
+    )
+
+
+class _Chunks:
+    """An artifact that may still grow. Text is joined only when asked for, which keeps appending linear."""
+
+    def __init__(self, artifact: Artifact) -> None:
+        self._artifact = replace(artifact, parts=list(artifact.parts), metadata=dict(artifact.metadata))
+        self._texts: list[str] = []  # these continue the last part
+
+    def append(self, chunk: Artifact) -> None:
+        artifact, parts = self._artifact, chunk.parts
+        artifact.name = chunk.name or artifact.name
+        artifact.description = chunk.description or artifact.description
+        artifact.metadata.update(chunk.metadata)
+        if parts and artifact.parts and _continues(artifact.parts[-1], parts[0]):
+            self._texts.append(parts[0].text or "")
+            parts = parts[1:]
+        if parts:
+            self._join()
+            artifact.parts += parts
+
+    def _join(self) -> None:
+        if self._texts:
+            parts = self._artifact.parts
+            parts[-1] = replace(parts[-1], text="".join([parts[-1].text or "", *self._texts]))
+            self._texts.clear()
+
+    def whole(self) -> Artifact:
+        self._join()
+        return replace(self._artifact, parts=list(self._artifact.parts), metadata=dict(self._artifact.metadata))
+
+
+class Fold:
+    """A task, kept up to date from its events. It changes neither those nor a task that it gave out."""
+
+    def __init__(self, task: Task | None = None) -> None:
+        self._head: Task | None = None  # without artifacts and history
+        self._artifacts: dict[str, _Chunks] | None = None
+        self._history: list[Message] | None = None
+        if task is not None:
+            self.add(task)
+
+    @property
+    def task(self) -> Task | None:
+        if self._head is None:
+            return None
+        artifacts = None if self._artifacts is None else [chunks.whole() for chunks in self._artifacts.values()]
+        return replace(self._head, artifacts=artifacts, history=None if self._history is None else list(self._history))
+
+    def add(self, event: Event) -> None:
+        if isinstance(event, Message):
+            self._add_message(event)
+            return
+        head = self._head = self._head or Task("", "", Status(State.WORKING))
+        head.id = (event.id if isinstance(event, Task) else event.task_id) or head.id
+        head.context_id = event.context_id or head.context_id
+        if isinstance(event, ArtifactUpdate):
+            self._add_artifact(event.artifact, append=event.append)
+        elif isinstance(event, StatusUpdate):
+            self._set_status(head, event.status)
+        else:
+            self._add_snapshot(head, event)
+
+    def _add_snapshot(self, head: Task, task: Task) -> None:
+        """A snapshot replaces what it carries. It may leave out what the stream has already brought."""
+        if task.status != head.status:
+            self._set_status(head, task.status)
+        head.metadata = task.metadata or head.metadata
+        if task.history is not None and (task.history or not self._history):
+            self._history = list(task.history)
+        if task.artifacts is not None and (task.artifacts or not self._artifacts):
+            self._artifacts = {}
+            for artifact in task.artifacts:
+                self._add_artifact(artifact, append=True)
+
+    def _add_artifact(self, artifact: Artifact, *, append: bool) -> None:
+        if self._artifacts is None:
+            self._artifacts = {}
+        if append and artifact.id in self._artifacts:
+            self._artifacts[artifact.id].append(artifact)
+        else:
+            self._artifacts[artifact.id] = _Chunks(artifact)
+
+    def _add_message(self, message: Message) -> None:
+        if self._head is None:
+            self._head = Task("", message.context_id, Status(State.COMPLETED, message))
+        else:
+            self._set_status(self._head, replace(self._head.status, message=None))
+            self._remember(message)
+
+    def _set_status(self, head: Task, status: Status) -> None:
+        if head.status.message is not None:
+            self._remember(head.status.message)
+        head.status = status
+
+    def _remember(self, message: Message) -> None:
+        if self._history is None:
+            self._history = []
+        # Some servers put a status's message into the history at once.
+        if not (message.id and self._history and self._history[-1] == message):
+            self._history.append(message)
+
+
+def answer_of(task: Task) -> list[Part]:
+    """The answer from the first place that has one: artifacts, the status, this turn's last agent message."""
+    if parts := [part for artifact in task.artifacts or () for part in artifact.parts if part.text != ""]:
+        return parts
+    message = task.status.message
+    if message and message.role == "agent" and message.parts:
+        return message.parts
+    for message in reversed(task.history or ()):
+        if message.role == "user":
+            break
+        if message.parts:
+            return message.parts
+    return []

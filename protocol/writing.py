@@ -1,0 +1,241 @@
+"""A writer for each dialect. Each writes only fields that its dialect has."""
+
+from abc import ABC, abstractmethod
+from typing import Any
+
+from protocol.types import (
+    SETTLED,
+    Artifact,
+    ArtifactUpdate,
+    Dialect,
+    Event,
+    Message,
+    Part,
+    PushConfig,
+    State,
+    Status,
+    StatusUpdate,
+    Task,
+)
+
+Json = dict[str, Any]
+
+
+def filled(required: Json, **optional: Any) -> Json:
+    """`required`, with those of the optional fields that are not empty."""
+    for name, value in optional.items():
+        if value:
+            required[name] = value
+    return required
+
+
+class Writer(ABC):
+    """What the dialects have in common."""
+
+    states: dict[State, str]
+    send_method: str
+    stream_method: str
+    get_method = "tasks/get"
+    cancel_method = "tasks/cancel"
+
+    @abstractmethod
+    def part(self, part: Part) -> Json: ...
+
+    @abstractmethod
+    def task_head(self, task: Task) -> Json: ...
+
+    @abstractmethod
+    def message(self, message: Message) -> Json: ...
+
+    @abstractmethod
+    def push_config(self, config: PushConfig) -> Json: ...
+
+    @abstractmethod
+    def event(self, event: Event) -> Json:
+        """An event as a stream carries it. A task or a message answers a send in the same form."""
+
+    @abstractmethod
+    def send_params(self, message: Message, *, stream: bool) -> Json:
+        """The parameters of a send that does not wait, where the dialect can say so."""
+
+    def stream(self, event: Event) -> list[Json]:
+        return [self.event(event)]
+
+    def full_message(self, head: Json, message: Message) -> Json:
+        head["messageId"] = message.id
+        head["parts"] = [self.part(part) for part in message.parts]
+        return filled(
+            head,
+            taskId=message.task_id,
+            contextId=message.context_id,
+            metadata=message.metadata,
+            extensions=message.extensions,
+            referenceTaskIds=message.reference_task_ids,
+        )
+
+    def artifact_head(self, artifact: Artifact, index: int) -> Json:
+        return {"artifactId": artifact.id}
+
+    def artifact(self, artifact: Artifact, index: int) -> Json:
+        head = self.artifact_head(artifact, index)
+        head["parts"] = [self.part(part) for part in artifact.parts]
+        return filled(head, name=artifact.name, description=artifact.description, metadata=artifact.metadata)
+
+    def status(self, status: Status) -> Json:
+        message = status.message and self.message(status.message)
+        return filled({"state": self.states[status.state]}, message=message, timestamp=status.timestamp)
+
+    def task(self, task: Task) -> Json:
+        written = self.task_head(task)
+        written["status"] = self.status(task.status)
+        if task.artifacts is not None:
+            written["artifacts"] = [self.artifact(artifact, index) for index, artifact in enumerate(task.artifacts)]
+        if task.history is not None:
+            written["history"] = [self.message(message) for message in task.history]
+        return filled(written, metadata=task.metadata)
+
+    def update(self, update: StatusUpdate | ArtifactUpdate) -> Json:
+        written: Json = {"taskId": update.task_id, "contextId": update.context_id}
+        if isinstance(update, StatusUpdate):
+            written["status"] = self.status(update.status)
+            return written
+        written["artifact"] = self.artifact(update.artifact, update.index)
+        return filled(written, append=update.append, lastChunk=update.last_chunk)
+
+
+class Writer10(Writer):
+    states = {state: f"TASK_STATE_{state.name}" for state in State} | {State.UNKNOWN: "TASK_STATE_UNSPECIFIED"}
+    send_method, stream_method = "SendMessage", "SendStreamingMessage"
+    get_method, cancel_method = "GetTask", "CancelTask"
+
+    def part(self, part: Part) -> Json:
+        content: Json
+        if part.text is not None:
+            content = {"text": part.text}
+        elif part.raw is not None:
+            content = {"raw": part.raw}
+        elif part.url is not None:
+            content = {"url": part.url}
+        else:
+            content = {"data": part.data}
+        return filled(content, filename=part.filename, mediaType=part.media_type, metadata=part.metadata)
+
+    def message(self, message: Message) -> Json:
+        return self.full_message({"role": "ROLE_USER" if message.role == "user" else "ROLE_AGENT"}, message)
+
+    def task_head(self, task: Task) -> Json:
+        return {"id": task.id, "contextId": task.context_id}
+
+    def event(self, event: Event) -> Json:
+        if isinstance(event, Task):
+            return {"task": self.task(event)}
+        if isinstance(event, Message):
+            return {"message": self.message(event)}
+        return {"statusUpdate" if isinstance(event, StatusUpdate) else "artifactUpdate": self.update(event)}
+
+    def push_config(self, config: PushConfig) -> Json:
+        authentication = filled({}, scheme=config.scheme, credentials=config.credentials)
+        head = {"taskId": config.task_id, "url": config.url}
+        return filled(head, id=config.id, token=config.token, authentication=authentication)
+
+    def send_params(self, message: Message, *, stream: bool) -> Json:
+        return filled({"message": self.message(message)}, configuration=None if stream else {"returnImmediately": True})
+
+
+class LegacyWriter(Writer):
+    """What 0.1 and 0.3 have in common."""
+
+    tag: str
+
+    def part(self, part: Part) -> Json:
+        content: Json
+        if part.text is not None:
+            content = {self.tag: "text", "text": part.text}
+        elif part.is_file:
+            file = {"uri": part.url} if part.raw is None else {"bytes": part.raw}
+            content = {self.tag: "file", "file": filled(file, name=part.filename, mimeType=part.media_type)}
+        else:
+            content = {self.tag: "data", "data": part.data if isinstance(part.data, dict) else {"result": part.data}}
+        return filled(content, metadata=part.metadata)
+
+    def webhook(self, config: PushConfig) -> Json:
+        schemes = [config.scheme] if config.scheme else []
+        authentication = filled({"schemes": schemes}, credentials=config.credentials)
+        given = config.scheme or config.credentials
+        return filled({"url": config.url}, token=config.token, authentication=given and authentication)
+
+
+class Writer03(LegacyWriter):
+    tag = "kind"
+    states = {state: state.value for state in State}
+    send_method, stream_method = "message/send", "message/stream"
+
+    def message(self, message: Message) -> Json:
+        return self.full_message({"kind": "message", "role": message.role}, message)
+
+    def task_head(self, task: Task) -> Json:
+        return {"kind": "task", "id": task.id, "contextId": task.context_id}
+
+    def event(self, event: Event) -> Json:
+        if isinstance(event, Task):
+            return self.task(event)
+        if isinstance(event, Message):
+            return self.message(event)
+        if isinstance(event, StatusUpdate):
+            return {"kind": "status-update", **self.update(event), "final": event.status.state in SETTLED}
+        return {"kind": "artifact-update", **self.update(event)}
+
+    def push_config(self, config: PushConfig) -> Json:
+        return {"taskId": config.task_id, "pushNotificationConfig": filled(self.webhook(config), id=config.id)}
+
+    def send_params(self, message: Message, *, stream: bool) -> Json:
+        # 0.2 requires the list of modes in any configuration; an empty one accepts all.
+        configuration = None if stream else {"blocking": False, "acceptedOutputModes": []}
+        return filled({"message": self.message(message)}, configuration=configuration)
+
+
+class Writer01(LegacyWriter):
+    tag = "type"
+    states = Writer03.states | {State.REJECTED: "failed", State.AUTH_REQUIRED: "input-required"}
+    send_method, stream_method = "tasks/send", "tasks/sendSubscribe"
+
+    def message(self, message: Message) -> Json:
+        parts = [self.part(part) for part in message.parts]
+        return filled({"role": message.role, "parts": parts}, metadata=message.metadata)
+
+    def artifact_head(self, artifact: Artifact, index: int) -> Json:
+        return {"index": index}
+
+    def task_head(self, task: Task) -> Json:
+        return filled({"id": task.id}, sessionId=task.context_id)
+
+    def event(self, event: Event) -> Json:
+        if isinstance(event, Message):
+            event = Task(event.task_id, event.context_id, Status(State.COMPLETED, event))
+        if isinstance(event, Task):
+            return self.task(event)
+        if isinstance(event, StatusUpdate):
+            return {"id": event.task_id, "status": self.status(event.status), "final": event.status.state in SETTLED}
+        artifact = self.artifact(event.artifact, event.index)
+        return {"id": event.task_id, "artifact": filled(artifact, append=event.append, lastChunk=event.last_chunk)}
+
+    def stream(self, event: Event) -> list[Json]:
+        """A 0.1 stream carries only updates. A task's status comes last, since it may end the stream."""
+        if isinstance(event, Message):
+            event = StatusUpdate(Status(State.COMPLETED, event), event.task_id)
+        if not isinstance(event, Task):
+            return [self.event(event)]
+        artifacts = [
+            self.event(ArtifactUpdate(artifact, index=index, task_id=event.id))
+            for index, artifact in enumerate(event.artifacts or ())
+        ]
+        return [*artifacts, self.event(StatusUpdate(event.status, event.id))]
+
+    def push_config(self, config: PushConfig) -> Json:
+        return {"id": config.task_id, "pushNotificationConfig": self.webhook(config)}
+
+    def send_params(self, message: Message, *, stream: bool) -> Json:
+        return filled({"id": message.task_id, "message": self.message(message)}, sessionId=message.context_id)
+
+
+WRITERS: dict[Dialect, Writer] = {Dialect.V10: Writer10(), Dialect.V03: Writer03(), Dialect.V01: Writer01()}
