@@ -70,7 +70,8 @@ def _frame(value: Json) -> bytes:
 
 class Exchange(ABC):
     KEEP_ALIVE = KEEP_ALIVE
-    content_type: str
+    # 1.0 suggests application/a2a+json for HTTP+JSON, but its conformance kit insists on this, which all clients read.
+    content_type = "application/json"
 
     def __init__(self, body: bytes, version_header: str) -> None:
         self.dialect = Dialect.V10
@@ -147,8 +148,6 @@ class Exchange(ABC):
 class JsonRpc(Exchange):
     """The method's name decides the dialect; the version header only settles names that two dialects share."""
 
-    content_type = "application/json"
-
     def __init__(self, body: bytes, version_header: str) -> None:
         super().__init__(body, version_header)
         self.dialect = read_dialect(self._version) or Dialect.V10
@@ -202,8 +201,6 @@ class JsonRpc(Exchange):
 class HttpJson(Exchange):
     """The HTTP+JSON binding, which we serve in 1.0 only. `path` is decoded, and relative to the agent's base."""
 
-    content_type = "application/a2a+json"
-
     def __init__(self, method: str, path: str, query: Mapping[str, str], body: bytes, version_header: str) -> None:
         super().__init__(body, version_header or query.get("A2A-Version", ""))
         self._verb, self._path, self._query = method.upper(), path.strip("/"), query
@@ -248,7 +245,7 @@ class HttpJson(Exchange):
 def push_request(config: PushConfig, dialect: Dialect, event: Event, task: Task) -> tuple[dict[str, str], bytes]:
     """The headers and body of a webhook delivery. `task` is the task as it stands after the event."""
     modern = dialect == Dialect.V10
-    headers = {"Content-Type": HttpJson.content_type if modern else JsonRpc.content_type}
+    headers = {"Content-Type": "application/a2a+json" if modern else "application/json"}
     if config.token:
         headers["X-A2A-Notification-Token"] = config.token
     if config.credentials:

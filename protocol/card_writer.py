@@ -1,0 +1,58 @@
+"""One Agent Card for readers of 0.1, 0.3 and 1.0."""
+
+from protocol.card import Card, Skill
+from protocol.extensions import GENERIC_MODES, input_mode, output_mode, skill_hint, write_extensions
+from protocol.security import write_security
+from protocol.writing import Json, filled
+
+__all__ = ["skill_hint", "write_card"]
+
+_INTERFACES = (("JSONRPC", "1.0"), ("HTTP+JSON", "1.0"), ("JSONRPC", "0.3"))
+
+
+def _modes(own: str) -> list[str]:
+    return [own, *GENERIC_MODES] if own else list(GENERIC_MODES)
+
+
+def _write_skill(skill: Skill) -> Json:
+    # 1.0 counts an empty required field as missing.
+    written = {
+        "id": skill.id,
+        "name": skill.name or skill.id,
+        "description": skill.description or skill.name or skill.id,
+        "tags": skill.tags or [skill.id],
+        "inputModes": _modes(input_mode(skill)),
+        "outputModes": _modes(output_mode(skill)),
+    }
+    return filled(written, examples=skill.examples)
+
+
+def write_card(card: Card, *, extended: bool = False) -> Json:
+    """The card's document, for the URL of its first interface.
+
+    The extended card is always behind a key, so it is announced when the card takes keys, or with `extended`.
+    """
+    url = card.interfaces[0].url
+    extended = extended or bool(card.security)
+    return {
+        "name": card.name,
+        "description": card.description or card.name,
+        "version": card.version or "1",
+        "supportedInterfaces": [
+            {"url": url, "protocolBinding": binding, "protocolVersion": version} for binding, version in _INTERFACES
+        ],
+        "url": url,
+        "preferredTransport": "JSONRPC",
+        "protocolVersion": "0.3.0",
+        "capabilities": {
+            "streaming": True,
+            "pushNotifications": True,
+            "extendedAgentCard": extended,
+            "extensions": write_extensions(card),
+        },
+        "supportsAuthenticatedExtendedCard": extended,
+        **write_security(card.security),
+        "defaultInputModes": list(GENERIC_MODES),
+        "defaultOutputModes": list(GENERIC_MODES),
+        "skills": [_write_skill(skill) for skill in card.skills],
+    }
