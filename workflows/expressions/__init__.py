@@ -1,0 +1,153 @@
+"""Templates and expressions: MiniJinja, made strict, read-only and bounded. See docs/expressions.md."""
+
+from collections.abc import Callable, Iterator, Mapping
+from functools import lru_cache
+from itertools import takewhile
+from typing import Any
+
+import minijinja
+from django.conf import settings
+
+from accounts.problems import Path
+from accounts.shapes import quote
+from workflows.expressions import filters, values
+from workflows.expressions.syntax import OPENING, Template, compile_template, explain
+from workflows.expressions.values import ExpressionError, as_text, look_up, shallow
+
+__all__ = ["ExpressionError", "references", "render", "render_condition", "render_text"]
+
+
+def render(value: Any, names: Mapping[str, Any]) -> Any:
+    """`value` with each template in it evaluated. The result may share parts with `names`."""
+    if isinstance(value, str):
+        if not OPENING.search(value):
+            return value
+        template = compile_template(value)
+        if template.path:
+            return shallow(look_up(template.path, names))
+        if template.expression:
+            return _evaluate(template, names, text=False)
+        return render_text(value, names)
+    if isinstance(value, dict):
+        return {key: _render_at(key, item, names) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_render_at(index, item, names) for index, item in enumerate(value)]
+    return value
+
+
+def render_text(template: str, names: Mapping[str, Any], escape: Callable[[str], str] | None = None) -> str:
+    """Always text: null shows as nothing and other values as JSON. `escape` is applied to each value put in."""
+    if not OPENING.search(template):
+        return template
+    compiled = compile_template(template)
+    if compiled.pieces is None:
+        text = _evaluate(compiled, names, text=True, escape=escape)
+        _check_length(len(text))
+        return text
+    texts, length = [], 0
+    for piece in compiled.pieces:
+        if not isinstance(piece, str):
+            piece = as_text(shallow(look_up(piece, names)))
+            piece = _escaped(piece, escape) if escape else piece
+        texts.append(piece)
+        _check_length(length := length + len(piece))
+    return "".join(texts)
+
+
+def render_condition(value: str | bool, names: Mapping[str, Any]) -> bool:
+    outcome = value if isinstance(value, bool) else render(condition_template(value), names)
+    if not isinstance(outcome, bool):
+        raise ExpressionError(
+            f"A condition must give true or false, not {quote(outcome)}. Compare the value, or add '| bool'."
+        )
+    return outcome
+
+
+def condition_template(condition: str) -> str:
+    """A condition may be written without its braces."""
+    template = condition if "{{" in condition or "{%" in condition else f"{{{{ {condition} }}}}"
+    if not compile_template(template).expression:
+        raise ExpressionError("A condition is one expression: put all of it inside one pair of {{ }}.")
+    return template
+
+
+def references(value: Any) -> Iterator[tuple[Path, str]]:
+    """Each dotted name that `value` reads, as far as it is spelt out, with the place of its template."""
+    for path, source in templates(value):
+        try:
+            found = compile_template(source).references
+        except ExpressionError as error:
+            raise ExpressionError(error.message, path) from None
+        for name in dict.fromkeys(".".join(map(str, takewhile(_is_plain_key, keys))) for keys in found):
+            yield path, name
+
+
+def templates(value: Any, path: Path = ()) -> Iterator[tuple[Path, str]]:
+    """Each string in `value` that `render` would evaluate, with its place."""
+    if isinstance(value, str) and OPENING.search(value):
+        yield path, value
+    elif isinstance(value, dict | list):
+        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from templates(item, (*path, key))
+
+
+def _is_plain_key(key: str | int) -> bool:
+    return isinstance(key, str) and "." not in key
+
+
+def _render_at(key: str | int, value: Any, names: Mapping[str, Any]) -> Any:
+    try:
+        return render(value, names)
+    except ExpressionError as error:
+        error.path = (key, *error.path)
+        raise
+
+
+def _escaped(text: str, escape: Callable[[str], str]) -> str:
+    try:
+        return escape(text)
+    except ValueError:
+        raise ExpressionError(f"{quote(text)} cannot be used here.") from None
+
+
+def _check_length(length: int) -> None:
+    if length > settings.LIMIT_REPLY_BYTES:
+        raise ExpressionError(f"The text is longer than the limit of {settings.LIMIT_REPLY_BYTES} characters.")
+
+
+@lru_cache(maxsize=1)
+def _environment(fuel: int) -> minijinja.Environment:
+    """One for all threads: the binding holds no lock while it renders."""
+    return minijinja.Environment(
+        fuel=fuel,
+        debug=False,
+        keep_trailing_newline=True,
+        undefined_behavior="chainable",  # `syntax` adds the strictness; this lets `a.b.c | default(1)` work
+        filters=filters.OWN | filters.PRIVATE,
+        tests={"_found": filters.is_found},
+        globals={"_missing": filters.MISSING},
+    )
+
+
+def _evaluate(
+    template: Template, names: Mapping[str, Any], text: bool, escape: Callable[[str], str] | None = None
+) -> Any:
+    fuel = settings.TEMPLATE_FUEL
+    environment = _environment(fuel)
+    token = values.evaluation.set(values.Evaluation(names, fuel, escape))
+    try:
+        context = {root: values.view(names[root]) for root in template.roots if root in names}
+        if text or not template.expression:
+            outcome = environment.render_str(template.text, **context)
+        else:
+            outcome = values.result(environment.eval_expr(template.expression, **context))
+        values.spend(0)  # the binding may have taken a view's refusal for the end of its items
+        return outcome
+    except minijinja.TemplateError as error:
+        spent = error.kind == "OutOfFuel" or values.evaluation.get().fuel < 0
+        raise ExpressionError(values.OUT_OF_FUEL if spent else explain(error)) from None
+    except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
+        # A filter or method written in Python was given the wrong arguments.
+        raise ExpressionError(f"A filter or method cannot take these values: {str(error)[:200]}.") from None
+    finally:
+        values.evaluation.reset(token)

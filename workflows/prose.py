@@ -1,0 +1,131 @@
+"""The typed value in a caller's text, as far as it can be read without a model and without guessing."""
+
+import json
+import math
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from django.conf import settings
+from msgspec import UNSET
+
+from workflows.schemas import Shape, Validator
+
+_BOOLEANS = {"yes": True, "y": True, "true": True, "no": False, "n": False, "false": False}
+_FENCE = re.compile(r"```(?i:json)?(.*?)```", re.DOTALL)
+_MARK = re.compile(r'\\.|["{}\[\]\n]', re.DOTALL)
+_MAX_CANDIDATES = 100
+
+
+def read_prose(text: str, validator: Validator, known: dict[str, Any] | None = None) -> Any:
+    """The best value for `validator` in `text`, merged over `known`, or UNSET. It may still be incomplete."""
+    shape = validator.shape
+    if "object" in shape.types or (not shape.types and (shape.names or shape.required)):
+        value = _read_object(text, validator, known or {})
+    else:
+        value = _best([*_answers(text, shape), *_json_values(text)], validator)
+    return value if value is UNSET else validator.normalise(value)
+
+
+def _read_object(text: str, validator: Validator, known: dict[str, Any]) -> Any:
+    shape = validator.shape
+    found = list(_json_values(text))
+    objects = [value for value in found if isinstance(value, dict)]
+    related = [value for value in objects if not shape.names or any(name in value for name in shape.names)]
+    if related:
+        merged = [_merge(known, value) for value in related]
+        return next((value for value in merged if not validator.problems(value)), merged[0])
+    missing = [name for name in shape.required if name not in known]
+    if len(missing) == 1 and text.strip():
+        name, field = missing[0], shape.field(missing[0])
+        for answer in [*_answers(text, field), *found]:
+            value = {**known, name: answer}
+            if not any(problem.path[:1] == (name,) for problem in validator.problems(value)):
+                return value
+    return _merge(known, objects[0]) if objects else UNSET
+
+
+def _best(candidates: list[Any], validator: Validator) -> Any:
+    """The first valid one, or else one of the right type, so that the caller can say what is wrong with it."""
+    wrong = UNSET
+    for value in candidates:
+        faults = validator.faults(value)
+        if not faults:
+            return value
+        if wrong is UNSET and not any(keyword in ("type", "enum", "const", "anyOf") for keyword, _ in faults):
+            wrong = value
+    return wrong
+
+
+def _merge(known: Any, given: Any) -> Any:
+    if not (isinstance(known, dict) and isinstance(given, dict)):
+        return given
+    return known | {name: _merge(known.get(name), value) for name, value in given.items()}
+
+
+def _answers(text: str, shape: Shape) -> Iterator[Any]:
+    """What the whole of `text` could mean as one value."""
+    word = text.strip().rstrip(".!").casefold()
+    options = shape.keywords.get("enum", ())
+    if text.strip() in options:
+        yield text.strip()
+    yield from (option for option in options if isinstance(option, str) and option.casefold() == word)
+    yield text
+    yield text.strip()
+    if word in _BOOLEANS:
+        yield _BOOLEANS[word]
+    if isinstance(number := _parse(word.removeprefix("+")), int | float):
+        yield number
+
+
+def _json_values(text: str) -> Iterator[Any]:
+    if (whole := _parse(text)) is not UNSET:
+        yield whole
+        return
+    for source, _ in zip(_sources(text), range(_MAX_CANDIDATES), strict=False):
+        if (value := _parse(source)) is not UNSET:
+            yield value
+
+
+def _sources(text: str) -> Iterator[str]:
+    yield from (fence[1] for fence in _FENCE.finditer(text))
+    yield from (text[start:end] for start, end in _bracketed(text)[0])
+
+
+def _bracketed(text: str) -> tuple[list[tuple[int, int]], int]:
+    """The outermost balanced stretches, and the deepest nesting, in one pass."""
+    spans: list[tuple[int, int]] = []
+    opened: list[int] = []
+    in_string, deepest = False, 0
+    for mark in _MARK.finditer(text):
+        if mark[0] == '"':
+            in_string = bool(opened) and not in_string
+        elif mark[0] == "\n":
+            in_string = False  # no JSON string spans lines, so that was a quotation mark in prose
+        elif in_string:
+            continue
+        elif mark[0] in "{[":
+            opened.append(mark.start())
+            deepest = max(deepest, len(opened))
+            if deepest > settings.LIMIT_NESTING:
+                break
+        elif mark[0] in "}]" and opened:
+            start = opened.pop()
+            while spans and spans[-1][0] > start:
+                spans.pop()
+            spans.append((start, mark.end()))
+    return spans, deepest
+
+
+def _parse(source: str) -> Any:
+    try:
+        value = json.loads(source, parse_float=_finite, parse_constant=_finite)
+    except (ValueError, RecursionError):
+        return UNSET
+    return UNSET if _bracketed(source)[1] > settings.LIMIT_NESTING else value
+
+
+def _finite(digits: str) -> float:
+    if not math.isfinite(number := float(digits)):
+        raise ValueError(digits)
+    return number
