@@ -39,7 +39,7 @@ def dumps(value: Any) -> str:
 
 
 def _is_deeper(value: Any, limit: int) -> bool:
-    level = [[value]]
+    level: list[Any] = [[value]]
     for _ in range(limit + 1):
         level = [
             child

@@ -2,6 +2,7 @@
 
 import binascii
 import re
+from collections.abc import Callable
 from typing import Any
 
 from protocol.fields import Fields
@@ -175,7 +176,7 @@ def _read_artifact_update(update: Fields) -> ArtifactUpdate:
     )
 
 
-_WRAPPED = {
+_WRAPPED: dict[str, Callable[[Fields], Event]] = {
     "task": _read_task,
     "statusUpdate": _read_status_update,
     "artifactUpdate": _read_artifact_update,

@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 
 from protocol import operations as ops
 from protocol.addresses import origin
-from protocol.fields import Fields
+from protocol.fields import Fields, storable
 from protocol.reading import read_message, read_state
 from protocol.types import Dialect, PushConfig, State
 
@@ -99,7 +99,7 @@ def _list(params: Fields, dialect: Dialect) -> ops.ListTasks:
         state=None if state is State.UNKNOWN else state,
         changed_after=_moment(params, "statusTimestampAfter"),
         page_size=params.integer("pageSize", 1, 100) or 50,
-        page_token=params.text("pageToken"),
+        page_token=storable(params.text("pageToken")),
         history_length=params.integer("historyLength"),
         include_artifacts=params.flag("includeArtifacts"),
     )

@@ -2,7 +2,7 @@
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -139,7 +139,7 @@ class Exchange(ABC):
                 return {} if modern else None
         return value
 
-    def _check_version(self, served: Iterable[Dialect], names: str) -> None:
+    def _check_version(self, served: Container[Dialect], names: str) -> None:
         if self._version and read_dialect(self._version) not in served:
             message = f"A2A version {_quoted(self._version)} is not supported here. Use {names}."
             raise ProtocolError(Code.VERSION_NOT_SUPPORTED, message)
