@@ -206,8 +206,10 @@ class _Reader:
 
 def _syntax_problem(error: yaml.MarkedYAMLError) -> Problem:
     problem = str(error.problem)
-    hint = next((f" {hint}" for words, hint in _HINTS.items() if words in problem), "")
     line = error.problem_mark.line + 1 if error.problem_mark else None
+    if "nesting depth" in problem:  # libyaml looks ahead, and may reach its own limit before we see ours
+        return Problem(_too_deep(), line=line)
+    hint = next((f" {hint}" for words, hint in _HINTS.items() if words in problem), "")
     if error.context_mark and error.context_mark.line + 1 != line and "tab" not in problem:
         problem += f" {error.context} that starts on line {error.context_mark.line + 1}"
     return Problem(f"Not valid YAML or JSON: {problem}.{hint}", line=line)

@@ -262,7 +262,38 @@ def test_references():
 
 @settings(derandomize=True, max_examples=300, deadline=None, database=None)
 @given(
-    st.lists(st.sampled_from("input .sku .tags ( ) [ ] { } | is not - * ~ , : = 1 'a' if else money . }} {{".split()))
+    st.lists(
+        st.sampled_from(
+            [
+                "input",
+                ".sku",
+                ".tags",
+                "(",
+                ")",
+                "[",
+                "]",
+                "{",
+                "}",
+                "|",
+                "is",
+                "not",
+                "-",
+                "*",
+                "~",
+                ",",
+                ":",
+                "=",
+                "1",
+                "'a'",
+                "if",
+                "else",
+                "money",
+                ".",
+                "}}",
+                "{{",
+            ]
+        )
+    )
 )
 def test_any_template_gives_a_value_or_an_expression_error(tokens):
     try:

@@ -1,0 +1,119 @@
+"""What is known, before a run, about the names that an expression can see. What is not known is accepted."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from msgspec import UNSET
+
+from accounts.problems import Invalid, Path, Problem
+from accounts.shapes import quote, suggest
+from workflows.expressions import templates
+from workflows.expressions.syntax import compile_template
+from workflows.expressions.values import dotted
+from workflows.schemas import Schema, Shape, Validator, in_words
+
+_JSON_TYPES = {str: "string", bool: "boolean", int: "integer", float: "number", list: "array", dict: "object"}
+_ABOUT_FIELDS = ("required", "additionalProperties", "falseSchema")
+
+
+def record(fields: Mapping[str, Schema]) -> Schema:
+    return {"type": "object", "properties": dict(fields), "additionalProperties": False}
+
+
+def lenient(schema: Schema | None) -> Validator:
+    """A peer's card may carry a broken schema, which then says nothing."""
+    try:
+        return Validator(schema)
+    except Invalid:
+        return Validator(None)
+
+
+def schema_of(value: Any) -> Schema:
+    """What `value` is sure to render to."""
+    if isinstance(value, dict):
+        return record({key: schema_of(item) for key, item in value.items()})
+    if any(compile_template(source).expression for path, source in templates(value) if not path):
+        return {}
+    return {"type": _JSON_TYPES[type(value)]} if type(value) in _JSON_TYPES else {}
+
+
+@dataclass(frozen=True)
+class Scope:
+    names: Mapping[str, Shape]
+    steps: Mapping[str, tuple[Shape, Shape]] = field(default_factory=dict)  # each one's own fields, and its output
+    all_steps: frozenset[str] = frozenset()
+
+    def adding(self, **names: Shape) -> "Scope":
+        return replace(self, names={**self.names, **names})
+
+    def resolve(self, path: Path) -> Shape:
+        """The shape of what `path` names, or LookupError with the reason why it can name nothing."""
+        root = str(path[0])
+        if root not in self.names:
+            hint = f" Did you mean 'steps.{root}'?" if root in self.steps else suggest(root, self.names)
+            raise LookupError(f"Unknown name {quote(root)}.{hint or ' Here are ' + ', '.join(self.names) + '.'}")
+        shape, start = self.names[root], 1
+        if root == "steps" and len(path) > 1:
+            fields, output = self._step(str(path[1]))
+            shape, start = (output, 3) if path[2:3] == ("output",) else (fields, 2)
+        for position, key in enumerate(path[start:], start):
+            if isinstance(key, str) and shape.rules_out(key):
+                hint = suggest(key, shape.names) or f" It {_holds(shape)}."
+                raise LookupError(f"'{dotted(path[:position])}' has no field {quote(key)}.{hint}")
+            shape = shape.at((key,))
+        return shape
+
+    def _step(self, name: str) -> tuple[Shape, Shape]:
+        if name in self.steps:
+            return self.steps[name]
+        if name in self.all_steps:
+            raise LookupError(
+                f"The step '{name}' cannot be seen from here: it has not ended yet, or is in another branch or a loop."
+            )
+        raise LookupError(f"Unknown step {quote(name)}.{suggest(name, self.steps)}")
+
+    def name_problems(self, value: Any, path: Path) -> Iterator[Problem]:
+        for place, source in templates(value, path):
+            for reference in compile_template(source).references:
+                try:
+                    self.resolve(reference)
+                except LookupError as error:
+                    yield Problem(str(error), place)
+
+    def shape_of(self, value: Any) -> Shape:
+        reference = compile_template(value).path if isinstance(value, str) and any(templates(value)) else None
+        try:
+            return self.resolve(reference) if reference else lenient(schema_of(value)).shape
+        except LookupError:
+            return Validator(None).shape
+
+    def misfits(self, value: Any, target: Validator, path: Path, partial: bool = False) -> Iterator[Problem]:
+        """The ways in which `value` is sure to break `target`, whatever its templates give."""
+        if value is UNSET:
+            return
+        holes = dict(templates(value))
+        unsettled = {hole[:end] for hole in holes for end in range(len(hole) + 1)}
+        for hole, source in holes.items():
+            given, wanted = self.shape_of(source).types, target.shape.at(hole).types
+            if given and wanted and _broadly(given).isdisjoint(_broadly(wanted)):
+                yield Problem(f"Expected {in_words(wanted)}, but this gives {in_words(given)}.", path + hole)
+        if holes and target.mentions("if"):
+            return  # which rules apply may depend on what a template gives
+        for keyword, problem in target.faults(target.normalise(value)):
+            if problem.path in holes:
+                certain = keyword in _ABOUT_FIELDS
+            elif holes and keyword in ("anyOf", "oneOf", "unevaluatedProperties"):
+                certain = False
+            else:
+                certain = keyword in (*_ABOUT_FIELDS, "type") or problem.path not in unsettled
+            if certain and not (partial and keyword == "required"):
+                yield problem._replace(path=path + problem.path)
+
+
+def _broadly(types: list[str]) -> set[str]:
+    return {"number" if name == "integer" else name for name in types}
+
+
+def _holds(shape: Shape) -> str:
+    return f"has {', '.join(shape.names[:30])}" if shape.names else f"is {in_words(shape.types) or 'empty'}"
