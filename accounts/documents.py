@@ -137,7 +137,7 @@ class _Reader:
         return documents[0] if documents else None
 
     def _next(self) -> Any:
-        event = next(self.events)
+        event: Any = next(self.events)
         self.line = event.start_mark.line + 1
         return event
 

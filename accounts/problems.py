@@ -20,7 +20,7 @@ class Problem(NamedTuple):
         return "".join(parts).removeprefix(".")
 
     def __str__(self) -> str:
-        return ": ".join(filter(None, [self.line and f"line {self.line}", self.place, self.message]))
+        return ": ".join(filter(None, [f"line {self.line}" if self.line else "", self.place, self.message]))
 
 
 class Invalid(Exception):

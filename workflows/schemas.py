@@ -307,14 +307,14 @@ def _explain(error: jsonschema_rs.ValidationError, root: Shape) -> Iterator[tupl
 def _explain_alternatives(error: Any, branches: list[list[Any]], root: Shape) -> Iterator[Problem]:
     """Speak of the alternative that came nearest, or else of the types that would do."""
     misfits = [
-        next((inner for inner in branch if inner.kind.name == "type" and inner.instance_path == error.instance_path), 0)
+        [inner for inner in branch if inner.kind.name == "type" and inner.instance_path == error.instance_path]
         for branch in branches
     ]
     near = [branch for branch, misfit in zip(branches, misfits, strict=True) if not misfit]
     if near:
         yield from (problem for inner in min(near, key=len) for _, problem in _explain(inner, root))
     else:
-        types = list(dict.fromkeys(name for misfit in misfits if misfit for name in misfit.kind.types))
+        types = list(dict.fromkeys(name for misfit in misfits for name in misfit[0].kind.types))
         yield Problem(_sentence(error, "type", {"types": types}), tuple(error.instance_path))
 
 

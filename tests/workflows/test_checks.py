@@ -83,6 +83,7 @@ def test_a_sound_workflow_raises_no_alarm():
         ("{id: a, recipe: either, skill: x}", "steps[0].skill: 'skill' goes with agent"),
         ("{id: a, wait: 1, timeout: 0}", "steps[0].timeout"),
         ("{id: a, parallel: {x: [{id: a, set: 1}]}}", "steps[0].parallel.x[0].id: The id 'a' is already used"),
+        ("{id: a, fail: {code: '{{ x }}', message: m}}", "steps[0].fail.code: Unknown name 'x'"),
         ("{id: a, parallel: {}}", "steps[0].parallel: Needs at least one"),
         ("{id: a, switch: [{steps: []}, {when: 'false', steps: []}]}", "steps[0].switch[0]: A case without"),
         ("{id: a, set: ['{{ 1 + }}']}", "steps[0].set[0]: Syntax error"),

@@ -199,6 +199,13 @@ def test_work_is_bounded(settings, template):
     assert "TEMPLATE_FUEL" in error_of(template, {"input": {"text": "a" * 10_000, "numbers": [0] * 30_000}}).message
 
 
+@pytest.mark.parametrize("template", ["{{ steps }}", "{{ steps | default({}) }}"])
+def test_later_steps_do_not_change_an_earlier_result(template):
+    steps = {"a": {}}
+    steps["b"] = {"output": render(template, {"steps": steps})}
+    assert steps["b"] == {"output": {"a": {}}}
+
+
 def test_text_is_bounded(settings):
     settings.LIMIT_REPLY_BYTES = 10
     assert "limit of 10" in error_of("{{ input.sku }}{{ input.sku }}").message

@@ -131,7 +131,9 @@ class _Checker:
             scope = self._steps(spec.steps, ("steps",), replace(scope, all_steps=ids))
         else:
             self.problems += scope.name_problems(recipe_templates(spec), ())
-            raw = {"response": self._shape(_RESPONSE)} if spec.http else {"output": scope.shape_of(spec.compute)}
+            raw = {"output": scope.shape_of(spec.compute)}
+            if spec.http:
+                scope = scope.adding(response=self._shape(_RESPONSE))
             if spec.output is UNSET:
                 self.problems += scope.misfits(spec.compute, result, ("compute",))
         self.problems += scope.adding(**raw).name_problems(spec.output, ("output",))
@@ -174,7 +176,7 @@ class _Checker:
                 self.problems += scope.misfits(given, wanted, (*path, "input"), partial=spoken)
 
     def _target(self, step: specs.Step) -> Definition | Skill | None:
-        if step.agent in self.known.agents:
+        if step.agent and step.agent in self.known.agents:
             skills = self.known.agents[step.agent].skills
             chosen = [skill for skill in skills if step.skill in (None, skill.id)]
             return chosen[0] if len(chosen) == 1 else None

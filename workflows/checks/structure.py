@@ -26,7 +26,8 @@ _TRANSPORT_HEADERS = ("connection", "content-length", "host", "transfer-encoding
 
 def parse(kind: Literal["recipe", "workflow"], data: Any) -> specs.Recipe | specs.Workflow:
     """The definition in `data`, or Invalid with all that is wrong with it."""
-    spec: specs.Recipe | specs.Workflow = read(storable(data), specs.Recipe if kind == "recipe" else specs.Workflow)
+    data = storable(data)
+    spec = read(data, specs.Recipe) if kind == "recipe" else read(data, specs.Workflow)
     problems = [
         *_schema_problems(spec.input_schema, ("input_schema",)),
         *_schema_problems(spec.output_schema, ("output_schema",)),
@@ -50,10 +51,11 @@ def recipe_templates(recipe: specs.Recipe) -> dict[str, Any]:
 
 def step_templates(step: specs.Step) -> dict[str, Any]:
     """The same for a step, less its conditions and inner steps."""
-    speakers = {"approval": step.approval, "ask": step.ask, "fail": step.fail}
+    speakers = {"approval": step.approval, "ask": step.ask}
     return {
         **{key: getattr(step, key) for key in ("set", *_CALL_KEYS, "context")},
         **{key: {"message": speaker.message} for key, speaker in speakers.items() if speaker},
+        "fail": step.fail and {"code": step.fail.code, "message": step.fail.message},
         "for_each": step.for_each and {"items": step.for_each.items},
     }
 

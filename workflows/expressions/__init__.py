@@ -12,7 +12,7 @@ from accounts.problems import Path
 from accounts.shapes import quote
 from workflows.expressions import filters, values
 from workflows.expressions.syntax import OPENING, Template, compile_template, explain
-from workflows.expressions.values import ExpressionError, as_text, look_up, shallow
+from workflows.expressions.values import ExpressionError, as_text, look_up, settled
 
 __all__ = ["ExpressionError", "references", "render", "render_condition", "render_text"]
 
@@ -24,7 +24,7 @@ def render(value: Any, names: Mapping[str, Any]) -> Any:
             return value
         template = compile_template(value)
         if template.path:
-            return shallow(look_up(template.path, names))
+            return settled(look_up(template.path, names), names)
         if template.expression:
             return _evaluate(template, names, text=False)
         return render_text(value, names)
@@ -47,7 +47,7 @@ def render_text(template: str, names: Mapping[str, Any], escape: Callable[[str],
     texts, length = [], 0
     for piece in compiled.pieces:
         if not isinstance(piece, str):
-            piece = as_text(shallow(look_up(piece, names)))
+            piece = as_text(settled(look_up(piece, names), names))
             piece = _escaped(piece, escape) if escape else piece
         texts.append(piece)
         _check_length(length := length + len(piece))

@@ -114,11 +114,12 @@ def plain(value: Any, depth: int = 0) -> Any:
 
 def result(value: Any) -> Any:
     """Like `plain`, but data that only passed through is handed back as it is."""
-    return shallow(value._data) if isinstance(value, View) else plain(value)
+    return settled(value._data, evaluation.get().names) if isinstance(value, View) else plain(value)
 
 
-def shallow(value: Any) -> Any:
-    return dict(value) if not isinstance(value, dict | str) and isinstance(value, Mapping) else value
+def settled(value: Any, names: Mapping[str, Any]) -> Any:
+    """`steps` goes on growing, and may be any mapping, so whoever takes the whole of it gets a copy."""
+    return dict(value) if value is names.get("steps") and value is not None else value
 
 
 def as_text(value: Any) -> str:
