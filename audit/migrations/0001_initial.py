@@ -1,0 +1,118 @@
+import uuid
+
+import django.db.models.deletion
+import django.utils.timezone
+from django.db import migrations, models
+
+import accounts.fields
+
+
+class Migration(migrations.Migration):
+    initial = True
+
+    dependencies = [
+        ("accounts", "0001_initial"),
+    ]
+
+    operations = [
+        migrations.CreateModel(
+            name="Change",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("at", models.DateTimeField(default=django.utils.timezone.now)),
+                ("actor", models.TextField()),
+                ("action", models.CharField(max_length=32)),
+                ("kind", models.CharField(max_length=32)),
+                ("name", models.TextField()),
+                ("before", accounts.fields.JSONText(null=True)),
+                ("after", accounts.fields.JSONText(null=True)),
+                (
+                    "account",
+                    models.ForeignKey(
+                        editable=False,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="+",
+                        to="accounts.account",
+                    ),
+                ),
+            ],
+            options={
+                "abstract": False,
+            },
+        ),
+        migrations.CreateModel(
+            name="Invocation",
+            fields=[
+                ("id", models.UUIDField(default=uuid.uuid4, primary_key=True, serialize=False)),
+                (
+                    "direction",
+                    models.CharField(choices=[("inbound", "Inbound"), ("outbound", "Outbound")], max_length=8),
+                ),
+                (
+                    "kind",
+                    models.CharField(
+                        choices=[("agent", "Agent"), ("model", "Model"), ("http", "HTTP")],
+                        default="agent",
+                        max_length=5,
+                    ),
+                ),
+                ("agent", models.CharField(max_length=64)),
+                ("skill", models.TextField(blank=True)),
+                ("caller", models.TextField(blank=True)),
+                ("address", models.TextField(blank=True, help_text="Where an outbound call went.")),
+                ("source_ip", models.CharField(blank=True, max_length=64)),
+                ("user_agent", models.TextField(blank=True)),
+                ("dialect", models.CharField(blank=True, max_length=3)),
+                ("run_id", models.UUIDField(null=True)),
+                ("step", models.TextField(blank=True)),
+                ("task_id", models.TextField(blank=True)),
+                ("message_id", models.TextField(blank=True)),
+                ("trace_id", models.CharField(blank=True, max_length=32)),
+                ("parent_span", models.CharField(blank=True, max_length=16)),
+                ("status", models.CharField(max_length=16)),
+                ("error", models.TextField(blank=True)),
+                ("started_at", models.DateTimeField(default=django.utils.timezone.now)),
+                ("ended_at", models.DateTimeField(null=True)),
+                (
+                    "count",
+                    models.PositiveIntegerField(
+                        db_default=1, help_text="How many like refusals this record stands for."
+                    ),
+                ),
+                ("input_tokens", models.PositiveIntegerField(null=True)),
+                ("output_tokens", models.PositiveIntegerField(null=True)),
+                ("input_preview", models.TextField(blank=True)),
+                ("output_preview", models.TextField(blank=True)),
+                ("request", accounts.fields.Encrypted(blank=True)),
+                ("response", accounts.fields.Encrypted(blank=True)),
+                (
+                    "sequence",
+                    models.BigIntegerField(help_text="Its place in the account's chain, once it is sealed.", null=True),
+                ),
+                (
+                    "account",
+                    models.ForeignKey(
+                        db_constraint=False,
+                        db_index=False,
+                        editable=False,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="+",
+                        to="accounts.account",
+                    ),
+                ),
+            ],
+            options={
+                "indexes": [
+                    models.Index(fields=["account", "started_at"], name="invocation_time"),
+                    models.Index(fields=["run_id"], name="invocation_run"),
+                    models.Index(fields=["account", "task_id"], name="invocation_task"),
+                    models.Index(fields=["trace_id"], name="invocation_trace"),
+                    models.Index(
+                        condition=models.Q(("ended_at__isnull", False), ("sequence__isnull", True)),
+                        fields=["account", "ended_at"],
+                        name="invocation_unsealed",
+                    ),
+                ],
+            },
+        ),
+    ]
