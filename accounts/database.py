@@ -1,0 +1,103 @@
+"""Hand-written SQL that both databases run, and who holds a connection when."""
+
+import asyncio
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from contextvars import copy_context
+from datetime import UTC, datetime
+from typing import Any, TypeVar
+from uuid import UUID
+
+import msgspec
+from django.db import InterfaceError, OperationalError, connection, connections, models
+
+T = TypeVar("T")
+DATABASE_AWAY = (OperationalError, InterfaceError)
+
+POSTGRES = connection.vendor == "postgresql"
+NOW = "date_part('epoch', statement_timestamp())" if POSTGRES else "((julianday('now') - 2440587.5) * 86400)"
+
+_encode = msgspec.json.Encoder(uuid_format="hex").encode
+_threads = ThreadPoolExecutor(8, "database")
+
+
+def locking(alias: str, *, skip: bool = False) -> str:
+    """SQLite needs no row locks: its write transactions run one at a time."""
+    return f"FOR UPDATE OF {alias}{' SKIP LOCKED' if skip else ''}" if POSTGRES else ""
+
+
+def rows_of(model: type[models.Model], columns: str, **others: str) -> str:
+    """A table `t` made of one JSON parameter, so that a single prepared statement serves a batch of any size.
+
+    Its columns are typed as in `model`; `others` gives the SQL types of more.
+    """
+    fields = {field.column: field for field in model._meta.concrete_fields}
+    types = {name: fields[name].cast_db_type(connection) for name in columns.replace(",", " ").split()} | others
+    if POSTGRES:
+        return f"json_to_recordset(%s::json) AS t({', '.join(f'{name} {type}' for name, type in types.items())})"
+    picks = ", ".join(f"json_extract(value, '$.{name}') AS {name}" for name in types)
+    return f"(SELECT {picks} FROM json_each(%s)) AS t"
+
+
+def insert_into(model: type[models.Model], columns: str) -> str:
+    """Takes rows as its parameter. It may be followed by ON CONFLICT."""
+    return f"INSERT INTO {model._meta.db_table} ({columns}) SELECT {columns} FROM {rows_of(model, columns)} WHERE true"
+
+
+def execute(sql: str, *params: Any) -> Sequence[tuple[Any, ...]]:
+    """Run a statement. A list among its parameters is rows for `rows_of`."""
+    with connection.cursor() as cursor:
+        cursor.execute(sql, [_encode(param).decode() if isinstance(param, list) else param for param in params])
+        return cursor.fetchall() if "RETURNING" in sql or sql.startswith("SELECT") else []
+
+
+def stamp(moment: datetime | None = None) -> str:
+    """A time for a row, in the spelling that Django gives SQLite."""
+    return str((moment or datetime.now(UTC)).replace(tzinfo=None))
+
+
+def as_uuid(value: UUID | str) -> UUID:
+    return value if isinstance(value, UUID) else UUID(value)
+
+
+def release() -> None:
+    """Give this thread's connection back to the pool, before a wait."""
+    if POSTGRES and connection.connection and not connection.in_atomic_block and connection.pool:  # type: ignore[attr-defined]
+        connection.close()
+
+
+@contextmanager
+def borrowed() -> Iterator[None]:
+    """Around ORM work in a thread that lives on."""
+    try:
+        yield
+    finally:
+        release()
+
+
+async def in_thread(function: Callable[..., T], *args: Any) -> T:
+    """Run ORM work for async code, which then holds neither a thread nor a connection."""
+    work = borrowed()(function)
+    return await asyncio.get_running_loop().run_in_executor(_threads, copy_context().run, work, *args)
+
+
+def dedicate() -> None:
+    """Give this thread a connection of its own, outside the pool, tuned for the hot statements."""
+    if POSTGRES:
+        shared = connection.settings_dict
+        options = {name: value for name, value in shared["OPTIONS"].items() if name != "pool"}
+        # A prepared plan outlives the days when its table was small, so it must use the indexes from the start.
+        # The timeout frees the rows that a frozen process has locked.
+        tuning = (
+            "-c enable_seqscan=off -c enable_bitmapscan=off -c enable_hashjoin=off -c enable_mergejoin=off -c jit=off "
+            "-c plan_cache_mode=force_generic_plan -c idle_in_transaction_session_timeout=10s"
+        )
+        options |= {
+            "server_side_binding": True,
+            "prepare_threshold": 0,
+            "options": f"{options.get('options', '')} {tuning}",
+        }
+        connections["default"] = type(connections["default"])(
+            shared | {"OPTIONS": options, "CONN_HEALTH_CHECKS": False}
+        )

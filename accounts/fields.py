@@ -1,0 +1,36 @@
+"""Columns that keep what PostgreSQL's text and jsonb would refuse or reorder."""
+
+import json
+from typing import Any
+
+from django.db import models
+
+from protocol import fields
+from protocol.jsontext import dumps
+
+
+def storable(text: str, limit: int) -> str:
+    """A stranger's text as a plain text column can hold it."""
+    return fields.storable(text[:limit])
+
+
+class JSONText(models.Field):
+    """JSON as ASCII text, which keeps key order, big integers, NUL and lone surrogates."""
+
+    empty_strings_allowed = False
+
+    def get_internal_type(self) -> str:
+        return "TextField"
+
+    def from_db_value(self, value: str | None, expression: Any, connection: Any) -> Any:
+        return None if value is None else json.loads(value)
+
+    def get_prep_value(self, value: Any) -> str | None:
+        return None if value is None else dumps(value)
+
+    def value_to_string(self, obj: models.Model) -> Any:
+        return self.value_from_object(obj)
+
+
+class Encrypted(models.TextField):
+    """Holds what `accounts.encryption.encrypt` gives, or nothing. Key rotation finds its columns by this class."""

@@ -1,0 +1,184 @@
+import hashlib
+import secrets
+from typing import Any, ClassVar, Self
+
+from django.conf import settings
+from django.db import models
+from django.utils import timezone
+
+from accounts.fields import Encrypted, JSONText
+from accounts.roles import Role
+from accounts.scope import TenantManager
+
+
+class Account(models.Model):
+    class Keep(models.TextChoices):
+        FAILED = "failed", "For failed calls"
+        ALWAYS = "always"
+        NEVER = "never"
+
+    slug = models.SlugField(unique=True, max_length=64)
+    name = models.CharField(max_length=200, blank=True)
+    created_at = models.DateTimeField(default=timezone.now, editable=False)
+    # Every logged change moves this, which tells each process that its copy of the configuration is old.
+    revision = models.BigIntegerField(default=0, editable=False)
+
+    # The operator's settings.
+    allowed_networks = models.JSONField(default=list, blank=True, help_text="Private networks that it may call.")
+    webhook_networks = models.JSONField(
+        default=list, blank=True, help_text="Private networks that its callers' webhooks may be in."
+    )
+    inbound = models.BooleanField(default=True, help_text="Its hosted agents take calls.")
+    outbound = models.BooleanField(default=True, help_text="It may call registered agents.")
+    max_running = models.PositiveIntegerField(default=1000, help_text="Runs that one worker carries for it at once.")
+    max_queued = models.PositiveIntegerField(default=2000, help_text="Runs that may be waiting for a worker.")
+
+    # The owners' settings.
+    trust_policy = models.JSONField(default=dict, blank=True, help_text="For each level: allow, approve or deny.")
+    keep_exchanges = models.CharField(max_length=8, choices=Keep, default=Keep.FAILED)
+    retention_days = models.PositiveIntegerField(
+        null=True, blank=True, help_text="Purge payloads and finished runs after this long. Empty keeps them."
+    )
+
+    class Meta:
+        ordering = ["slug"]
+
+    def __str__(self) -> str:
+        return self.name or self.slug
+
+
+class TenantModel(models.Model):
+    account = models.ForeignKey(Account, models.CASCADE, editable=False, related_name="+")
+
+    objects: ClassVar[TenantManager[Self]] = TenantManager()
+
+    class Meta:
+        abstract = True
+
+
+class BusyModel(models.Model):
+    """A tenant's table that every call writes to. A foreign key constraint would lock the account's row each time."""
+
+    account = models.ForeignKey(
+        Account, models.CASCADE, editable=False, related_name="+", db_constraint=False, db_index=False
+    )
+
+    objects: ClassVar[TenantManager[Self]] = TenantManager()
+
+    class Meta:
+        abstract = True
+
+
+class Configured(TenantModel):
+    """Something that a bundle describes by name. `definition` is its entry there, less any secret."""
+
+    name = models.CharField(max_length=64)
+    definition = JSONText(null=True)
+    updated_at = models.DateTimeField(auto_now=True)
+
+    class Meta:
+        abstract = True
+        ordering = ["name"]
+        constraints = [models.UniqueConstraint(fields=["account", "name"], name="%(class)s_name")]
+
+    def __str__(self) -> str:
+        return self.name
+
+    @classmethod
+    def named(cls, account: Account, name: str) -> Self:
+        """The stored one, or a new one that is not saved yet."""
+        return cls.objects.filter(name=name).first() or cls(account=account, name=name)
+
+    def logged(self) -> Any:
+        """What the change log shows of it. A save that leaves this alone is no change."""
+        return self.definition
+
+
+class Member(TenantModel):
+    user = models.ForeignKey(settings.AUTH_USER_MODEL, models.CASCADE, related_name="+")
+    role = models.CharField(max_length=10, choices=Role)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["account", "user"], name="member_once")]
+
+    def __str__(self) -> str:
+        return self.user.get_username()
+
+
+class BearerSecret(TenantModel):
+    """A secret that we hand out, show once and keep only as a hash."""
+
+    PREFIX: ClassVar[str]
+
+    digest = models.CharField(max_length=64, unique=True, editable=False)
+    hint = models.CharField(max_length=16, editable=False, help_text="How it begins.")
+    created_at = models.DateTimeField(default=timezone.now, editable=False)
+    expires_at = models.DateTimeField(null=True, blank=True)
+    revoked_at = models.DateTimeField(null=True, editable=False)
+    last_used_at = models.DateTimeField(null=True, editable=False)
+
+    class Meta:
+        abstract = True
+
+    def __str__(self) -> str:
+        return f"{self.hint}…"
+
+    @staticmethod
+    def digest_of(secret: str) -> str:
+        return hashlib.sha256(secret.encode(errors="replace")).hexdigest()
+
+    def generate(self) -> str:
+        secret = self.PREFIX + secrets.token_hex(24)
+        self.digest, self.hint = self.digest_of(secret), secret[:12]
+        return secret
+
+    @property
+    def is_valid(self) -> bool:
+        return self.revoked_at is None and (self.expires_at is None or self.expires_at > timezone.now())
+
+    def take_use(self) -> bool:
+        """Whether this use should be written down: once a minute is enough."""
+        now = timezone.now()
+        if self.last_used_at and (now - self.last_used_at).total_seconds() < 60:
+            return False
+        self.last_used_at = now
+        return True
+
+
+class Token(BearerSecret):
+    """Opens the management API with a role."""
+
+    PREFIX = "dgt_"
+
+    name = models.CharField(max_length=100, blank=True)
+    role = models.CharField(max_length=10, choices=Role)
+
+
+class Invitation(BearerSecret):
+    """A link that makes one person a member."""
+
+    PREFIX = "dgi_"
+
+    email = models.EmailField()
+    role = models.CharField(max_length=10, choices=Role)
+
+
+class Installation(models.Model):
+    """The one row that belongs to the installation itself."""
+
+    signing_key = Encrypted()
+
+    def __str__(self) -> str:
+        return "installation"
+
+
+class Process(models.Model):
+    """A web or worker process, for as long as it says that it is alive."""
+
+    name = models.CharField(max_length=300, primary_key=True)
+    is_worker = models.BooleanField()
+    address = models.CharField(max_length=300, blank=True, help_text="What a web process listens on.")
+    seen_at = models.DateTimeField()
+
+    def __str__(self) -> str:
+        return self.name

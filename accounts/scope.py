@@ -1,0 +1,51 @@
+"""No tenant, no query: a tenant's table can be read only inside `scope(account)` or `all_accounts()`."""
+
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
+from contextvars import ContextVar
+from typing import Any, TypeVar
+
+from django.core.exceptions import FullResultSet
+from django.db import models
+
+M = TypeVar("M", bound=models.Model)
+_ALL = -1
+_current: ContextVar[int | None] = ContextVar("account", default=None)
+
+
+class NoScope(RuntimeError):
+    pass
+
+
+@contextmanager
+def scope(account_id: int) -> Iterator[None]:
+    token = _current.set(account_id)
+    try:
+        yield
+    finally:
+        _current.reset(token)
+
+
+def all_accounts() -> AbstractContextManager[None]:
+    """The one way to cross tenants."""
+    return scope(_ALL)
+
+
+class _InScope(models.Lookup):
+    """Reads the scope when the query runs, so a queryset built at import time, as forms do, is safe too."""
+
+    prepare_rhs = False
+
+    def as_sql(self, compiler: Any, connection: Any) -> Any:
+        account_id = _current.get()
+        if account_id is None:
+            raise NoScope(f"{compiler.query.model.__name__} was queried outside an account's scope.")
+        if account_id == _ALL:
+            raise FullResultSet
+        column, params = self.process_lhs(compiler, connection)
+        return f"{column} = %s", (*params, account_id)
+
+
+class TenantManager(models.Manager[M]):
+    def get_queryset(self) -> models.QuerySet[M]:
+        return super().get_queryset().filter(_InScope(models.F("account_id"), True))

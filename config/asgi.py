@@ -1,0 +1,50 @@
+"""The web application: the lean handler for A2A, and Django's full stack for everything else."""
+
+import os
+
+from django.conf import settings
+from django.core.asgi import get_asgi_application
+from django.http import JsonResponse
+from uvicorn.middleware.proxy_headers import ProxyHeadersMiddleware
+
+from hosted.handler import Gone, Receive, Scope, Send, handle, read_body, send_response
+
+os.environ.setdefault("DJANGO_SETTINGS_MODULE", "config.settings")
+django_application = get_asgi_application()
+
+from config import lifespan  # noqa: E402  It needs the apps to be loaded.
+
+
+async def route(scope: Scope, receive: Receive, send: Send) -> None:
+    if scope["type"] == "lifespan":
+        await lifespan.serve(receive, send)
+        return
+    try:
+        body = await read_body(scope, receive)
+    except Gone:
+        return
+    if scope["path"].startswith("/a2a/"):
+        await handle(scope, body, receive, send)
+    elif body is None:
+        message = f"The request passes the limit of {settings.LIMIT_REQUEST_BYTES} bytes."
+        await send_response(JsonResponse({"error": {"code": "too_large", "message": message}}, status=413), send)
+    else:
+        await django_application(_with_length(scope, len(body)), _replaying(body, receive), send)
+
+
+def _with_length(scope: Scope, length: int) -> Scope:
+    """Without this, Django and DRF read a chunked body as empty."""
+    others = [header for header in scope["headers"] if header[0] not in (b"content-length", b"transfer-encoding")]
+    return scope | {"headers": [*others, (b"content-length", b"%d" % length)]}
+
+
+def _replaying(body: bytes, receive: Receive) -> Receive:
+    unread = [{"type": "http.request", "body": body}]
+
+    async def replay() -> Scope:
+        return unread.pop() if unread else await receive()
+
+    return replay
+
+
+application = ProxyHeadersMiddleware(route, settings.TRUSTED_PROXIES) if settings.TRUSTED_PROXIES else route  # type: ignore[arg-type]

@@ -1,0 +1,89 @@
+"""The one way that configuration changes. The admin and the API apply bundles of a single object."""
+
+from collections.abc import Collection, Iterator
+from typing import Any
+
+from django.db import transaction
+
+from accounts.problems import Conflict, Invalid
+from accounts.roles import Actor, Right
+from audit import changes
+from audit.models import Change
+from config.bundles.format import SECTIONS, stored
+from config.bundles.plan import Place, Plan
+from hosted import publishing
+from registry import trust
+from workflows import definitions
+
+MOST_TRIES = 8
+
+
+class TestsFailed(Invalid):
+    __test__ = False
+
+
+def apply(
+    actor: Actor,
+    bundle: Any,
+    *,
+    dry_run: bool = False,
+    prune: bool = False,
+    force: bool = False,
+    remove: Collection[Place] = (),
+) -> list[Change]:
+    """Change all that the bundle names, or nothing. This may fetch cards and run tests, so hold no transaction.
+
+    `prune` removes what the bundle leaves out, and `force` releases recipes whose tests fail.
+    """
+    actor.require(Right.BUILD)
+    for _ in range(MOST_TRIES):
+        plan = Plan(actor, bundle, remove, prune)
+        plan.test(only_pure=dry_run)
+        if plan.failed_tests and not force:
+            raise TestsFailed(*(problem for problems in plan.failed_tests.values() for problem in problems))
+        with transaction.atomic():
+            if changes.lock(actor.account.pk).revision == plan.revision:
+                made = [change for change in _store(actor, plan, prune) if change]
+                transaction.set_rollback(dry_run)
+                return made
+    raise Conflict("The account keeps changing while this is being checked. Try again.")
+
+
+def put(actor: Actor, section: str, name: str, entry: Any, **options: bool) -> list[Change]:
+    """Create or change one object. Its own problems are placed from its top."""
+    try:
+        return apply(actor, {section: {name: entry}}, **options)  # type: ignore[arg-type]
+    except Invalid as error:
+        placed = [p._replace(path=p.path[2:]) if p.path[:2] == (section, name) else p for p in error.problems]
+        raise type(error)(*placed) from error.__cause__
+
+
+def remove(actor: Actor, section: str, name: str) -> list[Change]:
+    return apply(actor, {}, remove=[(section, name)])
+
+
+def _store(actor: Actor, plan: Plan, prune: bool) -> Iterator[Change | None]:
+    for section, name in plan.removed:
+        for thing in stored(section).filter(name=name):
+            yield changes.delete(actor, thing, SECTIONS[section])
+    for credential in plan.after.credentials.values():  # one that is not in the bundle may have been bound
+        yield changes.save(actor, credential, "credential")
+    for section in ("agents", "models"):
+        for name in plan.entries[section]:
+            yield changes.save(actor, plan.things(section)[name], SECTIONS[section])
+    for name in plan.entries["agents"]:
+        if plan.after.agents[name].spec.trust == "verified" and actor.operator:
+            trust.set_verified(actor, plan.after.agents[name].card_url, True)
+    for version in plan.versions:
+        version.forced = version.name in plan.failed_tests
+        yield definitions.store(actor, version)
+        if version.forced:
+            faults = [str(problem) for problem in plan.failed_tests[version.name]]
+            yield changes.note(actor, "forced", version.kind, version.name, after={"failed_tests": faults})
+    for name, entry in plan.entries["hosted"].items():
+        hosted, callers = plan.hosted[name], entry.get("callers", {})
+        yield changes.save(actor, hosted, "hosted agent")
+        for caller, definition in callers.items():
+            yield publishing.store_caller(actor, hosted, caller, definition)
+        for unlisted in hosted.callers.exclude(name__in=callers) if prune else ():
+            yield publishing.remove_caller(actor, unlisted)

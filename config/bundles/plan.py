@@ -1,0 +1,155 @@
+"""Working out, and checking, what an account would be after a bundle. Nothing here changes the configuration."""
+
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from accounts import shapes
+from accounts.documents import storable
+from accounts.models import Account
+from accounts.problems import Invalid, Problem, within
+from accounts.roles import Actor
+from config.bundles.format import SECTIONS, Bundle, stored
+from hosted import publishing
+from hosted.models import HostedAgent
+from protocol.addresses import origin
+from registry import agents, credentials
+from registry.specs import value_of
+from workflows import checks, definitions, specs
+from workflows.catalog import Catalog
+from workflows.engine.trials import run_tests
+from workflows.models import Version
+
+Place = tuple[str, str]  # a section and a name
+
+
+class Plan:
+    """`after` is a catalog of objects that are not saved yet, which is enough to check and test them."""
+
+    def __init__(self, actor: Actor, bundle: Any, removed: Collection[Place], prune: bool) -> None:
+        if bundle is None:
+            raise Invalid("The bundle is empty.")
+        shapes.read(storable(bundle), Bundle)
+        self.actor = actor
+        self.entries: dict[str, dict[str, Any]] = {section: bundle.get(section) or {} for section in SECTIONS}
+        account = Account.objects.get(pk=actor.account.pk)
+        self.revision, self.before, self.after = account.revision, Catalog(account), Catalog(account)
+        self.hosted = self.after.load(HostedAgent)
+        self.removed = [*removed, *(self._unlisted() if prune else ())]
+        self.versions: list[Version] = []  # of the definitions that change
+        self.failed_tests: dict[str, list[Problem]] = {}
+        self._problems: list[Problem] = []
+        self._causes: list[BaseException] = []
+        for stage in (self._remove, self._credentials, self._targets, self._definitions, self._references):
+            stage()
+            if self._problems:  # the next stage would only report what follows from these
+                raise Invalid(*self._problems) from next(iter(self._causes), None)
+
+    def _unlisted(self) -> Iterator[Place]:
+        listed = {section: set(entries) for section, entries in self.entries.items()}
+        listed["recipes"] = listed["workflows"] = listed["recipes"] | listed["workflows"]
+        for section in SECTIONS:
+            for name in stored(section).exclude(definition=None).values_list("name", flat=True):
+                if name not in listed[section]:
+                    yield section, name
+
+    @contextmanager
+    def _at(self, section: str, name: str) -> Iterator[None]:
+        try:
+            yield
+        except Invalid as error:
+            self._problems += [problem._replace(path=(section, name, *problem.path)) for problem in error.problems]
+            self._causes += [error.__cause__] if error.__cause__ else []
+
+    def things(self, section: str) -> dict[str, Any]:
+        if section == "hosted":
+            return self.hosted
+        return self.after.versions if section in ("recipes", "workflows") else getattr(self.after, section)
+
+    def _remove(self) -> None:
+        for section, name in self.removed:
+            self.things(section).pop(name, None)
+
+    def _credentials(self) -> None:
+        for name, data in self.entries["credentials"].items():
+            with self._at("credentials", name):
+                self.after.credentials[name] = credentials.prepare(self.actor, name, data)
+
+    def _targets(self) -> None:
+        for name, data in self.entries["agents"].items():
+            with self._at("agents", name):
+                in_use = definitions.skills_in_use(self.before, name)
+                self.after.agents[name] = agents.prepare_agent(self.actor, self.after, name, data, in_use)
+        for name, data in self.entries["models"].items():
+            with self._at("models", name):
+                self.after.models[name] = agents.prepare_model(self.actor, self.after, name, data)
+
+    def _definitions(self) -> None:
+        for section in ("recipes", "workflows"):
+            for name, data in self.entries[section].items():
+                with self._at(section, name):
+                    if section == "workflows" and name in self.entries["recipes"]:
+                        raise Invalid("Recipes and workflows share one set of names, and a recipe has this one.")
+                    spec = definitions.parsed(self.after, name, SECTIONS[section], data).spec
+                    if isinstance(spec, specs.Recipe) and spec.http:
+                        with within("http"):
+                            agents.bind(self.actor, self.after, spec.http.credential, spec.http.base_url)
+                    live = self.after.versions.get(name)
+                    if live is None or repr(live.definition) != repr(data):
+                        version = Version(
+                            account=self.actor.account, name=name, kind=SECTIONS[section], definition=data
+                        )
+                        self.after.versions[name] = version
+                        self.versions.append(version)
+        for name, data in self.entries["hosted"].items():
+            with self._at("hosted", name):
+                self.hosted[name] = publishing.prepare(self.actor, name, data)
+
+    def _references(self) -> None:
+        after, changed = self.after, {version.name for version in self.versions}
+        known, known_before = definitions.known_to(after), definitions.known_to(self.before)
+        for name, version in after.versions.items():
+            problems = checks.check_references(name, after.runnable(name).spec, known)
+            if problems and name not in changed:  # what was wrong with it already is not this change's doing
+                old = checks.check_references(name, after.runnable(name).spec, known_before)
+                problems = [p._replace(message=f"This would break: {p.message}") for p in problems if p not in old]
+            self._report(f"{version.kind}s", name, problems)
+        for name, hosted in self.hosted.items():
+            self._report("hosted", name, publishing.missing_references(hosted, after))
+
+        used: dict[str, set[str]] = {name: set() for name in after.credentials}
+        for section, name, credential, url in self._credential_uses():
+            if credential in used:
+                used[credential].add(origin(url))
+            elif credential:
+                self._report(section, name, [Problem(f"It uses the credential {credential}.", ("credential",))])
+        for name, one in after.credentials.items():
+            if one.secret_given and used[name]:
+                one.origins = sorted(used[name] & set(one.origins))
+
+    def _credential_uses(self) -> Iterator[tuple[str, str, str | None, str]]:
+        for name, agent in self.after.agents.items():
+            yield from (("agents", name, agent.spec.credential, url) for url in (agent.card_url, agent.interface.url))
+        for name, model in self.after.models.items():
+            yield "models", name, model.spec.credential, value_of(model.spec.base_url)
+        for name in self.after.versions:
+            if isinstance(spec := self.after.runnable(name).spec, specs.Recipe) and spec.http:
+                yield "recipes", name, spec.http.credential, spec.http.base_url
+
+    def _report(self, section: str, name: str, problems: list[Problem]) -> None:
+        with self._at(section, name):
+            if problems:
+                raise Invalid(*problems)
+
+    def test(self, *, only_pure: bool) -> None:
+        """Run the tests of the recipes that change. With `only_pure`, none that could reach outside."""
+        for version in self.versions:
+            recipe = self.after.runnable(version.name)
+            if isinstance(recipe.spec, specs.Recipe) and not (only_pure and recipe.spec.kinds != ["compute"]):
+                results = run_tests(self.after, recipe, self.actor.name)
+                if failed := [
+                    Problem(f"The test fails. {result.fault}", ("recipes", version.name, "tests", index))
+                    for index, result in enumerate(results)
+                    if result.fault
+                ]:
+                    self.failed_tests[version.name] = failed

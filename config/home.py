@@ -1,0 +1,65 @@
+"""The embedded default's data folder, and the secrets that an installation needs."""
+
+import base64
+import fcntl
+import json
+import os
+import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from django.core.exceptions import ImproperlyConfigured
+
+MAKE_KEY = "python3 -c 'import base64, os; print(base64.urlsafe_b64encode(os.urandom(32)).decode())'"
+SECRETS = ("SECRET_KEY", "ENCRYPTION_KEYS")
+
+
+@contextmanager
+def locked(home: Path) -> Iterator[None]:
+    """Take turns with other commands that are preparing the folder."""
+    with open(home / "lock", "w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        yield
+
+
+def generated_secrets(home: Path) -> dict[str, str]:
+    try:
+        home.mkdir(mode=0o700, parents=True, exist_ok=True)
+        with locked(home):
+            file = home / "secrets.json"
+            if not file.exists():
+                made = {
+                    "SECRET_KEY": secrets.token_urlsafe(50),
+                    "ENCRYPTION_KEYS": base64.urlsafe_b64encode(os.urandom(32)).decode(),
+                }
+                for private in (file, home / "dragoman.sqlite3"):
+                    private.touch(mode=0o600)
+                file.write_text(json.dumps(made, indent=2))
+            return json.loads(file.read_text())
+    except (OSError, ValueError) as error:
+        raise ImproperlyConfigured(f"The data folder {home} (DRAGOMAN_HOME) cannot be used: {error}") from None
+
+
+def given_secrets() -> dict[str, str]:
+    return {name: os.environ[name] for name in SECRETS if os.environ.get(name)}
+
+
+def require_secrets(found: dict[str, str]) -> None:
+    if missing := [name for name in SECRETS if name not in found]:
+        lines = "\n".join(f'  export {name}="$({MAKE_KEY})"' for name in missing)
+        raise ImproperlyConfigured(
+            f"With DATABASE_URL set, {' and '.join(missing)} must be set too. Make them once, and keep them:\n{lines}"
+        )
+
+
+def encryption_keys(setting: str) -> list[bytes]:
+    try:
+        keys = [base64.urlsafe_b64decode(key.strip() + "==") for key in setting.split(",")]
+    except ValueError:
+        keys = []
+    if {len(key) for key in keys} != {32}:
+        raise ImproperlyConfigured(
+            f"ENCRYPTION_KEYS must list URL-safe base64 keys of 32 bytes, separated by commas. Make one:\n  {MAKE_KEY}"
+        )
+    return keys

@@ -1,0 +1,120 @@
+import shlex
+import threading
+import time
+from argparse import ArgumentParser
+from typing import Any
+
+import httpx2
+import uvicorn
+from django.conf import settings
+from django.utils import timezone
+
+from accounts import documents
+from accounts.models import Account
+from accounts.problems import Invalid
+from accounts.roles import Actor, Role
+from accounts.scope import scope
+from audit.models import Change, Invocation
+from config import serving, tenants
+from config.bundles.apply import apply
+from config.bundles.format import resolve_environment
+from config.management import base
+from hosted import publishing
+from hosted.models import HostedAgent, Key
+from protocol.card import Interface
+from protocol.client import Client
+from protocol.jsontext import dumps
+from protocol.tasks import Fold, answer_of
+from protocol.types import Message, Part, State, text_of
+from workflows import reading
+from workflows.worker import Worker
+
+EMAIL = "demo@example.com"
+ORDER = {"sku": "VIS-M6", "quantity": 500}
+
+
+class Command(base.Command):
+    help = "Run two teams' agents through a quote, then keep serving."
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        parser.add_argument("--exit", action="store_true", help="Stop after the quote.")
+        parser.add_argument("--port", type=int, help="By default 8000, or any free one.")
+
+    def handle(self, *, exit: bool, port: int | None, **_: Any) -> None:
+        port = port or serving.free_port(8000)
+        settings.PUBLIC_URL = ""  # both teams are on this server
+        address = serving.announce("127.0.0.1", port)
+        server = uvicorn.Server(uvicorn.Config(**serving.options("127.0.0.1", port)))
+        thread = threading.Thread(target=server.run, daemon=True)
+        thread.start()
+        worker = Worker().start() if settings.REDIS_URL else None  # so that the demo needs no second process
+        try:
+            while thread.is_alive() and not server.started:
+                time.sleep(0.02)
+            self.play(address)
+            if not exit:
+                self.stdout.write("\nServing. Press Ctrl+C to stop.")
+                self.stdout.flush()
+                serving.wait_for_signal()
+        finally:
+            reading.close()
+            server.should_exit = True
+            thread.join()
+            if worker:
+                worker.stop()
+
+    def play(self, address: str) -> None:
+        say, password = self.stdout.write, tenants.random_password()
+        user = tenants.user_for(EMAIL, password)
+        logistics, sales = _team("logistics", user), _team("sales", user)
+        say("1. The logistics team hosts a stock agent.")
+        stock_key = _host(logistics, "stock", caller="sales")
+        say("2. The sales team registers it by its card, and hosts an orders agent that calls it.")
+        key = _host(sales, "orders", caller="demo", STOCK_URL=f"{address}/a2a/logistics/stock", STOCK_KEY=stock_key)
+
+        url, fold, started = f"{address}/a2a/sales/orders", Fold(), timezone.now()
+        say(f"3. An outside client asks the orders agent for {dumps(ORDER)}:\n\n")
+        with httpx2.Client(headers={"X-API-Key": key}, timeout=60, trust_env=False) as http:
+            for event in Client(http, Interface(url), streaming=True).send(
+                Message("user", [Part(data=ORDER)]), new_task_id=""
+            ):
+                fold.add(event)
+        if fold.task is None or fold.task.status.state != State.COMPLETED:
+            raise Invalid(f"The quote failed: {fold.task and text_of(answer_of(fold.task))}")
+        say(f"   {text_of(answer_of(fold.task))}\n\n4. Both teams' audit trails have it:\n\n")
+        for team in (sales, logistics):
+            with scope(team.account.pk):
+                for call in Invocation.objects.filter(started_at__gte=started).order_by("started_at"):
+                    say(
+                        f"   {team.account.slug:10} {call.direction:9} {call.agent:7} {call.status:10} {call.duration_ms:4} ms  run {call.run_id}"
+                    )
+
+        message = {"messageId": "ID", "role": "ROLE_USER", "parts": [{"data": {"sku": "ECR-M6", "quantity": 2000}}]}
+        body = shlex.quote(dumps({"jsonrpc": "2.0", "id": 1, "method": "SendMessage", "params": {"message": message}}))
+        body = body.replace('"ID"', "\"'$(date +%s)'\"")  # a repeated message id would return the first task
+        say(
+            f"\nTry one that stock cannot fill:\n\n   curl {url} -H 'X-API-Key: {key}' -H 'Content-Type: application/json' -d {body}"
+        )
+        say(f"\nSign in at {address}/admin/ as {EMAIL}, with the password {password}")
+
+
+def _team(slug: str, user: Any) -> Actor:
+    """The demo's own account. It never takes over one that somebody else made."""
+    account = Account.objects.filter(slug=slug).first() or tenants.create_account("demo", slug, name=slug.title())
+    actor = tenants.operator(account, "demo")
+    with scope(account.pk):
+        if Change.objects.earliest("pk").actor != "demo":
+            raise Invalid(f"This installation has its own account {slug}. Run the demo with another DRAGOMAN_HOME.")
+        tenants.set_member(actor, user, Role.OWNER)
+    return actor
+
+
+def _host(actor: Actor, name: str, caller: str, **environment: str) -> str:
+    """Apply a team's bundle, and give a caller a new key in place of any that it had."""
+    bundle = documents.load((settings.BASE_DIR / "examples" / f"{actor.account.slug}.yaml").read_bytes()).data
+    resolve_environment(bundle, environment)
+    with scope(actor.account.pk):
+        apply(actor, bundle)
+        for old in Key.objects.filter(caller__agent__name=name, caller__name=caller, revoked_at=None):
+            publishing.revoke_key(actor, old)
+        return publishing.create_key(actor, HostedAgent.objects.get(name=name), caller)[1]

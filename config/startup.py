@@ -1,0 +1,55 @@
+"""Making sure that the database, the keys and the Python recipes are usable before anything relies on them."""
+
+import resource
+from contextlib import suppress
+
+from django.conf import settings
+from django.core.exceptions import ImproperlyConfigured
+from django.core.management import call_command
+from django.core.management.commands.migrate import Command as Migrate
+from django.db import connection
+from django.db.migrations.executor import MigrationExecutor
+
+from accounts.database import DATABASE_AWAY, borrowed
+from accounts.encryption import WrongKey
+from accounts.installation import signing_key
+from config import home
+from workflows.functions import functions_of
+
+
+def _unmigrated() -> bool:
+    executor = MigrationExecutor(connection)
+    return bool(executor.migration_plan(executor.loader.graph.leaf_nodes()))
+
+
+def prepare() -> None:
+    """The embedded default migrates itself. A shared database is upgraded only when the operator says so."""
+    try:
+        with borrowed():
+            if not settings.DATABASE_URL:
+                with home.locked(settings.DRAGOMAN_HOME):
+                    if _unmigrated():
+                        call_command(Migrate(), verbosity=0, skip_checks=True)
+            elif _unmigrated():
+                raise ImproperlyConfigured("The database is not up to date. Run: dragoman migrate")
+            signing_key()
+    except DATABASE_AWAY as error:
+        raise ImproperlyConfigured(f"The database cannot be reached: {error}") from None
+    except WrongKey as error:
+        raise ImproperlyConfigured(f"The stored secrets cannot be opened. {error}") from None
+    functions_of("")
+
+
+def prepare_or_exit() -> None:
+    try:
+        prepare()
+    except ImproperlyConfigured as error:
+        raise SystemExit(str(error)) from None
+
+
+def allow_many_connections() -> None:
+    """The usual limit of 1,024 open files is fewer than the streams or calls that one process carries."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    wanted = 65_536 if hard == resource.RLIM_INFINITY else min(hard, 65_536)
+    with suppress(ValueError, OSError):
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, wanted), hard))

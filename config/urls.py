@@ -1,0 +1,13 @@
+"""Everything but A2A, whose routes are in `hosted.urls`."""
+
+from django.contrib import admin
+from django.urls import path
+from django.views.generic import RedirectView
+
+from config import probes
+
+urlpatterns = [
+    path("", RedirectView.as_view(url="/admin/")),
+    path("admin/", admin.site.urls),
+    path("healthz", probes.healthz),
+]

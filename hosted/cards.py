@@ -1,0 +1,61 @@
+"""A hosted agent's Agent Card."""
+
+import hashlib
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+from django.conf import settings
+from django.core.exceptions import DisallowedHost
+from django.http import HttpRequest
+from django.utils.http import http_date
+
+from accounts.installation import signing_key
+from hosted.fronts import Front
+from protocol.card import Card, Interface
+from protocol.card_writer import write_card
+from protocol.errors import Code, ProtocolError
+from protocol.jsontext import dumps
+from protocol.signatures import sign_card
+from registry.authorizers import BEARER, X_API_KEY
+
+
+class Published(NamedTuple):
+    document: dict[str, Any]
+    body: bytes
+    validators: dict[str, str]  # the headers that caches compare
+
+
+def base_url_of(request: HttpRequest) -> str:
+    try:
+        return settings.PUBLIC_URL or f"{request.scheme}://{request.get_host()}"
+    except DisallowedHost:
+        message = "This server does not know itself by that host name. The operator can set PUBLIC_URL."
+        raise ProtocolError(Code.INVALID_REQUEST, message) from None
+
+
+@lru_cache(maxsize=256)
+def card_of(front: Front, base_url: str, skills: tuple[str, ...] | None = None) -> Published:
+    """The public card; with `skills`, the extended one of a caller who may use those."""
+    spec, url = front.spec, base_url + front.agent.path
+    shown = [skill for skill in front.skills if skills is None or skill.name in skills]
+    card = Card(
+        name=spec.title or front.agent.name,
+        description=spec.description or " ".join(skill.spec.description for skill in shown).strip(),
+        version=f"1.{sum(skill.version or 0 for skill in front.skills)}.0",
+        interfaces=[Interface(url)],
+        skills=[skill.skill for skill in shown],
+        streaming=True,
+        security=[] if spec.public and skills is None else [BEARER, X_API_KEY],
+        deduplicates=True,
+    )
+    unsigned = write_card(card, extended=True)
+    document = sign_card(unsigned, signing_key(), f"{url}/.well-known/jwks.json")
+    # Weak, because each process signs for itself and no two signatures are alike.
+    etag = f'W/"{hashlib.sha256(dumps(unsigned).encode()).hexdigest()[:24]}"'
+    changed_at = max(front.agent.updated_at, *(front.catalog.versions[name].created_at for name in spec.skills))
+    validators = {"ETag": etag, "Last-Modified": http_date(changed_at.timestamp())}
+    return Published(document, dumps(document).encode(), validators)
+
+
+def public_keys() -> dict[str, Any]:
+    return {"keys": [signing_key().as_dict(private=False, use="sig", alg="ES256")]}

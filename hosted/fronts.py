@@ -1,0 +1,83 @@
+"""A hosted agent as a request needs it, kept in memory.
+
+Each request reads only its account's revision, so a revoked key or a changed skill takes effect at once.
+"""
+
+from dataclasses import dataclass
+from uuid import UUID
+from weakref import WeakKeyDictionary
+
+from accounts.database import execute, in_thread
+from accounts.lanes import reader
+from accounts.scope import scope
+from accounts.shapes import Rate
+from hosted.models import Caller, HostedAgent, Key
+from protocol.errors import Code, ProtocolError
+from workflows import statements
+from workflows.catalog import Catalog, Runnable, cached_catalog, catalog_at
+
+
+@dataclass(frozen=True)
+class Visitor:
+    """Who is calling: a caller, or anyone at all."""
+
+    name: str
+    namespace: UUID
+    skills: list[Runnable]
+    rate_limit: Rate | None
+    is_authenticated: bool = True
+
+
+class Front:
+    def __init__(self, catalog: Catalog, agent: HostedAgent, callers: list[Caller], keys: list[Key]) -> None:
+        self.catalog, self.account, self.agent, self.spec = catalog, catalog.account, agent, agent.spec
+        agent.account = catalog.account
+        self.skills = [catalog.runnable(name) for name in self.spec.skills]
+        self.anyone = Visitor("anonymous", agent.namespace, self.skills, self.spec.rate_limit, is_authenticated=False)
+        visitors = {caller.pk: self._visitor(caller) for caller in callers}
+        self.keys = {key.digest: (key, visitors[key.caller_id]) for key in keys if key.caller_id in visitors}
+        self.subjects = {caller.spec.subject: visitors[caller.pk] for caller in callers if caller.spec.subject}
+
+    def _visitor(self, caller: Caller) -> Visitor:
+        allowed = caller.spec.skills
+        skills = [skill for skill in self.skills if allowed is None or skill.name in allowed]
+        return Visitor(caller.name, caller.namespace, skills, caller.spec.rate_limit)
+
+
+_fronts: WeakKeyDictionary[Catalog, dict[str, Front | None]] = WeakKeyDictionary()
+
+
+def read_revisions(slugs: list[str]) -> list[tuple[int, int] | None]:
+    rows = execute(statements.REVISIONS, [{"slug": slug} for slug in set(slugs)])
+    found = {slug: (account_id, revision) for slug, account_id, revision in rows}
+    return [found.get(slug) for slug in slugs]
+
+
+async def catalog_of(slug: str) -> Catalog:
+    if (found := await reader.ask(read_revisions, slug)) is None:
+        raise _not_found()
+    return cached_catalog(*found) or await in_thread(catalog_at, *found)
+
+
+async def front_of(catalog: Catalog, name: str) -> Front:
+    if catalog not in _fronts:
+        _fronts[catalog] = dict.fromkeys(await in_thread(catalog.load, HostedAgent))
+    fronts = _fronts[catalog]
+    if name in fronts and fronts[name] is None:
+        fronts[name] = await in_thread(_load, catalog, name)
+    if (front := fronts.get(name)) is None:
+        raise _not_found()
+    return front
+
+
+def _load(catalog: Catalog, name: str) -> Front | None:
+    with scope(catalog.account.pk):
+        agent = HostedAgent.objects.filter(name=name).first()
+        if agent is None:
+            return None
+        keys = Key.objects.filter(caller__agent=agent, revoked_at=None)
+        return Front(catalog, agent, list(agent.callers.all()), list(keys))
+
+
+def _not_found() -> ProtocolError:
+    return ProtocolError(Code.AGENT_NOT_FOUND, "There is no agent at this address.")

@@ -1,0 +1,87 @@
+import uuid
+from functools import cached_property
+
+from django.db import models
+from django.db.models import Q
+from django.utils import timezone
+
+from accounts import shapes
+from accounts.fields import Encrypted, JSONText
+from accounts.models import BearerSecret, Configured, TenantModel
+from hosted.specs import CallerSpec, HostedSpec
+from workflows.models import Run
+
+
+class HostedAgent(Configured):
+    """Its `definition` leaves out the callers, which are rows of their own."""
+
+    namespace = models.UUIDField(default=uuid.uuid4, help_text="Of the tasks of callers without a key.")
+
+    @cached_property
+    def spec(self) -> HostedSpec:
+        return shapes.read(self.definition, HostedSpec)
+
+    @property
+    def path(self) -> str:
+        return f"/a2a/{self.account.slug}/{self.name}"
+
+
+class Caller(TenantModel):
+    """Whoever holds a key. Tasks belong to the caller, so they survive a change of key."""
+
+    agent = models.ForeignKey(HostedAgent, models.CASCADE, related_name="callers")
+    name = models.CharField(max_length=64)
+    definition = JSONText(default=dict)
+    namespace = models.UUIDField(default=uuid.uuid4)
+
+    class Meta:
+        ordering = ["name"]
+        constraints = [models.UniqueConstraint(fields=["agent", "name"], name="caller_name")]
+
+    def __str__(self) -> str:
+        return self.name
+
+    @cached_property
+    def spec(self) -> CallerSpec:
+        return shapes.read(self.definition, CallerSpec)
+
+
+class Key(BearerSecret):
+    """Theirs, for calling us."""
+
+    PREFIX = "dgk_"
+
+    caller = models.ForeignKey(Caller, models.CASCADE, related_name="keys")
+
+
+class Webhook(TenantModel):
+    """A caller's push configuration, and its cursor over the run's events."""
+
+    run = models.ForeignKey(Run, models.CASCADE, related_name="webhooks")
+    config_id = models.CharField(max_length=200)
+    origin = models.TextField()
+    config = Encrypted(help_text="With its token and its whole URL, which may be a secret too.")
+    dialect = models.CharField(max_length=3)
+    created_at = models.DateTimeField(default=timezone.now)
+
+    cursor = models.IntegerField(help_text="The last event that has been delivered whole.")
+    offset = models.IntegerField(default=0, help_text="How many entries of the next one have been.")
+    due_at = models.DateTimeField(null=True, default=timezone.now, help_text="Empty once it is done or given up.")
+    failures = models.IntegerField(default=0, help_text="In a row.")
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["run", "config_id"], name="webhook_id")]
+        indexes = [models.Index(fields=["due_at"], condition=Q(due_at__isnull=False), name="webhook_due")]
+
+    def __str__(self) -> str:
+        return self.origin
+
+
+class PushAttempt(TenantModel):
+    webhook = models.ForeignKey(Webhook, models.CASCADE, related_name="attempts")
+    at = models.DateTimeField(default=timezone.now)
+    delivered = models.PositiveIntegerField(help_text="Notifications that went through.")
+    error = models.TextField(blank=True)
+
+    def __str__(self) -> str:
+        return self.error or f"{self.delivered} delivered"

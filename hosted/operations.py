@@ -1,0 +1,75 @@
+"""Each A2A operation, once its caller is known."""
+
+from collections.abc import AsyncIterator, Callable
+from typing import Any, TypeVar
+
+from accounts.database import in_thread
+from accounts.lanes import reader
+from accounts.problems import Conflict
+from accounts.scope import scope
+from hosted import following, sending, tasks, webhooks
+from hosted.calls import Call
+from hosted.cards import base_url_of, card_of
+from protocol import operations as op
+from protocol.errors import Code, ProtocolError
+from protocol.server import Result
+from protocol.types import TERMINAL, Dialect
+from workflows import runs
+from workflows.reading import Query, read_stories
+
+T = TypeVar("T")
+
+
+async def perform(call: Call) -> bytes | AsyncIterator[bytes]:
+    """The body of the reply, or its stream."""
+    operation = call.operation
+    if not call.visitor.is_authenticated:
+        if call.exchange.dialect == Dialect.V01:
+            raise _needs_key("A2A 0.1, whose callers choose their own task ids,")
+        if isinstance(operation, op.ListTasks | op.GetExtendedCard):
+            raise _needs_key(call.exchange.method)
+    if isinstance(operation, op.Send):
+        return await sending.send(call, operation)
+    if isinstance(operation, op.Subscribe):
+        story = await tasks.find(call, operation.task_id)
+        if call.exchange.dialect == Dialect.V10 and (state := following.state_of(story.entries)) in TERMINAL:
+            raise ProtocolError(
+                Code.UNSUPPORTED_OPERATION, f"The task is {state}, so nothing more will happen. Get it."
+            )
+        return following.stream(call, story)
+    return call.exchange.result(await _result(call))
+
+
+async def _result(call: Call) -> Result:
+    async def scoped(function: Callable[..., T], *args: Any) -> T:
+        with scope(call.account.pk):
+            return await in_thread(function, *args)
+
+    match call.operation:
+        case op.GetTask(task_id, history_length):
+            return tasks.shortened((await tasks.find(call, task_id)).task(), history_length)
+        case op.ListTasks() as wanted:
+            return await scoped(tasks.page, call.visitor.namespace, wanted)
+        case op.CancelTask(task_id):
+            story = await tasks.find(call, task_id)
+            try:
+                await scoped(runs.stop, story.run_id)
+            except Conflict as error:
+                raise ProtocolError(Code.TASK_NOT_CANCELABLE, str(error)) from None
+            return (await reader.ask(read_stories, Query(story.run_id))).task()
+        case op.SetPush(config):
+            story = await tasks.find(call, config.task_id)
+            await in_thread(webhooks.check, call.account, config)
+            return await in_thread(webhooks.save, call, story, config)
+        case op.GetPush(task_id, config_id):
+            return await scoped(webhooks.get, await tasks.find(call, task_id), config_id)
+        case op.ListPush(task_id):
+            return await scoped(webhooks.listed, await tasks.find(call, task_id))
+        case op.DeletePush(task_id, config_id):
+            return await scoped(webhooks.delete, await tasks.find(call, task_id), config_id)
+    skills = tuple(skill.name for skill in call.visitor.skills)
+    return (await in_thread(card_of, call.front, base_url_of(call.request), skills)).document
+
+
+def _needs_key(what: str) -> ProtocolError:
+    return ProtocolError(Code.UNAUTHENTICATED, f"{what} needs a key.")

@@ -1,0 +1,104 @@
+"""Preparing and storing hosted agents, their callers and their keys."""
+
+from datetime import timedelta
+from typing import Any
+
+from django.db import transaction
+from django.utils import timezone
+
+from accounts import shapes
+from accounts.problems import Invalid, Problem, within
+from accounts.roles import Actor, Right
+from audit import changes
+from audit.models import Change
+from hosted.models import Caller, HostedAgent, Key
+from hosted.specs import HostedSpec
+from registry.specs import origin_at
+from workflows.catalog import Catalog
+
+DEFAULT_CALLER = "default"
+
+
+def prepare(actor: Actor, name: str, data: Any) -> HostedAgent:
+    spec = shapes.read(data, HostedSpec)
+    if spec.oidc:
+        with within("oidc"):
+            origin_at("issuer", spec.oidc.issuer)
+    problems = [
+        Problem(
+            f"{skill} is not one of this agent's skills.{shapes.suggest(skill, spec.skills)}",
+            ("callers", caller, "skills"),
+        )
+        for caller, allowed in spec.callers.items()
+        for skill in (allowed and allowed.skills) or []
+        if skill not in spec.skills
+    ]
+    subjects = [allowed.subject for allowed in spec.callers.values() if allowed and allowed.subject]
+    if len(set(subjects)) < len(subjects):
+        problems.append(Problem("Two callers have the same subject.", ("callers",)))
+    if len(set(spec.skills)) < len(spec.skills):
+        problems.append(Problem("A skill is listed twice.", ("skills",)))
+    if problems:
+        raise Invalid(*problems)
+    agent = HostedAgent.named(actor.account, name)
+    agent.definition = {key: value for key, value in data.items() if key != "callers"}
+    return agent
+
+
+def missing_references(agent: HostedAgent, catalog: Catalog) -> list[Problem]:
+    problems = [
+        Problem(
+            f"There is no recipe or workflow named {skill}.{shapes.suggest(skill, catalog.versions)}", ("skills", index)
+        )
+        for index, skill in enumerate(agent.spec.skills)
+        if skill not in catalog.versions
+    ]
+    if (model := agent.spec.model) and model not in catalog.models:
+        problems.append(Problem(f"There is no model named {model}.{shapes.suggest(model, catalog.models)}", ("model",)))
+    return problems
+
+
+def store_caller(actor: Actor, agent: HostedAgent, name: str, definition: Any) -> Change | None:
+    caller = agent.callers.filter(name=name).first() or Caller(account=actor.account, agent=agent, name=name)
+    before, caller.definition = caller.definition if caller.pk else None, definition or {}
+    if before == caller.definition:
+        return None
+    caller.save()
+    action = "created" if before is None else "changed"
+    return changes.record(actor, action, "caller", f"{agent.name}/{name}", before, caller.definition)
+
+
+@transaction.atomic
+def remove_caller(actor: Actor, caller: Caller) -> Change:
+    """Its keys stop working, and its tasks can no longer be reached through A2A."""
+    actor.require(Right.BUILD)
+    change = changes.record(actor, "removed", "caller", f"{caller.agent.name}/{caller.name}", caller.definition)
+    caller.delete()
+    return change
+
+
+@transaction.atomic
+def create_key(
+    actor: Actor, agent: HostedAgent, caller: str = DEFAULT_CALLER, expires: float | None = None
+) -> tuple[Key, str]:
+    """The key and its secret, which is not kept. The caller is made if it is new."""
+    actor.require(Right.BUILD)
+    with within("caller"):
+        shapes.read(caller, shapes.Name)
+    changes.lock(actor.account.pk)
+    if not agent.callers.filter(name=caller).exists():
+        store_caller(actor, agent, caller, {})
+    key = Key(account=actor.account, caller=agent.callers.get(name=caller))
+    key.expires_at = None if expires is None else timezone.now() + timedelta(seconds=expires)
+    secret = key.generate()
+    key.save()
+    after = {"hint": key.hint, "expires_at": key.expires_at and key.expires_at.isoformat()}
+    changes.record(actor, "created", "key", f"{agent.name}/{caller}", after=after)
+    return key, secret
+
+
+@transaction.atomic
+def revoke_key(actor: Actor, key: Key) -> None:
+    actor.require(Right.BUILD)
+    if Key.objects.filter(pk=key.pk, revoked_at=None).update(revoked_at=timezone.now()):
+        changes.record(actor, "revoked", "key", f"{key.caller.agent.name}/{key.caller.name}", {"hint": key.hint})

@@ -1,0 +1,150 @@
+"""A caller's message: it starts a task, continues one, or repeats one that we have had."""
+
+from collections.abc import AsyncIterator
+from functools import partial
+from uuid import UUID, uuid4
+
+from django.db import transaction
+from msgspec.structs import replace
+
+from accounts.database import in_thread
+from accounts.lanes import reader, writer
+from accounts.problems import Conflict, Invalid
+from accounts.scope import scope
+from accounts.shapes import suggest
+from audit.trace import Trace, span_of
+from hosted import following, limits, tasks, webhooks
+from hosted.calls import Call
+from protocol.errors import Code, ProtocolError
+from protocol.extensions import skill_hint
+from protocol.operations import Send
+from protocol.types import Dialect, Message, State
+from workflows import routing, runs
+from workflows.catalog import Runnable
+from workflows.intake import Intake, accept
+from workflows.models import Run
+from workflows.reading import Query, Story, read_stories, watching
+
+
+async def send(call: Call, request: Send) -> bytes | AsyncIterator[bytes]:
+    if request.push:
+        await in_thread(webhooks.check, call.account, request.push)
+    story = await _task_named(call, request.message)
+    run_id = story.run_id if story else _run_id(call, request.message)
+    with watching(run_id, story.last if story else 1) as watch:
+        story = await (_continue(call, request, story) if story else _start(call, request, run_id))
+        if request.stream:
+            return following.stream(call, story, request.history_length)
+        watch.cursor = story.last
+        if request.wait:
+            await following.until_settled(story, watch)
+    task = tasks.shortened(story.task(), request.history_length)
+    reply = call.exchange.result(task)
+    if call.keeps_reply(task.status.state):
+        await call.keep_reply(reply)
+    return reply
+
+
+async def _task_named(call: Call, message: Message) -> Story | None:
+    if not message.task_id:
+        return None
+    # In 0.1, an id that we do not know names a new task.
+    return await (tasks.look_up if call.exchange.dialect == Dialect.V01 else tasks.find)(call, message.task_id)
+
+
+def _run_id(call: Call, message: Message) -> UUID:
+    if not call.visitor.is_authenticated:
+        return uuid4()
+    if message.task_id:
+        return tasks.run_id_for_task(call.visitor.namespace, message.task_id)
+    return tasks.run_id_for_message(call.visitor.namespace, message.id)
+
+
+async def _start(call: Call, request: Send, run_id: UUID) -> Story:
+    visitor, front, message = call.visitor, call.front, request.message
+    skill = _skill(call, request)
+    if skill:
+        try:
+            runs.check_data(message.parts, skill.input)
+        except Invalid as error:
+            raise _bad_data(error) from None
+    if message.context_id and not visitor.is_authenticated:
+        await in_thread(_check_context, call, message.context_id)
+    await limits.check_backlog(call.account)
+
+    trace = Trace.read(call.request.META)
+    name, task_id = skill.name if skill else "", message.task_id or str(run_id)
+    opening = call.accepted(trace, run_id=run_id, task_id=task_id, skill=name)
+    intake = Intake(
+        front.catalog,
+        message,
+        name=name,
+        caller=visitor.name,
+        run_id=run_id,
+        task_id=task_id,
+        trace=replace(trace, span=span_of(opening.id)),
+        skills=[] if skill else [each.name for each in visitor.skills],
+        model=front.spec.model,
+    )
+    intake.run.agent, intake.run.namespace, intake.opening = front.agent.name, visitor.namespace, opening
+    story = Story(run_id, 1, list(intake.entries), visitor.namespace, task_id, intake.run.context_id)
+    if request.push:
+        intake.extra = partial(webhooks.save, call, story, request.push)
+    return story if await writer.ask(accept, intake) else await reader.ask(read_stories, Query(run_id))
+
+
+def _skill(call: Call, request: Send) -> Runnable | None:
+    """None leaves the choice to the run, which can ask."""
+    allowed = {skill.name: skill for skill in call.visitor.skills}
+    hint = skill_hint(request, [skill.skill for skill in call.front.skills])
+    if hint is None and allowed:
+        return routing.choose(request.message.parts, call.visitor.skills)
+    if hint in allowed:
+        return allowed[hint]
+    if hint is None or hint in call.front.spec.skills:
+        raise ProtocolError(
+            Code.PERMISSION_DENIED, f"The caller {call.visitor.name} may not use {hint or 'any skill'}."
+        )
+    message = f"There is no skill {hint[:80]!r}.{suggest(hint[:80], allowed)} The skills are: {', '.join(allowed)}."
+    raise ProtocolError(Code.INVALID_PARAMS, message, field="message.metadata.skillId")
+
+
+def _check_context(call: Call, context_id: str) -> None:
+    """Callers without a key share one namespace, so an id of their own choosing could be another's."""
+    with scope(call.account.pk):
+        if not Run.objects.filter(namespace=call.visitor.namespace, context_id=context_id).exists():
+            message = "Without a key, a contextId must be one that this agent gave. Leave it out to get one."
+            raise ProtocolError(Code.INVALID_PARAMS, message, field="message.contextId")
+
+
+async def _continue(call: Call, request: Send, story: Story) -> Story:
+    message = request.message
+    opening = call.accepted(Trace.read(call.request.META), run_id=story.run_id, task_id=story.task_id)
+    if call.exchange.dialect == Dialect.V01:
+        # 0.1 has no message ids, so a repeat is the same words to a task that is not asking for any.
+        last = next(entry.message for entry in reversed(story.entries) if entry.message)
+        if last.parts == message.parts and following.state_of(story.entries) != State.INPUT_REQUIRED:
+            return story
+    elif message.context_id not in ("", story.context_id):
+        raise ProtocolError(Code.INVALID_PARAMS, "The task belongs to another context.", field="message.contextId")
+
+    @transaction.atomic
+    def answer() -> Story:
+        with scope(call.account.pk):
+            if request.push:
+                webhooks.save(call, story, request.push)
+            return runs.answer(story.run_id, message, opening)
+
+    try:
+        return await in_thread(answer)
+    except Conflict as error:
+        raise ProtocolError(Code.UNSUPPORTED_OPERATION, str(error)) from None
+    except Invalid as error:
+        raise _bad_data(error) from None
+
+
+def _bad_data(error: Invalid) -> ProtocolError:
+    problems = "; ".join(map(str, error.problems[:10]))
+    return ProtocolError(
+        Code.INVALID_PARAMS, f"The data does not fit the schema: {problems}", field=error.problems[0].place or "data"
+    )

@@ -1,0 +1,29 @@
+"""The shape of a hosted agent and its callers, as bundles, the admin and the API all write them."""
+
+from typing import Annotated
+
+from msgspec import Meta, Struct, field
+
+from accounts.shapes import Name, Rate
+
+
+class CallerSpec(Struct, forbid_unknown_fields=True):
+    skills: list[Name] | None = None  # by default, all
+    rate_limit: Rate | None = None
+    subject: str = ""  # the `sub` of its tokens, if the agent has an issuer
+
+
+class Issuer(Struct, forbid_unknown_fields=True):
+    issuer: str
+    audience: Annotated[str, Meta(min_length=1)]
+
+
+class HostedSpec(Struct, forbid_unknown_fields=True):
+    skills: Annotated[list[Name], Meta(min_length=1)]
+    title: str = ""
+    description: str = ""
+    model: Name | None = None
+    public: bool = False
+    rate_limit: Rate = field(default_factory=lambda: Rate(60, 60))  # for each address that calls without a key
+    oidc: Issuer | None = None
+    callers: dict[Name, CallerSpec | None] = {}

@@ -1,0 +1,92 @@
+"""A caller's tasks: finding, reading and listing them. A task is a view of a run."""
+
+import base64
+from contextlib import suppress
+from datetime import UTC, datetime
+from uuid import UUID, uuid5
+
+from django.db.models import Q
+from msgspec.structs import replace
+
+from accounts.lanes import reader
+from hosted.calls import Call
+from protocol.errors import Code, ProtocolError
+from protocol.operations import ListTasks
+from protocol.types import Dialect, Task, TaskPage
+from workflows.models import Run
+from workflows.reading import Query, Story, read_stories
+
+# A run's id is derived from the id that its caller chose, within that caller's namespace. The primary key is then
+# all that it takes to make a repeated message one task, and to keep two callers' ids apart.
+
+
+def run_id_for_message(namespace: UUID, message_id: str) -> UUID:
+    return uuid5(namespace, f"message {message_id}")
+
+
+def run_id_for_task(namespace: UUID, task_id: str) -> UUID:
+    """In 0.1 the caller names its tasks."""
+    return uuid5(namespace, f"task {task_id}")
+
+
+async def look_up(call: Call, task_id: str) -> Story | None:
+    namespace = call.visitor.namespace
+    candidates = [run_id_for_task(namespace, task_id)]
+    with suppress(ValueError):
+        candidates.insert(0, UUID(task_id))
+    for run_id in candidates:
+        story = await reader.ask(read_stories, Query(run_id))
+        if story.namespace == namespace and story.task_id == task_id:
+            if task_id != str(run_id):
+                call.exchange.adopt(Dialect.V01)
+            return story
+    return None
+
+
+async def find(call: Call, task_id: str) -> Story:
+    if story := await look_up(call, task_id):
+        return story
+    raise ProtocolError(Code.TASK_NOT_FOUND, f"There is no task {task_id}.")
+
+
+def shortened(task: Task, history_length: int | None) -> Task:
+    if history_length is None:
+        return task
+    return replace(task, history=(task.history or [])[-history_length:] if history_length else None)
+
+
+def page(namespace: UUID, wanted: ListTasks) -> TaskPage:
+    matching = Run.objects.filter(namespace=namespace)
+    if wanted.context_id:
+        matching = matching.filter(context_id=wanted.context_id)
+    if wanted.state:
+        matching = matching.filter(state=wanted.state)
+    if wanted.changed_after:
+        matching = matching.filter(changed_at__gte=wanted.changed_after)
+    rest = matching.filter(_after(wanted.page_token)) if wanted.page_token else matching
+    rows = list(rest.order_by("-changed_at", "-id").values_list("id", "changed_at")[: wanted.page_size + 1])
+    shown = rows[: wanted.page_size]
+    tasks = []
+    for story in read_stories([Query(run_id, artifacts=wanted.include_artifacts) for run_id, _ in shown]):
+        task = shortened(story.task(), wanted.history_length)
+        task.artifacts = task.artifacts or [] if wanted.include_artifacts else None
+        tasks.append(task)
+    token = _token(*shown[-1]) if len(rows) > len(shown) else ""
+    return TaskPage(tasks, token, wanted.page_size, matching.count() if token or wanted.page_token else len(shown))
+
+
+def _token(run_id: UUID, changed_at: datetime) -> str:
+    return (
+        base64.urlsafe_b64encode(f"{run_id.hex} {changed_at.isoformat(timespec='microseconds')}".encode())
+        .decode()
+        .rstrip("=")
+    )
+
+
+def _after(token: str) -> Q:
+    try:
+        run_id, _, moment = base64.urlsafe_b64decode(token + "==").decode().partition(" ")
+        changed_at = datetime.strptime(moment, "%Y-%m-%dT%H:%M:%S.%f%z").astimezone(UTC)
+        return Q(changed_at__lte=changed_at) & (Q(changed_at__lt=changed_at) | Q(id__lt=UUID(run_id)))
+    except (ValueError, OverflowError):
+        raise ProtocolError(Code.INVALID_PARAMS, "pageToken is not one that we gave.", field="pageToken") from None

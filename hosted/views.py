@@ -1,0 +1,158 @@
+"""The A2A endpoints: DRF views whose dispatch is async, so that a waiting caller holds no thread."""
+
+import logging
+from typing import Any
+
+from django.conf import settings
+from django.http import HttpRequest, HttpResponse, HttpResponseBase, JsonResponse, StreamingHttpResponse
+from django.utils.cache import get_conditional_response
+from rest_framework.authentication import BaseAuthentication
+from rest_framework.permissions import BasePermission
+from rest_framework.request import Request
+from rest_framework.views import APIView
+
+from accounts.database import DATABASE_AWAY, in_thread
+from accounts.lanes import writer
+from accounts.scope import all_accounts
+from hosted import cards, fronts, limits, oidc, operations
+from hosted.calls import Call
+from hosted.fronts import Visitor
+from hosted.models import Key
+from protocol.errors import Code, ProtocolError
+from protocol.operations import Send
+from protocol.server import Exchange, HttpJson, JsonRpc
+
+logger = logging.getLogger(__name__)
+ANY_ORIGIN = {"Access-Control-Allow-Origin": "*"}  # safe, since no cookie opens anything here
+STREAM_HEADERS = {"Cache-Control": "no-store", "X-Accel-Buffering": "no", **ANY_ORIGIN}
+
+
+def _presented(meta: dict[str, Any]) -> list[str]:
+    scheme, _, token = meta.get("HTTP_AUTHORIZATION", "").partition(" ")
+    given = [meta.get("HTTP_X_API_KEY", ""), token if scheme.lower() == "bearer" else ""]
+    return [secret.strip() for secret in given if secret.strip()]
+
+
+def _mark_used(keys: list[Key]) -> None:
+    with all_accounts():
+        Key.objects.bulk_update(keys, ["last_used_at"])
+
+
+class CallerAuthentication(BaseAuthentication):
+    """From memory alone: the view has read the configuration, and the subject of any token, beforehand."""
+
+    def authenticate(self, request: Request) -> tuple[Visitor, None]:  # type: ignore[override]
+        view: AgentView = request.parser_context["view"]  # type: ignore[index]
+        front, secrets = view.call.front, _presented(request.META)
+        if view.subject is not None:
+            if view.subject not in front.subjects:
+                raise ProtocolError(Code.PERMISSION_DENIED, "The token is valid, but no caller has its subject.")
+            return front.subjects[view.subject], None
+        for secret in secrets:
+            key, visitor = front.keys.get(Key.digest_of(secret), (None, None))
+            if key and visitor and key.is_valid:
+                if key.take_use():
+                    writer.submit(_mark_used, key)
+                return visitor, None
+        if secrets:
+            raise ProtocolError(
+                Code.UNAUTHENTICATED, "The key is not valid for this agent, or has expired or been revoked."
+            )
+        if not front.spec.public:
+            raise ProtocolError(Code.UNAUTHENTICATED, "Send a key, in `Authorization: Bearer` or in `X-API-Key`.")
+        return front.anyone, None
+
+
+class InboundIsOn(BasePermission):
+    def has_permission(self, request: Request, view: Any) -> bool:
+        return view.call.account.inbound
+
+
+class AgentView(APIView):
+    """JSON-RPC at an agent's address, and HTTP+JSON beneath it."""
+
+    authentication_classes = [CallerAuthentication]
+    permission_classes = [InboundIsOn]
+    parser_classes = []  # the protocol package reads and writes the bodies
+    throttle_classes = []  # limits are counted across processes, without blocking: see `respond`
+    view_is_async = True
+    schema = None
+    subject: str | None = None
+
+    async def dispatch(self, request: HttpRequest, account: str, agent: str, path: str = "") -> HttpResponseBase:  # type: ignore[override]
+        if request.method == "OPTIONS":
+            allowed = {"Access-Control-Allow-Methods": "GET, POST, DELETE", "Access-Control-Max-Age": "86400"}
+            return HttpResponse(
+                status=204, headers=ANY_ORIGIN | allowed | {"Access-Control-Allow-Headers": "*, Authorization"}
+            )
+        self.call = call = Call(request, self.exchange(request, path), agent, request._body)  # type: ignore[attr-defined]
+        try:
+            catalog = await fronts.catalog_of(account)
+            call.account = catalog.account
+            call.front = await fronts.front_of(catalog, agent)
+            return await self.respond(self.initialize_request(request))
+        except ProtocolError as error:
+            refusal = self.refusal(error)
+            await call.refused(error, refusal.content)
+            return refusal
+        except DATABASE_AWAY as error:
+            logger.warning("A call is turned away because the database is: %s", error)
+            return self.refusal(ProtocolError(Code.UNAVAILABLE, "The service is briefly unavailable.", retry_after=2))
+        except Exception:
+            logger.exception("A call to %s/%s met a fault", account, agent)
+            return self.refusal(ProtocolError(Code.INTERNAL_ERROR, "Something went wrong on our side."))
+
+    def exchange(self, request: HttpRequest, path: str) -> Exchange:
+        body, version = request._body, request.META.get("HTTP_A2A_VERSION", "")  # type: ignore[attr-defined]
+        if not path and request.method == "POST":
+            return JsonRpc(body, version)
+        return HttpJson(request.method or "", path, request.GET.dict(), body, version)  # type: ignore[arg-type]
+
+    async def respond(self, request: Request) -> HttpResponseBase:
+        call = self.call
+        if request.META.get("dragoman.too_large"):
+            raise ProtocolError(
+                Code.REQUEST_TOO_LARGE, f"The request passes the limit of {settings.LIMIT_REQUEST_BYTES} bytes."
+            )
+        if call.front.spec.oidc and (tokens := [s for s in _presented(request.META) if s.count(".") == 2]):
+            self.subject = await in_thread(oidc.subject_of, call.front, tokens[0])
+        call.visitor = request.user  # type: ignore[assignment]
+        self.check_permissions(request)
+        call.operation = call.exchange.read()
+        await limits.check_rate(call.visitor, call.address, sending=isinstance(call.operation, Send))
+        reply = await operations.perform(call)
+        if isinstance(reply, bytes):
+            return HttpResponse(reply, call.exchange.content_type, headers=ANY_ORIGIN)
+        return StreamingHttpResponse(reply, content_type="text/event-stream", headers=STREAM_HEADERS)
+
+    def permission_denied(self, request: Request, message: Any = None, code: Any = None) -> Any:
+        raise ProtocolError(Code.PERMISSION_DENIED, "The operator has switched off calls to this account's agents.")
+
+    def refusal(self, error: ProtocolError) -> HttpResponse:
+        status, body = self.call.exchange.error(error)
+        response = HttpResponse(body, self.call.exchange.content_type, status, headers=ANY_ORIGIN)
+        if error.retry_after:
+            response["Retry-After"] = error.retry_after
+        if error.code == Code.UNAUTHENTICATED:
+            response["WWW-Authenticate"] = 'Bearer realm="a2a"'
+        return response
+
+
+class CardView(AgentView):
+    """The public card, and the key that it is signed with."""
+
+    authentication_classes = []
+
+    async def respond(self, request: Request) -> HttpResponseBase:
+        self.check_permissions(request)
+        if request.method not in ("GET", "HEAD"):
+            raise ProtocolError(Code.METHOD_NOT_FOUND, "A card is read with GET. Send messages to the agent's address.")
+        headers = ANY_ORIGIN | {"Cache-Control": "public, max-age=300"}
+        if request.path.endswith("/jwks.json"):
+            return JsonResponse(await in_thread(cards.public_keys), headers=headers)
+        card = await in_thread(cards.card_of, self.call.front, cards.base_url_of(request))
+        response = HttpResponse(card.body, "application/json", headers=headers | card.validators)
+        return get_conditional_response(request, etag=response["ETag"], response=response) or response
+
+    def exchange(self, request: HttpRequest, path: str) -> Exchange:
+        return HttpJson("GET", path, {}, b"", "")

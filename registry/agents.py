@@ -1,0 +1,101 @@
+"""Registering agents and models, and accepting a held card."""
+
+from collections.abc import Collection
+from typing import Any
+
+import msgspec
+from django.db import transaction
+
+from accounts import shapes
+from accounts.problems import Conflict, Invalid, Problem
+from accounts.roles import Actor, Right
+from audit import changes
+from protocol.addresses import origin
+from protocol.errors import CallError
+from registry import cards, credentials, trust
+from registry.directory import Directory
+from registry.models import Agent, LanguageModel
+from registry.specs import AgentSpec, ModelSpec, origin_at, value_of, with_known_addresses
+
+
+def bind(actor: Actor, directory: Directory, credential: str | None, url: str) -> None:
+    if credential is None:
+        return
+    if credential not in directory.credentials:
+        hint = shapes.suggest(credential, list(directory.credentials))
+        raise Invalid(Problem(f"There is no credential named {credential}.{hint}", ("credential",)))
+    credentials.bind(actor, directory.credentials[credential], url)
+
+
+def prepare_agent(actor: Actor, directory: Directory, name: str, data: Any, skills_in_use: Collection[str]) -> Agent:
+    """The agent as it would be after this change. This fetches its card, so call it outside a transaction."""
+    shapes.read(data, AgentSpec)
+    agent = Agent.named(actor.account, name)
+    before = msgspec.convert(agent.definition, AgentSpec) if agent.definition else None
+    agent.definition = with_known_addresses(data, agent.definition)
+    spec = agent.spec
+    address, endpoint = _addresses(spec)
+    moved = before is None or _addresses(before) != (address, endpoint)
+    if spec.trust != (before.trust if before else "unknown") or (moved and spec.trust != "unknown"):
+        actor.require(Right.OPERATE if spec.trust == "verified" else Right.GOVERN)
+
+    origin_at("card", address)
+    bind(actor, directory, spec.credential, address)
+    if endpoint:
+        origin_at("endpoint", endpoint)
+    try:
+        if moved:
+            fetched = cards.fetch(directory, address, spec.credential)
+            if not endpoint and (difference := cards.foreign_endpoint(fetched)):
+                raise Invalid(Problem(difference, ("endpoint",)))
+            cards.accept(agent, fetched)
+            agent.learned, agent.healthy = None, True
+        else:
+            cards.receive(agent, refetch(directory, agent), skills_in_use)
+    except CallError as error:
+        if moved:  # otherwise the accepted card still holds, and an outage should not stop other changes
+            raise Invalid(Problem(error.message, ("card",))) from error
+    bind(actor, directory, spec.credential, agent.interface.url)
+    agent.trust = trust.level_of(agent)
+    return agent
+
+
+def refetch(directory: Directory, agent: Agent) -> cards.Fetched:
+    return cards.fetch(directory, agent.card_url, agent.spec.credential, agent.card.security, agent.signing_key)
+
+
+def _addresses(spec: AgentSpec) -> tuple[str, str]:
+    return value_of(spec.card), value_of(spec.endpoint)
+
+
+def prepare_model(actor: Actor, directory: Directory, name: str, data: Any) -> LanguageModel:
+    shapes.read(data, ModelSpec)
+    model = LanguageModel.named(actor.account, name)
+    model.definition = with_known_addresses(data, model.definition)
+    origin_at("base_url", value_of(model.spec.base_url))
+    bind(actor, directory, model.spec.credential, value_of(model.spec.base_url))
+    return model
+
+
+@transaction.atomic
+def accept_held_card(actor: Actor, name: str, seen: Any) -> None:
+    """`seen` is the held card's `reasons`, as they were shown to the person who accepts them."""
+    actor.require(Right.BUILD)
+    changes.lock(actor.account.pk)
+    directory = Directory(actor.account)
+    agent = directory.agents[name]
+    if not agent.held or agent.held["reasons"] != seen:
+        raise Conflict("The card has changed again. Look at it once more.")
+    fetched = msgspec.convert(agent.held, cards.Fetched)
+    if not value_of(agent.spec.endpoint) and cards.foreign_endpoint(fetched):
+        # Accepting the move is the same as asking for it, with all that this needs.
+        if agent.spec.trust != "unknown":
+            actor.require(Right.GOVERN)
+        endpoint = fetched.card.interfaces[0].url
+        credential = agent.spec.credential
+        if credential and origin(endpoint) not in directory.credentials[credential].origins:
+            raise Invalid(f"Set the agent's endpoint to {endpoint}, and give the secret of {credential} again.")
+        agent.definition = agent.definition | {"endpoint": endpoint}
+    cards.accept(agent, fetched)
+    agent.trust = trust.level_of(agent)
+    changes.save(actor, agent, "agent")

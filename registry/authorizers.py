@@ -1,0 +1,179 @@
+"""Putting a credential on a request. Its secret is decrypted for that alone."""
+
+import base64
+import json
+import threading
+import time
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+from urllib.parse import quote_plus
+
+import httpx2
+from joserfc import jwt
+from joserfc.errors import JoseError
+from joserfc.jwk import RSAKey
+
+from accounts.encryption import WrongKey, decrypt
+from protocol.addresses import origin
+from protocol.card import Security
+from protocol.errors import CallError
+from registry.exit import Exit, within
+from registry.guard import Permit
+from registry.models import Credential
+from registry.specs import value_of
+
+BEARER = Security("bearer")
+X_API_KEY = Security("api_key", "header", "X-API-Key")
+TOKEN_SECONDS = 15
+
+
+class Secret:
+    """A secret that is sent as it is."""
+
+    def __init__(self, credential: Credential, target: str, permit: Permit, schemes: Sequence[Security]) -> None:
+        self.credential, self.origin, self.permit, self.schemes = credential, target, permit, schemes
+
+    def reveal(self) -> str:
+        try:
+            return decrypt(self.credential.secret, self.credential.account_id).decode()
+        except WrongKey as error:
+            raise self.failure(str(error)) from None
+
+    def failure(self, reason: str, retryable: bool = False) -> CallError:
+        message = f"The credential {self.credential.name} cannot be used. {reason}"
+        return CallError("credential_error", message, retryable=retryable, nothing_ran=True)
+
+    def apply(self, request: httpx2.Request) -> list[str]:
+        secret, spec = self.reveal(), self.credential.spec
+        if spec.type == "basic":
+            pair = _basic(spec.username, secret)
+            request.headers["Authorization"] = f"Basic {pair}"
+            return [pair, secret]
+        for place in self._places():
+            if place.type == "bearer":
+                request.headers["Authorization"] = f"Bearer {secret}"
+            elif place.location == "query":
+                request.url = request.url.copy_set_param(place.name, secret)
+            elif place.location == "cookie":
+                request.headers["Cookie"] = f"{place.name}={secret}"
+            else:
+                request.headers[place.name] = secret
+        return list({secret, quote_plus(secret)})
+
+    def _places(self) -> Sequence[Security]:
+        spec = self.credential.spec
+        if spec.type == "bearer":
+            return [BEARER]
+        chosen = [Security("api_key", at, name) for at in ("header", "query", "cookie") if (name := getattr(spec, at))]
+        announced = [scheme for kind in ("api_key", "bearer") for scheme in self.schemes if scheme.type == kind]
+        return chosen or announced[:1] or [BEARER, X_API_KEY]
+
+    def refused(self) -> bool:
+        return False
+
+
+@dataclass
+class _Cached:
+    lock: threading.Lock = field(default_factory=threading.Lock)
+    version: object = None
+    token: str = ""
+    until: float = 0
+
+
+_tokens: defaultdict[tuple[int, str, str], _Cached] = defaultdict(_Cached)
+
+
+class Fetched(Secret):
+    """A token that the secret is exchanged for. One call fetches it, while the others that need it wait."""
+
+    used = ""
+
+    @property
+    def cached(self) -> _Cached:
+        return _tokens[self.credential.account_id, self.credential.name, self.origin]
+
+    def apply(self, request: httpx2.Request) -> list[str]:
+        cached, version = self.cached, (self.credential.secret, self.credential.spec)
+        if not cached.lock.acquire(timeout=2 * TOKEN_SECONDS):
+            raise self.failure("Its token server is too slow.", retryable=True)
+        try:
+            if cached.version != version or cached.until < time.time():
+                cached.token, seconds = (
+                    self._google() if self.credential.spec.type == "google_id_token" else self._oauth2()
+                )
+                cached.version, cached.until = version, time.time() + max(seconds - 60, seconds / 2)
+            self.used = cached.token
+        finally:
+            cached.lock.release()
+        request.headers["Authorization"] = f"Bearer {self.used}"
+        return [self.used]
+
+    def refused(self) -> bool:
+        with self.cached.lock:
+            if self.cached.token == self.used:
+                self.cached.until = 0
+        return True
+
+    def _oauth2(self) -> tuple[str, float]:
+        spec, secret = self.credential.spec, self.reveal()
+        scopes = spec.scopes if isinstance(spec.scopes, str) else " ".join(spec.scopes)
+        form = {"grant_type": "client_credentials", "scope": scopes, "audience": spec.audience}
+        form = {name: value for name, value in form.items() if value}
+        url = value_of(spec.token_url)
+        basic = _basic(quote_plus(spec.client_id), quote_plus(secret))
+        response = self._post(url, form, {"Authorization": f"Basic {basic}"})
+        if response.status_code in (400, 401):  # RFC 6749 also lets a server want the secret in the body
+            response = self._post(url, form | {"client_id": spec.client_id, "client_secret": secret})
+        return self._token(response, "access_token")
+
+    def _google(self) -> tuple[str, float]:
+        """Signs with the tenant's own key. Nothing here can pick up the identity of the machine."""
+        key, now = json.loads(self.reveal()), int(time.time())
+        claims = {"iss": key["client_email"], "sub": key["client_email"], "aud": key["token_uri"], "iat": now}
+        claims |= {
+            "exp": now + 3600,
+            "target_audience": self.credential.spec.audience or self.origin.removesuffix(":443"),
+        }
+        header = {"alg": "RS256", "kid": str(key.get("private_key_id", ""))}
+        try:
+            assertion = jwt.encode(header, claims, RSAKey.import_key(key["private_key"]))
+        except (JoseError, ValueError):
+            raise self.failure("Its private key cannot be read.") from None
+        form = {"grant_type": "urn:ietf:params:oauth:grant-type:jwt-bearer", "assertion": assertion}
+        return self._token(self._post(key["token_uri"], form), "id_token")
+
+    def _post(self, url: str, form: dict[str, Any], headers: dict[str, str] | None = None) -> httpx2.Response:
+        try:
+            return Exit(self.permit, within(TOKEN_SECONDS)).client().post(url, data=form, headers=headers)
+        except CallError as error:
+            raise self.failure(error.message, error.retryable) from None
+        except httpx2.InvalidURL:
+            raise self.failure("The address of its token server is not valid.") from None
+
+    def _token(self, response: httpx2.Response, name: str) -> tuple[str, float]:
+        # The reply is never quoted: it may repeat the secret.
+        if not response.is_success:
+            passing = response.status_code == 429 or response.is_server_error
+            raise self.failure(f"Its token server answered HTTP {response.status_code}.", passing)
+        try:
+            reply = response.json()
+            if reply[name].isascii() and reply[name].isprintable():
+                return reply[name], float(reply.get("expires_in") or 3600)
+        except (ValueError, TypeError, KeyError, AttributeError):
+            pass
+        raise self.failure(f"Its token server gave no usable {name}.")
+
+
+def _basic(username: str, password: str) -> str:
+    return base64.b64encode(f"{username}:{password}".encode()).decode()
+
+
+def authorizer(credential: Credential, url: str, permit: Permit, schemes: Sequence[Security]) -> Secret:
+    """`schemes` are those that the other side announces, for an API key that does not say where it goes."""
+    kind = Fetched if credential.spec.type in ("oauth2", "google_id_token") else Secret
+    made = kind(credential, origin(url), permit, schemes)
+    if made.origin not in credential.origins:
+        raise made.failure(f"It is not bound to {made.origin}.")
+    return made

@@ -1,0 +1,31 @@
+"""A protocol client for a registered agent, behind the exit and with its credential."""
+
+from collections.abc import Mapping
+
+import msgspec
+
+from accounts.database import borrowed
+from accounts.scope import scope
+from protocol.card import Interface
+from protocol.client import Client
+from registry.directory import Directory, find
+from registry.models import Agent
+from registry.sockets import Deadline
+
+
+class Connection:
+    def __init__(self, directory: Directory, name: str, deadline: Deadline, headers: Mapping[str, str] = {}) -> None:
+        self.agent = agent = find(directory.agents, "agent", name)
+        self._guess = (agent.interface, agent.card.streaming)
+        if agent.learned:
+            self._guess = msgspec.convert(agent.learned, tuple[Interface, bool])
+        self.exit = directory.exit(agent.interface.url, agent.spec.credential, deadline, agent.card.security)
+        self.client = Client(self.exit.client(), self._guess[0], streaming=self._guess[1], headers=headers)
+
+    def remember(self) -> None:
+        """Keep what turned out to work, if that is not what the card said."""
+        if (worked := (self.client.interface, self.client.streaming)) != self._guess:
+            agent = self.agent
+            agent.learned = msgspec.to_builtins(worked)
+            with scope(agent.account_id), borrowed():
+                Agent.objects.filter(pk=agent.pk, updated_at=agent.updated_at).update(learned=agent.learned)

@@ -1,0 +1,118 @@
+"""Fetching an agent's card, and deciding whether a changed one may replace the accepted one."""
+
+from collections.abc import Collection, Sequence
+from typing import Any
+
+import httpx2
+import msgspec
+from django.conf import settings
+
+from protocol.addresses import origin
+from protocol.card import Card, Security
+from protocol.card_reader import read_card
+from protocol.discovery import fetch_card
+from protocol.errors import CallError
+from protocol.signatures import verify_card
+from registry.directory import Directory
+from registry.exit import within
+from registry.models import Agent
+from registry.specs import value_of
+
+TIMEOUT_SECONDS = 10
+
+
+class Fetched(msgspec.Struct):
+    url: str
+    document: dict[str, Any]
+    card: Card
+    signing_key: dict[str, Any] | None = None
+    reasons: list[str] = []  # why it is held, if it is
+
+
+def fetch(
+    directory: Directory,
+    address: str,
+    credential: str | None = None,
+    schemes: Sequence[Security] = (),
+    pinned: dict[str, Any] | None = None,
+) -> Fetched:
+    """Find, read and verify a card. The credential is sent only if the card cannot be had without it."""
+    deadline = within(TIMEOUT_SECONDS)
+    http = directory.exit(address, None, deadline).client()
+    try:
+        found = fetch_card(http, address, settings.LIMIT_CARD_BYTES)
+    except CallError as error:
+        if credential is None or error.code in ("unreachable", "private_address", "timeout"):
+            raise
+        with_key = directory.exit(address, credential, deadline, schemes).client()
+        found = fetch_card(with_key, address, settings.LIMIT_CARD_BYTES)
+    return _verified(Fetched(found.url, found.document, found.card), http, pinned)
+
+
+def _verified(fetched: Fetched, http: httpx2.Client, pinned: dict[str, Any] | None) -> Fetched:
+    tried = []
+
+    def find_key(kid: str, jku: str) -> dict[str, Any] | None:
+        key = _published_key(http, kid, jku) or pinned
+        tried.append(key)
+        return key
+
+    try:
+        verified = verify_card(fetched.document, find_key)
+    except CallError:
+        if any(tried):
+            raise
+        fetched.card.warnings.append("The card is signed, but its key cannot be found, so it counts as unsigned.")
+        return fetched
+    if verified is None:
+        return fetched
+    card = read_card(verified.document, fetched.url)
+    return Fetched(fetched.url, fetched.document, card, verified.jwk | {"thumbprint": verified.thumbprint})
+
+
+def _published_key(http: httpx2.Client, kid: str, jku: str) -> dict[str, Any] | None:
+    try:
+        return next(key for key in http.get(jku).json()["keys"] if key.get("kid") == kid) if jku else None
+    except (CallError, httpx2.InvalidURL, ValueError, TypeError, KeyError, AttributeError, StopIteration):
+        return None
+
+
+def foreign_endpoint(fetched: Fetched) -> str | None:
+    """Says so, if the card sends callers to another origin than its own."""
+    announced = fetched.card.interfaces[0].url
+    if origin(announced) == origin(fetched.url):
+        return None
+    return (
+        f"The card is at {origin(fetched.url)} but announces {announced}. "
+        "Set `endpoint` to the address that should get the messages and the credential."
+    )
+
+
+def accept(agent: Agent, fetched: Fetched) -> None:
+    reading = msgspec.json.decode(msgspec.json.encode(fetched.card))
+    if reading != agent.reading:
+        agent.learned = None
+    agent.card_url, agent.document, agent.signing_key = fetched.url, fetched.document, fetched.signing_key
+    agent.reading, agent.card, agent.held = reading, fetched.card, None
+
+
+def receive(agent: Agent, fetched: Fetched, skills_in_use: Collection[str]) -> None:
+    """Take a newer card of the same agent, or hold it if it changes what someone has relied on."""
+    old, new = agent.card, fetched.card
+    before, after = origin(old.interfaces[0].url), origin(new.interfaces[0].url)
+    if before != after and not value_of(agent.spec.endpoint):
+        fetched.reasons.append(f"Its endpoint moves from {before} to {after}.")
+    if fetched.url != agent.card_url:
+        fetched.reasons.append(f"It was found at another address, {fetched.url}.")
+    if set(old.security) != set(new.security):
+        fetched.reasons.append("It asks for other authentication.")
+    if agent.signing_key and agent.signing_key["thumbprint"] != (fetched.signing_key or {}).get("thumbprint"):
+        fetched.reasons.append(
+            "It is signed with another key." if fetched.signing_key else "It has lost its signature."
+        )
+    dropped = {skill.id for skill in old.skills} - {skill.id for skill in new.skills}
+    fetched.reasons += [f"It drops the skill {skill}, which is in use." for skill in sorted(dropped & {*skills_in_use})]
+    if fetched.reasons:
+        agent.held = msgspec.to_builtins(fetched)
+    else:
+        accept(agent, fetched)

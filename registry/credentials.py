@@ -1,0 +1,98 @@
+"""Preparing a credential, and binding it to the addresses that may receive it."""
+
+import json
+import re
+from typing import Any
+
+from django.utils import timezone
+
+from accounts import shapes
+from accounts.encryption import decrypt, encrypt
+from accounts.problems import Invalid, Problem
+from accounts.roles import Actor
+from registry.models import Credential
+from registry.specs import CredentialSpec, Env, origin_at, unset_variable, value_of, with_known_addresses
+
+# For each type: the fields that it needs, and those that it may have.
+FIELDS: dict[str, tuple[set[str], set[str]]] = {
+    "api_key": (set(), {"header", "query", "cookie"}),
+    "bearer": (set(), set()),
+    "basic": ({"username"}, set()),
+    "oauth2": ({"token_url", "client_id"}, {"scopes", "audience"}),
+    "google_id_token": (set(), {"audience"}),
+}
+HTTP_TOKEN = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
+
+
+def prepare(actor: Actor, name: str, data: Any) -> Credential:
+    """The credential as it would be after this change. Without a secret, it keeps the one that it has."""
+    spec = shapes.read(data, CredentialSpec)
+    _check_fields(spec, {key for key, value in data.items() if value} - {"type", "secret"})
+    credential = Credential.named(actor.account, name)
+    stored = credential.definition
+    definition = with_known_addresses(data, stored) | {"secret": {"env": _variable(name, spec, stored)}}
+    credential.definition = definition
+    if spec.type == "oauth2":
+        origin_at("token_url", value_of(credential.spec.token_url))
+
+    if secret := value_of(spec.secret or ""):
+        _check_secret(spec, secret)
+        if not stored or decrypt(credential.secret, actor.account.pk) != secret.encode():
+            credential.secret = encrypt(secret.encode(), actor.account.pk)
+            credential.secret_set_at, credential.secret_set_by = timezone.now(), actor.name
+        credential.secret_given = True
+    elif not stored or definition["secret"] != stored["secret"]:
+        if isinstance(spec.secret, Env):
+            raise unset_variable("secret", spec.secret.env)
+        raise Invalid(Problem("A new credential needs its secret.", ("secret",)))
+    else:
+        for key in ("type", "token_url", "audience"):
+            if (definition.get(key) or "") != (stored.get(key) or ""):
+                raise Invalid(Problem(f"Changing {key} needs the secret to be given again.", (key,)))
+    return credential
+
+
+def bind(actor: Actor, credential: Credential, url: str) -> None:
+    """Let a credential go to `url`. Only giving its secret, or the first use by whoever gave it, allows a new one."""
+    target = origin_at("credential", url)
+    if target in credential.origins:
+        return
+    if not credential.secret_given and (credential.origins or credential.secret_set_by != actor.name):
+        bound = f"is bound to {', '.join(credential.origins)}" if credential.origins else "was given by someone else"
+        message = f"The credential {credential.name} {bound}. Give its secret again to use it for {target}."
+        raise Invalid(Problem(message, ("credential",)))
+    credential.origins = sorted([*credential.origins, target])
+
+
+def _variable(name: str, spec: CredentialSpec, stored: Any) -> str:
+    """The name that an export gives in place of the secret."""
+    if isinstance(spec.secret, Env):
+        return spec.secret.env
+    return stored["secret"]["env"] if stored else f"{name.upper().replace('-', '_')}_SECRET"
+
+
+def _check_fields(spec: CredentialSpec, given: set[str]) -> None:
+    needed, optional = FIELDS[spec.type]
+    problems = [Problem(f"A credential of type {spec.type} needs this.", (key,)) for key in sorted(needed - given)]
+    for key in sorted(given - needed - optional):
+        problems.append(Problem(f"A credential of type {spec.type} does not take this.", (key,)))
+    if len(given & FIELDS["api_key"][1]) > 1:
+        problems.append(Problem("Give only one of header, query and cookie."))
+    for key in ("header", "cookie"):
+        if key in given and not HTTP_TOKEN.fullmatch(getattr(spec, key)):
+            problems.append(Problem(f"This is not a valid {key} name.", (key,)))
+    if problems:
+        raise Invalid(*problems)
+
+
+def _check_secret(spec: CredentialSpec, secret: str) -> None:
+    if spec.type == "google_id_token":
+        try:
+            key = json.loads(secret)
+            usable = all(isinstance(key[field], str) for field in ("client_email", "private_key", "token_uri"))
+        except (ValueError, TypeError, KeyError):
+            usable = False
+        if not usable:
+            raise Invalid(Problem("The secret must be a service account's JSON key.", ("secret",)))
+    elif not secret.isprintable() or (spec.type in ("api_key", "bearer") and not secret.isascii()):
+        raise Invalid(Problem("The secret holds a line break or a character that HTTP cannot carry.", ("secret",)))

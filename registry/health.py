@@ -1,0 +1,48 @@
+"""Rechecking an agent."""
+
+import time
+from collections.abc import Collection
+
+from django.db import transaction
+from django.utils import timezone
+
+from accounts.roles import Actor
+from audit import changes
+from audit.previews import masked
+from protocol.errors import CallError
+from registry import cards
+from registry.agents import refetch
+from registry.directory import Directory
+from registry.models import Agent, HealthCheck
+
+CHECKS_KEPT = 288
+
+
+def check(directory: Directory, agent: Agent, skills_in_use: Collection[str]) -> HealthCheck:
+    started, fetched, error = time.monotonic(), None, ""
+    try:
+        fetched = refetch(directory, agent)
+    except CallError as failure:
+        error = masked(failure.message)
+    latency = round((time.monotonic() - started) * 1000)
+    result = HealthCheck(account=directory.account, agent=agent, latency_ms=latency, error=error)
+
+    with transaction.atomic():
+        changes.lock(directory.account.pk)
+        current = Agent.objects.filter(pk=agent.pk, card_url=agent.card_url).first()
+        if current is None:  # removed or moved meanwhile
+            return result
+        if fetched:
+            cards.receive(current, fetched, skills_in_use)
+            changes.save(Actor(directory.account, "health check"), current, "agent")
+        Agent.objects.filter(pk=agent.pk).update(
+            healthy=not error,
+            latency_ms=latency,
+            last_error=error or current.last_error,
+            checked_at=timezone.now(),
+            held=current.held,
+        )
+        result.save()
+        history = HealthCheck.objects.filter(agent=agent)
+        history.filter(pk__in=list(history.order_by("-pk").values_list("pk", flat=True)[CHECKS_KEPT:])).delete()
+    return result

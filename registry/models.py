@@ -1,0 +1,124 @@
+import hashlib
+from functools import cached_property
+from typing import Any
+
+import msgspec
+from django.db import models
+from django.utils import timezone
+
+from accounts.fields import Encrypted, JSONText
+from accounts.models import Account, Configured, TenantModel
+from protocol.card import Card, Interface
+from protocol.jsontext import dumps
+from registry.specs import AgentSpec, CredentialSpec, ModelSpec, value_of
+
+
+class Credential(Configured):
+    """Ours, for calling others."""
+
+    secret = Encrypted()
+    secret_set_at = models.DateTimeField(default=timezone.now)
+    secret_set_by = models.TextField()
+    origins = models.JSONField(default=list, help_text="The only addresses that it is ever sent to.")
+
+    secret_given = False  # in the change being prepared, which may therefore bind it anew
+
+    @cached_property
+    def spec(self) -> CredentialSpec:
+        return msgspec.convert(self.definition, CredentialSpec)
+
+    def logged(self) -> Any:
+        return self.definition | {"origins": self.origins, "secret_set_at": self.secret_set_at.isoformat()}
+
+
+class Trust(models.TextChoices):
+    VERIFIED = "verified"
+    SELF_HOSTED = "self_hosted", "Self-hosted"
+    COMMUNITY = "community"
+    UNKNOWN = "unknown"
+
+
+class Agent(Configured):
+    """Somebody else's agent, as its accepted card describes it."""
+
+    card_url = models.TextField(db_index=True)
+    document = JSONText(help_text="The accepted card, as it was served.")
+    reading = JSONText(help_text="What we read in it.")
+    signing_key = JSONText(null=True, help_text="The pinned public key.")
+    held = JSONText(null=True, help_text="A newer card that waits for someone to accept it.")
+    learned = JSONText(null=True, help_text="What calls have shown to work, where the card was wrong.")
+    trust = models.CharField(max_length=12, choices=Trust, default=Trust.UNKNOWN)
+
+    healthy = models.BooleanField(default=True)
+    latency_ms = models.PositiveIntegerField(null=True)
+    last_error = models.TextField(blank=True)
+    checked_at = models.DateTimeField(default=timezone.now, db_index=True)
+
+    @cached_property
+    def spec(self) -> AgentSpec:
+        return msgspec.convert(self.definition, AgentSpec)
+
+    @cached_property
+    def card(self) -> Card:
+        return msgspec.convert(self.reading, Card)
+
+    @property
+    def interface(self) -> Interface:
+        best = self.card.interfaces[0]
+        return msgspec.structs.replace(best, url=value_of(self.spec.endpoint) or best.url)
+
+    @property
+    def idempotent(self) -> bool:
+        if self.spec.idempotent is None:
+            return self.card.deduplicates and self.spec.credential is not None
+        return self.spec.idempotent
+
+    def logged(self) -> Any:
+        # Signatures differ each time that a card is signed, so the digest is of what the card says.
+        digest = hashlib.sha256(dumps([self.reading, self.signing_key]).encode()).hexdigest()[:12]
+        return self.definition | {"card_url": self.card_url, "card_digest": digest, "held": bool(self.held)}
+
+
+class HealthCheck(TenantModel):
+    agent = models.ForeignKey(Agent, models.CASCADE, related_name="checks")
+    at = models.DateTimeField(default=timezone.now)
+    latency_ms = models.PositiveIntegerField()
+    error = models.TextField(blank=True)
+
+    def __str__(self) -> str:
+        return self.error or "healthy"
+
+
+class LanguageModel(Configured):
+    """An OpenAI-compatible endpoint."""
+
+    class Meta(Configured.Meta):
+        verbose_name = "model"
+
+    @cached_property
+    def spec(self) -> ModelSpec:
+        return msgspec.convert(self.definition, ModelSpec)
+
+
+# What follows belongs to the installation, and every account sees it.
+
+
+class VerifiedCard(models.Model):
+    card_url = models.TextField(unique=True)
+
+    def __str__(self) -> str:
+        return self.card_url
+
+
+class Listing(models.Model):
+    """An entry of the community catalogue: an address and what its public card says, and nothing else."""
+
+    card_url = models.TextField(unique=True)
+    name = models.TextField()
+    description = models.TextField(blank=True)
+    skills = models.TextField(blank=True)
+    shared_by = models.ForeignKey(Account, models.CASCADE, related_name="+")
+    endorsed_by = models.ManyToManyField(Account, related_name="+")
+
+    def __str__(self) -> str:
+        return self.name

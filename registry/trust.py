@@ -1,0 +1,110 @@
+"""How an agent comes by its trust level, and what an account's policy makes of that level."""
+
+from django.db import transaction
+from django.db.models import Count
+
+from accounts.models import Account
+from accounts.problems import Invalid
+from accounts.roles import Actor, Right
+from accounts.scope import all_accounts
+from audit import changes
+from audit.models import Invocation
+from protocol.errors import CallError
+from protocol.types import State
+from registry import cards
+from registry.directory import Directory
+from registry.models import Agent, Listing, Trust, VerifiedCard
+from registry.specs import value_of
+
+ENDORSEMENTS_NEEDED = 2
+VERDICTS = ("allow", "approve", "deny")
+
+
+def needs_approval(account: Account, agent: Agent) -> bool:
+    """Apply the account's policy to a call that is about to be made. Raises if it may not be made at all."""
+    if not account.outbound:
+        raise CallError("denied", "The operator has switched off this account's calls to agents.", nothing_ran=True)
+    verdict = account.trust_policy.get(agent.trust, "allow")
+    if verdict == "deny":
+        message = f"The account's policy denies calls to {agent.name}, whose trust level is {agent.trust}."
+        raise CallError("denied", message, nothing_ran=True)
+    return verdict == "approve"
+
+
+def level_of(agent: Agent) -> Trust:
+    # What was granted for a card does not pass to an endpoint that someone set beside it.
+    as_published = not value_of(agent.spec.endpoint)
+    if as_published and VerifiedCard.objects.filter(card_url=agent.card_url).exists():
+        return Trust.VERIFIED
+    if agent.spec.trust == Trust.SELF_HOSTED:
+        return Trust.SELF_HOSTED
+    endorsed = Listing.objects.annotate(votes=Count("endorsed_by")).filter(votes__gte=ENDORSEMENTS_NEEDED)
+    return Trust.COMMUNITY if as_published and endorsed.filter(card_url=agent.card_url).exists() else Trust.UNKNOWN
+
+
+def _settle(actor: Actor, action: str, card_url: str) -> None:
+    """Log what was done for a card, and bring the level of every account's agent with that card up to date."""
+    changes.note(actor, action, "card", card_url)
+    with all_accounts():
+        for agent in Agent.objects.filter(card_url=card_url).select_related("account").order_by("account_id"):
+            if (level := level_of(agent)) != agent.trust:
+                # One account does not learn the names of another's members.
+                name = actor.name if actor.operator or agent.account == actor.account else "the catalogue"
+                changes.record(Actor(agent.account, name), "changed", "trust", agent.name, agent.trust, level)
+                Agent.objects.filter(pk=agent.pk).update(trust=level)
+
+
+@transaction.atomic
+def set_verified(actor: Actor, card_url: str, verified: bool) -> None:
+    actor.require(Right.OPERATE)
+    if verified and VerifiedCard.objects.get_or_create(card_url=card_url)[1]:
+        _settle(actor, "verified", card_url)
+    elif not verified and VerifiedCard.objects.filter(card_url=card_url).delete()[0]:
+        _settle(actor, "unverified", card_url)
+
+
+def share(actor: Actor, agent: Agent) -> Listing:
+    """List an agent in the catalogue, with what its card says to someone who has no credential."""
+    actor.require(Right.GOVERN)
+    if "?" in agent.card_url:
+        raise Invalid("A card address with a query cannot be shared: the query may hold a secret.")
+    try:
+        card = cards.fetch(Directory(actor.account), agent.card_url).card
+    except CallError as error:
+        raise Invalid(f"Only a public card can be shared. {error.message}") from None
+    skills = "\n".join(f"{skill.name or skill.id}: {skill.description}" for skill in card.skills)
+    details = {"name": card.name, "description": card.description, "skills": skills, "shared_by": actor.account}
+    with transaction.atomic():
+        listing, created = Listing.objects.get_or_create(card_url=agent.card_url, defaults=details)
+        if created:
+            _settle(actor, "shared", agent.card_url)
+    return listing
+
+
+@transaction.atomic
+def unshare(actor: Actor, listing: Listing) -> None:
+    actor.require(Right.GOVERN if listing.shared_by_id == actor.account.pk else Right.OPERATE)
+    listing.delete()
+    _settle(actor, "unshared", listing.card_url)
+
+
+@transaction.atomic
+def endorse(actor: Actor, agent: Agent, endorsed: bool = True) -> None:
+    actor.require(Right.GOVERN)
+    listing = Listing.objects.select_for_update().filter(card_url=agent.card_url).first()
+    if listing is None:
+        raise Invalid("This agent is not in the catalogue.")
+    if not endorsed:
+        listing.endorsed_by.remove(actor.account)
+    elif listing.shared_by_id == actor.account.pk:
+        raise Invalid("An account cannot endorse what it shared.")
+    elif value_of(agent.spec.endpoint) or not _has_called(agent):
+        raise Invalid("Call this agent successfully, at the address on its card, before you endorse it.")
+    else:
+        listing.endorsed_by.add(actor.account)
+    _settle(actor, "endorsed" if endorsed else "unendorsed", agent.card_url)
+
+
+def _has_called(agent: Agent) -> bool:
+    calls = Invocation.objects.filter(direction=Invocation.Direction.OUTBOUND, kind=Invocation.Kind.AGENT)
+    return calls.filter(agent=agent.name, address=agent.interface.url, status=State.COMPLETED).exists()

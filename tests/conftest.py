@@ -1,0 +1,76 @@
+"""One database and one server for the whole run. Each test gets accounts of its own, so nothing is cleared between."""
+
+import os
+
+import pytest
+
+from tests.harness import agents, servers, services
+from tests.harness.stack import Stack
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item, call):
+    """A missing program skips its tests, except in CI, where any skip is a failure."""
+    report = yield
+    if call.excinfo and call.excinfo.errisinstance(services.Missing):
+        report.outcome, report.longrepr = "skipped", (str(item.path), item.location[1] or 0, str(call.excinfo.value))
+    if report.skipped and os.environ.get("CI"):
+        report.outcome, report.longrepr = "failed", f"Skipped in CI: {report.longrepr}"
+    return report
+
+
+@pytest.fixture(scope="session")
+def server(django_db_blocker):
+    """The web application with its embedded worker, in this process."""
+    from django.core.management import call_command
+
+    from config import serving
+
+    django_db_blocker.unblock()
+    call_command("migrate", verbosity=0)
+    port = services.free_port()
+    serving.announce("127.0.0.1", port)
+    running = servers.Asgi(**serving.options("127.0.0.1", port) | {"timeout_graceful_shutdown": 1})
+    yield running
+    running.close()
+
+
+@pytest.fixture
+def make_team(server):
+    from tests.harness.teams import Team
+
+    return lambda **settings: Team(server.url, **settings)
+
+
+@pytest.fixture
+def team(make_team):
+    """An account that may call loopback. The test runs in its scope."""
+    team = make_team()
+    with team.scope():
+        yield team
+
+
+@pytest.fixture
+def closing():
+    """Closes whatever it is given once the test is over."""
+    opened = []
+    yield lambda thing: opened.append(thing) or thing
+    for thing in opened:
+        thing.close()
+
+
+@pytest.fixture
+def make_agent(closing):
+    return lambda *args, **options: closing(agents.Agent(*args, **options))
+
+
+@pytest.fixture
+def make_server(closing):
+    return lambda respond: closing(servers.Http(respond))
+
+
+@pytest.fixture(scope="session", params=["embedded", "production"])
+def stack(request):
+    """Each stack, in real processes that tests share. A test that stops any of them makes a Stack of its own."""
+    with Stack(request.param) as made:
+        yield made.start()

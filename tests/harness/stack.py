@@ -1,0 +1,83 @@
+"""Dragoman as an operator runs it: real processes, driven through the command line."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from tests.harness import services
+from tests.harness.services import Process
+
+ROOT = Path(__file__).resolve().parents[2]
+
+
+class Stack:
+    """`kind` is "embedded" or "production". Nothing is served until `start`."""
+
+    def __init__(self, kind, postgres=None, **settings):
+        self.kind, self.webs, self.workers, self.redis = kind, [], [], None
+        self.home = Path(tempfile.mkdtemp(prefix="dragoman-home-"))
+        self.env = {name: value for name, value in os.environ.items() if name not in services.PRODUCT_VARIABLES}
+        self.env |= {"DRAGOMAN_HOME": str(self.home), "PYTHONPATH": str(ROOT), "NO_GCE_CHECK": "true"}
+        self.env |= {"PYTHON_RECIPES": "tests.harness.functions=*"}
+        if kind == "production":
+            self.postgres, self.redis = postgres or services.shared_postgres(), services.Redis()
+            self.env |= services.made_secrets()
+            self.env |= {"DATABASE_URL": self.postgres.new_database(), "REDIS_URL": self.redis.url}
+        self.env |= {name: str(value) for name, value in settings.items()}
+        if kind == "production":
+            self.run("migrate")
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        for process in (*self.webs, *self.workers):
+            process.kill()
+        if self.redis:
+            self.redis.close()
+        shutil.rmtree(self.home, ignore_errors=True)
+
+    def command(self, *words):
+        return [sys.executable, str(ROOT / "manage.py"), *map(str, words)]
+
+    def attempt(self, *words, stdin="", **env):
+        options = {"input": stdin, "capture_output": True, "text": True, "timeout": 120, "cwd": self.home}
+        done = subprocess.run(self.command(*words), env=self.env | env, **options)
+        assert "Traceback" not in done.stderr, done.stderr
+        return done
+
+    def run(self, *words, **options):
+        """What a command that must succeed prints."""
+        done = self.attempt(*words, **options)
+        assert done.returncode == 0, done.stdout + done.stderr
+        return done.stdout.strip()
+
+    def apply(self, account, bundle, **env):
+        return self.run("apply", "-", "--account", account, stdin=json.dumps(bundle), **env)
+
+    def add_web(self, *options):
+        port = services.free_port()
+        self.webs.append(Process(self.command("serve", "--port", port, *options), port, env=self.env, cwd=self.home))
+        return self.webs[-1]
+
+    def add_worker(self):
+        self.workers.append(Process(self.command("worker"), env=self.env, cwd=self.home))
+        return self.workers[-1]
+
+    def start(self):
+        if self.kind == "production":
+            self.add_worker()
+        self.add_web()
+        return self
+
+    @property
+    def url(self):
+        return f"http://127.0.0.1:{self.webs[0].port}"
+
+    @property
+    def logs(self):
+        return "\n".join(process.output for process in (*self.webs, *self.workers))

@@ -1,0 +1,107 @@
+"""An account's whole configuration at one revision, as runs see it."""
+
+from functools import cached_property
+from typing import Any
+
+from msgspec.structs import replace
+
+from accounts import shapes
+from accounts.database import borrowed
+from accounts.models import Account
+from accounts.scope import scope
+from protocol.card import Skill
+from protocol.errors import CallError
+from registry.directory import Directory
+from workflows import specs
+from workflows.functions import functions_of
+from workflows.models import Definition, Kind, Version
+from workflows.schemas import Validator
+
+
+class Runnable:
+    """A recipe or workflow, ready to run."""
+
+    def __init__(self, account: Account, name: str, kind: str, definition: Any, version: int | None = None) -> None:
+        self.name, self.kind, self.version = name, kind, version
+        spec: specs.Recipe | specs.Workflow = shapes.read(
+            definition, specs.Recipe if kind == Kind.RECIPE else specs.Workflow
+        )
+        self.function = None
+        if isinstance(spec, specs.Recipe) and spec.python:
+            self.function = functions_of(account.slug).get(spec.python)
+        if function := self.function:
+            spec = replace(
+                spec,
+                description=spec.description or function.description,
+                input_schema=spec.input_schema or function.input_schema,
+                output_schema=spec.output_schema or (function.output_schema if spec.output is specs.UNSET else None),
+            )
+        self.spec = spec
+
+    @cached_property
+    def input(self) -> Validator:
+        return Validator(self.spec.input_schema)
+
+    @cached_property
+    def output(self) -> Validator:
+        return Validator(self.spec.output_schema)
+
+    @cached_property
+    def skill(self) -> Skill:
+        spec = self.spec
+        return Skill(
+            id=self.name,
+            name=self.name,
+            description=spec.description or self.name,
+            tags=spec.tags or [self.kind],
+            examples=spec.examples,
+            input_schema=spec.input_schema,
+            output_schema=spec.output_schema,
+            input_mode=f"application/vnd.dragoman.{self.name}+json",
+        )
+
+
+class Catalog(Directory):
+    def __init__(self, account: Account) -> None:
+        super().__init__(account)
+        self._runnables: dict[tuple[str, int], Runnable] = {}
+
+    @cached_property
+    def versions(self) -> dict[str, Version]:
+        """The live ones."""
+        with scope(self.account.pk), borrowed():
+            return {each.name: each.version for each in Definition.objects.select_related("version") if each.version}
+
+    @cached_property
+    def as_of(self) -> int:
+        return max((version.pk for version in self.versions.values() if version.pk), default=0)
+
+    def runnable(self, name: str, as_of: int | None = None) -> Runnable:
+        """The version that was live at `as_of`; by default, the live one."""
+        key = (name, self.as_of if as_of is None else as_of)
+        if key not in self._runnables:
+            version = self.versions.get(name)
+            if as_of is not None and (version is None or (version.pk or 0) > as_of):
+                with scope(self.account.pk), borrowed():
+                    version = Version.objects.filter(name=name, pk__lte=as_of).order_by("pk").last()
+            if version is None:
+                raise CallError("unknown_skill", f"The account has no recipe or workflow named {name}.")
+            self._runnables[key] = Runnable(self.account, name, version.kind, version.definition, version.number)
+        return self._runnables[key]
+
+
+_catalogs: dict[int, Catalog] = {}
+
+
+def cached_catalog(account_id: int, revision: int) -> Catalog | None:
+    """This process's copy, unless it is older than a revision that the database has reported."""
+    catalog = _catalogs.get(account_id)
+    return catalog if catalog and catalog.account.revision >= revision else None
+
+
+def catalog_at(account_id: int, revision: int) -> Catalog:
+    if catalog := cached_catalog(account_id, revision):
+        return catalog
+    with borrowed():
+        catalog = _catalogs[account_id] = Catalog(Account.objects.get(pk=account_id))
+    return catalog

@@ -1,0 +1,85 @@
+"""Drafts and versions of recipes and workflows, and what depends on what."""
+
+from typing import Any, Literal, cast
+
+from django.db import transaction
+from django.db.models import Max
+
+from accounts import shapes
+from accounts.problems import Conflict, Invalid, Problem, within
+from accounts.roles import Actor, Right
+from audit import changes
+from audit.models import Change
+from workflows import checks
+from workflows.catalog import Catalog, Runnable
+from workflows.functions import functions_of
+from workflows.models import Definition, Version
+
+
+def parsed(catalog: Catalog, name: str, kind: str, data: Any) -> Runnable:
+    """A definition that is sound in itself. What it refers to is not looked at."""
+    checks.parse(cast(Literal["recipe", "workflow"], kind), data)
+    return Runnable(catalog.account, name, kind, data)
+
+
+def known_to(catalog: Catalog) -> checks.Known:
+    return checks.Known(
+        definitions={name: catalog.runnable(name).spec for name in catalog.versions},
+        agents={name: agent.card for name, agent in catalog.agents.items()},
+        models=catalog.models.keys(),
+        credentials=catalog.credentials.keys(),
+        functions=functions_of(catalog.account.slug).keys(),
+    )
+
+
+def checked(catalog: Catalog, name: str, kind: str, data: Any) -> Runnable:
+    """A definition that can be tried in this account as it is now."""
+    runnable = parsed(catalog, name, kind, data)
+    if problems := checks.check_references(name, runnable.spec, known_to(catalog)):
+        raise Invalid(*problems)
+    return runnable
+
+
+def users_of(catalog: Catalog, kind: str, name: str) -> list[str]:
+    """The live definitions that depend on an agent, definition, model or credential."""
+    return [user for user in catalog.versions if (kind, name) in checks.uses(catalog.runnable(user).spec)]
+
+
+def skills_in_use(catalog: Catalog, agent: str) -> set[str]:
+    used = {use for name in catalog.versions for use in checks.uses(catalog.runnable(name).spec)}
+    return {name.partition("/")[2] for kind, name in used if kind == "skill" and name.startswith(f"{agent}/")}
+
+
+@transaction.atomic
+def save_draft(actor: Actor, name: str, kind: str, data: Any, edits: int = 0) -> Definition:
+    """Keep work in progress, sound or not; None discards it. `edits` is the count that the editor started from."""
+    actor.require(Right.BUILD)
+    with within("name"):
+        shapes.read(name, shapes.Name)
+    changes.lock(actor.account.pk)
+    definition = Definition.named(actor.account, name)
+    if definition.pk and (definition.kind != kind or not edits):
+        raise Invalid(Problem(f"There is a {definition.kind} named {name} already.", ("name",)))
+    if definition.edits != edits:
+        raise Conflict(f"Someone else has changed {name} since you opened it.")
+    before, definition.kind = definition.draft, kind
+    definition.draft = None if repr(data) == repr(definition.definition) else data
+    definition.edits += 1
+    definition.save()
+    changes.note(actor, "drafted", kind, name, before, definition.draft)
+    return definition
+
+
+def store(actor: Actor, version: Version) -> Change | None:
+    """Make a checked version the live one, unless it says the same. Call it in a transaction that has the lock."""
+    definition = Definition.named(actor.account, version.name)
+    if repr(definition.definition) == repr(version.definition):
+        return None
+    last = Version.objects.filter(name=version.name).aggregate(last=Max("number"))["last"]
+    version.number, version.author = (last or 0) + 1, actor.name
+    version.save()
+    if definition.kind != version.kind or repr(definition.draft) == repr(version.definition):
+        definition.draft = None
+    definition.kind, definition.version, definition.definition = version.kind, version, version.definition
+    definition.edits += 1
+    return changes.save(actor, definition, version.kind)

@@ -1,0 +1,133 @@
+"""Doing something outside, at most once by default.
+
+The intent and the audit record are committed first. If a lease finds an intent with no result, the send's fate is
+unknown. It is repeated, with the same key, only if the target is idempotent or the step asks for retries.
+"""
+
+import time
+from collections.abc import Callable
+from typing import Any, TypeVar
+from uuid import UUID
+
+from accounts.database import stamp
+from accounts.fields import storable
+from audit import records
+from audit.previews import masked
+from protocol.errors import CallError
+from protocol.types import State
+from registry.exit import Exit
+from workflows.engine.attempts import Attempt
+from workflows.outcomes import StepError
+
+T = TypeVar("T")
+UNANSWERED = ("timeout", "disconnected", "interrupted")
+MOST_REPEATS = 5
+GRACE_SECONDS = 2  # for a send that is under way at a cancel to learn its task's id, so as to cancel that too
+
+
+class Effect:
+    def __init__(self, attempt: Attempt, *, idempotent: bool, hops: int = 0, **audit: str) -> None:
+        """`audit` describes the call for its record. Without it, there is none."""
+        self.attempt, self.idempotent, self.hops, self.audit = attempt, idempotent, hops, audit
+        self.execution, self.memo = attempt.execution, attempt.memo
+        self.exit: Exit | None = None  # whose exchange the record keeps
+
+    def send(self, deliver: Callable[[], T]) -> T:
+        """`deliver` runs once the intent is committed."""
+        attempt = self.attempt
+        if self.memo.get("sending"):
+            attempt.restart_clock()
+            self._failed(CallError("interrupted", "Its worker stopped before any answer came.", retryable=True))
+        while True:
+            if "repeat_at" in self.memo:
+                attempt.wait(until=self.memo["repeat_at"])
+            attempt.check()
+            self._intend()
+            try:
+                result = deliver()
+            except CallError as error:
+                self._failed(error)
+            else:
+                self.arrived()
+                return result
+
+    def arrived(self) -> None:
+        """The other side has it, so its fate is in no doubt."""
+        self.memo.pop("sending", None)
+        self.attempt.carry.pop("doubt", None)
+
+    def deadline(self) -> float:
+        return self.attempt.deadline(GRACE_SECONDS)
+
+    def headers(self) -> dict[str, str]:
+        return self.execution.lease.options.trace.headers(UUID(self.memo["invocation"]), self.hops)
+
+    def _intend(self) -> None:
+        journal, key = self.execution.journal, self.attempt.key
+        with journal.lock:
+            self.open_record(key)
+            self.memo["sending"] = True
+            self.attempt.note("running")
+        journal.save()
+        if self.attempt.deadline() <= time.time():  # the commit brought word of a cancel
+            del self.memo["sending"]
+            self.attempt.check()
+
+    def open_record(self, message_id: str) -> None:
+        if not self.audit:
+            return
+        lease = self.execution.lease
+        opening = records.Opening(
+            account_id=lease.account_id,
+            direction="outbound",
+            caller=lease.caller,
+            run_id=lease.run_id,
+            step=self.attempt.record.path,
+            message_id=message_id,
+            trace_id=lease.options.trace.id,
+            parent_span=lease.options.trace.span,
+            **{name: storable(value, 2000) for name, value in self.audit.items()},  # type: ignore[arg-type]
+        )
+        with self.execution.journal.lock:
+            self.execution.journal.edit().openings.append(opening)
+            self.memo["invocation"] = opening.id.hex
+            self.attempt.note()
+
+    def _failed(self, error: CallError) -> None:
+        """Raise, unless the send is to be repeated."""
+        attempt, carry = self.attempt, self.attempt.carry
+        if error.code in UNANSWERED and not error.nothing_ran:
+            carry["doubt"] = True
+        self.memo.pop("sending", None)
+        if not attempt.timed_out:
+            attempt.check()  # a cancel is why it failed
+        repeats, doubt = self.memo.get("repeats", 0), carry.get("doubt")
+        if doubt and not self.idempotent:
+            message = f"{error.message} It is not known whether the call took effect."
+            error = CallError("unknown_outcome", message, retryable=error.retryable, retry_after=error.retry_after)
+        self.close(State.FAILED, error=f"{error.code}: {error.message}")
+        if not (doubt and self.idempotent and error.retryable and repeats < MOST_REPEATS) or attempt.timed_out:
+            raise StepError(error.code, error.message, retryable=error.retryable, retry_after=error.retry_after)
+        self.memo |= {"repeats": repeats + 1, "repeat_at": time.time() + (error.retry_after or 0.1 * 2**repeats)}
+        attempt.note()
+
+    def update(self, status: str, **columns: Any) -> None:
+        """Bring the open record up to date, keeping the request in case the call fails later."""
+        request = self.exit and records.exchange_copy(self.execution.catalog.account, self.exit.sent)
+        progress = records.Progress(id=UUID(self.memo["invocation"]), status=status, request=request, **columns)
+        self.execution.journal.put_progress(progress)
+
+    def close(self, status: str, *, error: str = "", reply: Exit | None = None, **columns: Any) -> None:
+        """End the open record. `reply` is the exit that brought the last answer, if not the one that sent."""
+        if "invocation" not in self.memo:
+            return
+        account, reply = self.execution.catalog.account, reply or self.exit
+        progress = records.Progress(
+            id=UUID(self.memo.pop("invocation")), status=status, error=masked(error), ended_at=stamp(), **columns
+        )
+        if records.keeps_exchange(account, status):
+            progress.request = self.exit and records.exchange_copy(account, self.exit.sent)
+            progress.response = reply and records.exchange_copy(account, b"".join(reply.received))
+        else:
+            progress.request = ""
+        self.execution.journal.put_progress(progress)

@@ -1,0 +1,172 @@
+"""One lease of one run: what its threads share, and how they wait.
+
+Step code is written as if it could simply wait. Once every thread of a run is waiting, and for more than a moment,
+they all unwind with `Parked`. The next lease replays the finished steps from their records and waits on.
+"""
+
+import math
+import threading
+import time
+from collections.abc import Callable, Sequence
+from concurrent.futures import wait
+from typing import Any
+
+from accounts.database import borrowed, release
+from accounts.scope import scope
+from audit.records import Turn
+from protocol.types import SETTLED, TERMINAL, Message, State
+from workflows import events
+from workflows.catalog import Catalog, Runnable, catalog_at
+from workflows.engine.journal import Journal, LeaseLost
+from workflows.engine.leases import OPEN, Lease, Record
+from workflows.engine.threads import spawn
+from workflows.events import Entry
+from workflows.models import InboxItem
+from workflows.reading import Query, read_stories
+
+
+class Parked(BaseException):
+    pass
+
+
+class Execution:
+    linger = 0.3  # seconds: a shorter wait costs less in a thread than parking and replaying would
+
+    def __init__(self, lease: Lease, journal: Callable[[Lease, Callable[[], None]], Journal] = Journal) -> None:
+        self.lease = lease
+        self.journal = journal(lease, self._hear)
+        self.records = lease.records
+        self.open: dict[str, Record] = {path: one for path, one in self.records.items() if one.status in OPEN}
+        self.message = next(entry.message for entry in lease.entries if entry.message)
+        self.answers: dict[str, Message] = {}  # the caller's, by the id of the question
+        self.decisions: dict[str, InboxItem] = {}  # members', by the id of the item
+        # The caller is asked one question at a time. This is the id of the one that has the floor.
+        self.floor: str | None = next((one.memo["floor"] for one in self.open.values() if "floor" in one.memo), None)
+        self.streamed: list[str] = []
+        self.canceled_at = time.time() if lease.state in TERMINAL else None
+        self.leaving = False  # the worker is stopping, so the run should be handed over
+        self.wake_at: float | None = 0
+        self.heard = 0
+
+        self._turns = threading.Condition()
+        self._threads = 1
+        self._sleepers: dict[int, float] = {}
+        self._parking = False
+
+    @property
+    def catalog(self) -> Catalog:
+        return catalog_at(self.lease.account_id, self.lease.revision)
+
+    def runnable(self, name: str) -> Runnable:
+        draft = self.lease.options.draft
+        if draft and name == self.lease.name:
+            return Runnable(self.catalog.account, name, *draft)
+        return self.catalog.runnable(name, self.lease.as_of)
+
+    # What the caller sees
+
+    def set_status(self, entry: Entry, **turn: Any) -> None:
+        assert entry.status
+        state, at = entry.status.state, events.changed_at(entry.status)
+        with self.journal.lock:
+            writes = self.journal.edit()
+            writes.entries.append(entry)
+            writes.run |= {"state": state, "changed_at": at} | ({"ended_at": at} if state in TERMINAL else {})
+            if self.lease.namespace:
+                ended_at = at if state in SETTLED else None
+                writes.turn = Turn(
+                    run_id=self.lease.run_id, status=state, skill=self.lease.name, ended_at=ended_at, **turn
+                )
+
+    def report(self, text: str = "") -> None:
+        """Say that the run is working, unless a question to the caller stands."""
+        with self.journal.lock:
+            if self.floor is None:
+                self.set_status(events.status_entry(State.WORKING, text))
+
+    # Waiting
+
+    def wait(self, check: Callable[[], float], ready: Callable[[], bool] = bool, until: float = math.inf) -> bool:
+        """Wait until `ready()`, or else until a time. `check` raises if the step must stop, and gives its deadline."""
+        me = threading.get_ident()
+        while True:
+            self._catch_up()
+            release()
+            with self._turns:
+                self._sleepers.pop(me, None)
+                if self._parking:
+                    raise Parked
+                if self.heard != self.lease.signals:
+                    continue
+                if self.canceled_at is None and ready():
+                    return True
+                limit, now = min(until, check()), time.time()
+                if until <= now:
+                    return False
+                if self.leaving:
+                    raise Parked
+                self._sleepers[me] = limit
+                soonest = min(self._sleepers.values()) if len(self._sleepers) == self._threads else now
+                if soonest > now + self.linger:
+                    self._parking, self.wake_at = True, None if soonest == math.inf else soonest
+                    self._turns.notify_all()
+                    raise Parked
+                self._turns.wait(min(limit - now, 3600))
+
+    def stir(self) -> None:
+        """Make every waiting thread look again. The run cannot park until they all have."""
+        with self._turns:
+            self._sleepers.clear()
+            self._turns.notify_all()
+
+    def leave(self) -> None:
+        self.leaving = True
+        self.stir()
+
+    def fork(self, branches: Sequence[Callable[[], None]]) -> list[BaseException]:
+        """Run branches at the same time, and return what they raised."""
+        left = len(branches)
+
+        def run(branch: Callable[[], None]) -> None:
+            nonlocal left
+            try:
+                branch()
+            finally:
+                with self._turns:
+                    left -= 1
+                    if left:  # the last one's place goes back to the thread that forked
+                        self._threads -= 1
+                        if len(self._sleepers) == self._threads:
+                            self._turns.notify()
+
+        with self._turns:
+            self._threads += left - 1
+        release()
+        futures = [spawn(lambda branch=branch: run(branch)) for branch in branches]  # type: ignore[misc]
+        wait(futures)
+        return [error for future in futures if (error := future.exception())]
+
+    # Signals
+
+    def _hear(self) -> None:
+        if self.canceled_at is None and (self.journal.lost or self.lease.state in TERMINAL):
+            self.canceled_at = time.time()
+        self.stir()
+
+    def _catch_up(self) -> None:
+        if self.journal.lost:
+            raise LeaseLost
+        if (signals := self.lease.signals) <= self.heard:
+            return
+        with scope(self.lease.account_id), borrowed():
+            [story] = read_stories([Query(self.lease.run_id, artifacts=False)])
+            decided = list(InboxItem.objects.filter(run_id=self.lease.run_id, decided_at__isnull=False))
+        with self._turns:
+            self.decisions |= {str(item.pk): item for item in decided}
+            question = ""
+            for entry in story.entries:
+                if entry.status and entry.status.state == State.INPUT_REQUIRED and entry.status.message:
+                    question = entry.status.message.id
+                elif entry.message and question:
+                    self.answers[question] = entry.message
+            self.heard = max(self.heard, signals)

@@ -1,0 +1,271 @@
+"""The interpreter: a recipe or workflow called with an input, and each kind of step."""
+
+import time
+from collections import ChainMap
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from django.conf import settings
+from msgspec import UNSET
+
+from protocol.types import Part
+from workflows import specs
+from workflows.catalog import Runnable
+from workflows.engine import asking, people
+from workflows.engine.agent_step import AgentCall, check_hops
+from workflows.engine.attempts import ONCE, Attempt, Interrupted
+from workflows.engine.execution import Parked
+from workflows.engine.frames import CALL_TIMEOUT, Frame, view_of
+from workflows.engine.http_recipe import call_service
+from workflows.engine.leases import Record
+from workflows.engine.prompt_recipe import Conversation
+from workflows.engine.python_recipe import call_function
+from workflows.expressions import ExpressionError
+from workflows.outcomes import Outcome, StepError, checked_files, file_part, within_limits
+from workflows.prose import read_prose
+from workflows.schemas import Validator
+
+
+def call(attempt: Attempt, runnable: Runnable, value: Any, outer: Frame) -> Outcome:
+    """Run a recipe or workflow, holding it to its schemas. Of `outer`'s names it sees only `run` and `message`."""
+    spec = runnable.spec
+    value = _checked(runnable.input, value, "invalid_input", f"The input of {runnable.name}")
+    steps: dict[str, Any] = {}
+    names = {"input": value, "steps": steps, "run": outer.names["run"], "message": outer.names["message"]}
+    frame = Frame(runnable.name, names, outer.hops, outer.answering and spec.output is UNSET, steps)
+    if isinstance(spec, specs.Workflow):
+        frame.defaults = spec.defaults
+        outcome = run_steps(attempt, spec.steps, frame)
+    elif spec.http:
+        outcome = call_service(attempt, spec.http, frame)
+    elif spec.prompt:
+        schema = runnable.output if spec.output is UNSET else Validator(None)
+        outcome = Conversation(attempt, spec.prompt, frame, schema, call).run()
+    elif spec.python:
+        outcome = call_function(attempt, runnable, frame)
+    else:
+        outcome = Outcome(frame.value("compute", spec.compute))
+
+    names["output"] = outcome.output
+    if spec.output is not UNSET:
+        outcome = Outcome(frame.value("output", spec.output))
+    names["output"] = _checked(runnable.output, outcome.output, "invalid_output", f"The output of {runnable.name}")
+    return Outcome(
+        names["output"],
+        outcome.text if spec.text is None else frame.text("text", spec.text),
+        outcome.files if spec.files is UNSET else checked_files(frame.value("files", spec.files)),
+    )
+
+
+def _checked(validator: Validator, value: Any, code: str, subject: str) -> Any:
+    if validator.schema is None:
+        return value
+    value = validator.normalise(value)
+    if problems := validator.problems(value):
+        raise StepError(code, f"{subject} does not fit its schema: {'; '.join(map(str, problems[:10]))}")
+    return value
+
+
+def run_steps(parent: Attempt, steps: list[specs.Step], frame: Frame, prefix: str = "") -> Outcome:
+    outcome = Outcome()
+    inner = replace(frame, answering=False) if frame.answering else frame
+    for step in steps:
+        record = _run_step(parent, prefix + step.id, step, frame if step is steps[-1] else inner)
+        _publish(parent, record.path, step, frame)
+        if record.error and not record.memo.get("tolerated"):
+            raise StepError.of(record.error)
+        if record.status != "skipped":
+            outcome = record.outcome or Outcome()
+    return outcome
+
+
+def _run_step(parent: Attempt, name: str, step: specs.Step, frame: Frame) -> Record:
+    kind, defaults = step.kinds[0], frame.defaults
+    record, body = parent.execution.records.get(parent.path_of(name)), partial(_BODIES[kind], step, frame)
+    if record is None or record.error:
+        try:
+            if not frame.holds("if", step.condition):
+                return parent.skip(name, kind, record)
+        except ExpressionError as error:
+            body = partial(_raise, error)
+    retry, timeout = step.retry, step.timeout
+    if kind in specs.CALL_KINDS:
+        retry, timeout = retry or defaults.retry, timeout or defaults.timeout
+    seconds = timeout or (CALL_TIMEOUT if kind in ("agent", "recipe") else None)
+    tolerated = (step.on_error or defaults.on_error) == "skip"
+    return parent.perform(name, kind, body, retry=retry or ONCE, timeout=seconds, tolerated=tolerated)
+
+
+def _raise(error: Exception, _: Attempt) -> Outcome:
+    raise error
+
+
+def _publish(parent: Attempt, path: str, step: specs.Step, frame: Frame) -> None:
+    """Make a step, and those in its branches, visible to what follows. A replay has not been inside them."""
+    frame.steps[step.id] = view_of(parent.execution.records.get(path))
+    for branch, steps in step.branches() if not step.for_each else ():
+        for inner in steps:
+            _publish(parent, f"{path}/{branch[1]}/{inner.id}", inner, frame)
+
+
+# The kinds of step
+
+
+def _given(step: specs.Step, frame: Frame, attempt: Attempt) -> Outcome:
+    """What a call is given. Its `output` is UNSET if the step has no `input`."""
+    given = Outcome(
+        UNSET if step.input is UNSET else frame.value("input", step.input),
+        "" if step.text is None else frame.text("text", step.text),
+        [] if step.files is UNSET else checked_files(frame.value("files", step.files)),
+    )
+    within_limits(given)
+    if attempt.is_new:
+        files = [file["name"] or file["media_type"] for file in given.files]
+        shown = {"input": given.output, "text": given.text or UNSET, "files": files or UNSET}
+        attempt.show_input({key: value for key, value in shown.items() if value is not UNSET})
+    return given
+
+
+def _agent(step: specs.Step, frame: Frame, attempt: Attempt) -> Outcome:
+    assert step.agent
+    given = _given(step, frame, attempt)
+    parts = (
+        []
+        if given.output is UNSET
+        else [Part(text=given.output) if isinstance(given.output, str) else Part(data=given.output)]
+    )
+    parts += [Part(text=given.text)] if given.text else []
+    parts += map(file_part, given.files)
+    context = frame.text("context", step.context) if step.context else ""
+    return AgentCall(
+        attempt,
+        step.agent,
+        parts or [Part(data={})],
+        hops=frame.hops,
+        skill=step.skill,
+        context=context,
+        on_input=step.on_input,
+    ).run()
+
+
+def _definition(step: specs.Step, frame: Frame, attempt: Attempt) -> Outcome:
+    runnable = attempt.execution.runnable(step.recipe or step.workflow or "")
+    given, message = _given(step, frame, attempt), frame.names["message"]
+    if step.text is not None:
+        message = message | {"text": given.text}
+    if step.files is not UNSET:
+        message = message | {"files": given.files}
+    value = given.output
+    if value is UNSET and step.text is not None:
+        value = given.text if runnable.input.schema is None else read_prose(given.text, runnable.input)
+    hops = frame.hops + (step.workflow is not None)
+    check_hops(hops)
+    outer = replace(frame, names=frame.names | {"message": message}, hops=hops)
+    return call(attempt, runnable, {} if value is UNSET else value, outer)
+
+
+def _set(step: specs.Step, frame: Frame, attempt: Attempt) -> Outcome:
+    return Outcome(frame.value("set", step.set))
+
+
+def _fail(step: specs.Step, frame: Frame, attempt: Attempt) -> Outcome:
+    assert step.fail
+    raise StepError(frame.text("fail.code", step.fail.code), frame.text("fail.message", step.fail.message), public=True)
+
+
+def _wait(step: specs.Step, frame: Frame, attempt: Attempt) -> Outcome:
+    if "until" not in attempt.memo:
+        attempt.memo["until"] = time.time() + (step.wait or 0)
+        attempt.note("waiting")
+    attempt.wait(until=attempt.memo["until"])
+    return Outcome()
+
+
+def _approval(step: specs.Step, frame: Frame, attempt: Attempt) -> Outcome:
+    assert step.approval
+    message = frame.text("approval.message", step.approval.message)
+    return people.approval(attempt, frame.name, message, step.approval.role, step.approval.expires)
+
+
+def _ask(step: specs.Step, frame: Frame, attempt: Attempt) -> Outcome:
+    assert step.ask
+    return asking.ask(attempt, frame.text("ask.message", step.ask.message), Validator(step.ask.schema), frame.hops)
+
+
+def _switch(step: specs.Step, frame: Frame, attempt: Attempt) -> Outcome:
+    for index, case in enumerate(step.switch or []):
+        if frame.holds(f"switch[{index}].when", case.when):
+            return run_steps(attempt, case.steps, frame, f"{index}/")
+    return Outcome()
+
+
+def _parallel(step: specs.Step, frame: Frame, attempt: Attempt) -> Outcome:
+    assert step.parallel is not None
+    inner, outputs = replace(frame, answering=False), dict.fromkeys(step.parallel)
+
+    def run_branch(name: str, steps: list[specs.Step]) -> None:
+        outputs[name] = run_steps(attempt, steps, inner, f"{name}/").output
+
+    _together(attempt, [partial(run_branch, name, steps) for name, steps in step.parallel.items()])
+    return Outcome(outputs)
+
+
+def _for_each(step: specs.Step, frame: Frame, attempt: Attempt) -> Outcome:
+    loop = step.for_each
+    assert loop
+    items = frame.value("for_each.items", loop.items)
+    if not isinstance(items, list):
+        raise StepError("invalid_input", f"for_each.items must give a list, not {type(items).__name__}.")
+    if len(items) > settings.LIMIT_LOOP_ITEMS:
+        raise StepError("too_many_items", f"{len(items)} items pass the limit of {settings.LIMIT_LOOP_ITEMS}.")
+    outputs: list[Any] = [None] * len(items)
+    indexes = iter(range(len(items)))
+
+    def run_items() -> None:
+        for index in indexes:
+            steps = ChainMap({}, frame.steps)
+            names = frame.names | {loop.name: items[index], "index": index, "steps": steps}
+            inner = Frame(frame.name, names, frame.hops, False, steps, frame.defaults)
+            outputs[index] = run_steps(attempt, loop.steps, inner, f"{index}/").output
+
+    _together(attempt, [run_items] * min(loop.concurrency, len(items)))
+    return Outcome(outputs)
+
+
+def _together(attempt: Attempt, branches: Sequence[Callable[[], None]]) -> None:
+    """The first branch to fail cancels the others."""
+    if len(branches) < 2:
+        for branch in branches:
+            branch()
+        return
+    failures: list[Exception] = []
+
+    def guarded(branch: Callable[[], None]) -> None:
+        try:
+            branch()
+        except Exception as error:
+            failures.append(error)
+            attempt.stop()
+
+    raised = attempt.execution.fork([partial(guarded, branch) for branch in branches])
+    lost = [error for error in raised if not isinstance(error, Parked | Interrupted)]
+    interrupted = [error for error in raised if isinstance(error, Interrupted)]
+    if reasons := lost or failures or interrupted or raised:
+        raise reasons[0]
+
+
+_BODIES: dict[str, Callable[[specs.Step, Frame, Attempt], Outcome]] = {
+    "agent": _agent,
+    "recipe": _definition,
+    "workflow": _definition,
+    "set": _set,
+    "parallel": _parallel,
+    "switch": _switch,
+    "for_each": _for_each,
+    "approval": _approval,
+    "ask": _ask,
+    "wait": _wait,
+    "fail": _fail,
+}

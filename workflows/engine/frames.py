@@ -1,0 +1,53 @@
+"""What a step's expressions can see."""
+
+from collections.abc import Callable, MutableMapping
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+from workflows import expressions
+from workflows.engine.leases import Record
+from workflows.expressions import ExpressionError
+from workflows.outcomes import Outcome
+from workflows.specs import Policy
+
+T = TypeVar("T")
+CALL_TIMEOUT = 300
+
+
+@dataclass(slots=True)
+class Frame:
+    name: str  # of the recipe or workflow
+    names: dict[str, Any]
+    hops: int
+    answering: bool  # whether what is computed here is the run's answer, and so may be streamed to the caller
+    steps: MutableMapping[str, Any] = field(default_factory=dict)
+    defaults: Policy = field(default_factory=Policy)
+
+    def value(self, key: str, template: Any) -> Any:
+        return self._at(key, lambda: expressions.render(template, self.names))
+
+    def text(self, key: str, template: str, escape: Callable[[str], str] | None = None) -> str:
+        return self._at(key, lambda: expressions.render_text(template, self.names, escape))
+
+    def holds(self, key: str, condition: str | bool) -> bool:
+        return condition is True or self._at(key, lambda: expressions.render_condition(condition, self.names))
+
+    def _at(self, key: str, render: Callable[[], T]) -> T:
+        try:
+            return render()
+        except ExpressionError as error:
+            error.path = (key, *error.path)
+            raise
+
+
+def view_of(record: Record | None) -> dict[str, Any]:
+    """`steps.ID`"""
+    outcome, error = (record and record.outcome) or Outcome(), record and record.error
+    return {
+        "status": "skipped" if record is None else "failed" if error else record.status,
+        "output": outcome.output,
+        "text": outcome.text or (outcome.output if isinstance(outcome.output, str) else ""),
+        "files": outcome.files,
+        "context": outcome.context,
+        "error": {"code": error.code, "message": error.message} if error else None,
+    }

@@ -1,0 +1,107 @@
+"""A recipe that wraps a REST service."""
+
+from typing import Any
+from urllib.parse import quote, urlencode
+
+import httpx2
+from django.conf import settings
+from msgspec import UNSET
+
+from audit.previews import masked
+from protocol import jsontext
+from protocol.failures import error_for_status
+from protocol.types import State
+from registry.authorizers import X_API_KEY
+from workflows.engine.attempts import Attempt
+from workflows.engine.effects import Effect
+from workflows.engine.frames import Frame
+from workflows.outcomes import Outcome, StepError
+from workflows.specs import Http
+
+
+def call_service(attempt: Attempt, http: Http, frame: Frame) -> Outcome:
+    """Puts `response` among the frame's names, and gives its body."""
+    url, given = _url(http, frame), frame.value("headers", http.headers)
+    headers = httpx2.Headers(
+        {name.encode(): _header(name, value) for name, value in given.items() if value is not None}
+    )
+    body = "" if http.body is UNSET else _encoded(frame.value("body", http.body), headers)
+    effect = Effect(
+        attempt,
+        idempotent=http.idempotent or http.method in ("GET", "HEAD"),
+        hops=frame.hops + 1,
+        kind="http",
+        agent=frame.name,
+        address=http.base_url.partition("?")[0],
+        input_preview=masked(f"{http.method} {url.raw_path.decode()} {body}".strip()),
+    )
+
+    def deliver() -> httpx2.Response:
+        effect.exit = attempt.execution.catalog.exit(http.base_url, http.credential, effect.deadline, [X_API_KEY])
+        client = effect.exit.client()
+        client.headers.update({"Accept": "application/json, */*", "Idempotency-Key": attempt.key} | effect.headers())
+        response = client.request(http.method, url, headers=headers, content=body.encode(errors="replace"))
+        if not response.is_success:
+            error = error_for_status(response)
+            error.code = f"http_{response.status_code}"
+            raise error
+        return response
+
+    response = effect.send(deliver)
+    effect.close(State.COMPLETED, output_preview=masked(response.text))
+    answer = _decoded(response)
+    frame.names["response"] = {"status": response.status_code, "headers": dict(response.headers), "body": answer}
+    return Outcome(answer)
+
+
+def _url(http: Http, frame: Frame) -> httpx2.URL:
+    path = frame.text("path", http.path, _segment)
+    query = [
+        (name, _plain(item))
+        for name, value in frame.value("query", http.query).items()
+        for item in (value if isinstance(value, list) else [value])
+        if item is not None
+    ]
+    try:
+        base = httpx2.URL(http.base_url)
+        bare = str(base.copy_with(query=None))
+        url = httpx2.URL(f"{bare.rstrip('/')}/{path.lstrip('/')}" if path else bare)
+        return url.copy_with(params=[*base.params.multi_items(), *url.params.multi_items(), *query] or None)
+    except (httpx2.InvalidURL, UnicodeError) as error:
+        raise StepError("invalid_input", f"The address cannot be made: {error}") from None
+
+
+def _segment(value: str) -> str:
+    # Servers resolve these however they are escaped, so they would name another resource.
+    if value in ("", ".", ".."):
+        raise StepError("invalid_input", f"path: {value!r} cannot be a value in a path.")
+    return quote(value, safe="", errors="replace")
+
+
+def _plain(value: Any) -> str:
+    return value if isinstance(value, str) else jsontext.dumps(value)
+
+
+def _header(name: str, value: Any) -> bytes:
+    if not (text := _plain(value).strip()).isprintable():
+        raise StepError("invalid_input", f"headers.{name}: a header cannot hold a line break or a control character.")
+    return text.encode()
+
+
+def _encoded(body: Any, headers: httpx2.Headers) -> str:
+    """JSON, unless the recipe's own Content-Type says otherwise."""
+    content_type = headers.setdefault("Content-Type", "application/json")
+    if "json" in content_type:
+        return jsontext.dumps(body)
+    if "x-www-form-urlencoded" in content_type and isinstance(body, dict):
+        return urlencode({name: _plain(value) for name, value in body.items()}, errors="replace")
+    return _plain(body)
+
+
+def _decoded(response: httpx2.Response) -> Any:
+    if "json" not in response.headers.get("content-type", "") or not response.content:
+        return response.text
+    try:
+        return jsontext.loads(response.content, settings.LIMIT_NESTING)
+    except ValueError as error:
+        raise StepError("bad_reply", f"The service's reply is not the JSON that it claims to be: {error}") from None

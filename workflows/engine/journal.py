@@ -1,0 +1,262 @@
+"""What a leased run writes. It gathers here, and many runs' checkpoints are committed in one transaction."""
+
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import Future
+from dataclasses import dataclass, field
+from functools import cache, partial
+from typing import Any
+from uuid import UUID
+
+import msgspec
+from django.conf import settings
+from django.db import transaction
+
+from accounts.database import DATABASE_AWAY, as_uuid, execute, release, stamp
+from accounts.lanes import writer
+from accounts.periodic import repeat
+from accounts.scope import scope
+from audit import records
+from protocol.jsontext import dumps
+from protocol.types import TERMINAL
+from workflows import events, live, statements
+from workflows.engine.leases import OPEN, Lease, Record
+from workflows.events import Entry
+
+FLUSH_SECONDS = 0.02  # how long a write may wait for the run's next checkpoint
+PATIENCE_SECONDS = 120  # with a database that is away, before the run is left to its lease
+
+
+class LeaseLost(BaseException):
+    """Another worker has the run, or may soon. Nothing more is done or written for it here."""
+
+
+@dataclass
+class Writes:
+    number: int
+    steps: dict[tuple[str, int], dict[str, Any]] = field(default_factory=dict)
+    entries: list[Entry] = field(default_factory=list)
+    openings: list[records.Opening] = field(default_factory=list)
+    progress: dict[UUID, records.Progress] = field(default_factory=dict)
+    extras: list[Callable[[], object]] = field(default_factory=list)
+    turn: records.Turn | None = None
+    run: dict[str, Any] = field(default_factory=dict)  # columns that a cancel overrides
+    progressed: bool = False
+    # To give up the lease: the signals that the run has heard, and the time to wake it, if any.
+    release: tuple[int, float | None] | None = None
+    empty: bool = True
+
+
+class Journal:
+    def __init__(self, lease: Lease, on_news: Callable[[], None]) -> None:
+        self.lease, self._on_news = lease, on_news
+        self.lock = threading.RLock()  # what is written while this is held is committed together
+        self.lost = False
+        self._pending = Writes(lease.commits + 1)
+        self._sent: Writes | None = None  # until its commit is known, so that it can be sent again
+
+    def edit(self) -> Writes:
+        """The writes of the next commit. Hold the lock."""
+        if self._pending.empty:
+            self._pending.empty = False
+            _flusher().add(self)
+        return self._pending
+
+    def put_step(self, record: Record, shown_input: str | None = None) -> None:
+        now, key = stamp(), (record.path, record.attempt)
+        row = {
+            "account_id": self.lease.account_id,
+            "run_id": self.lease.run_id,
+            "path": record.path,
+            "attempt": record.attempt,
+            "kind": record.kind,
+            "status": record.status,
+            "started_at": now,
+            "ended_at": None if record.status in OPEN else now,
+            "input": shown_input,
+            "memo": dumps(record.memo),
+            "outcome": record.outcome and dumps(msgspec.to_builtins(record.outcome)),
+            "error": record.error and dumps(msgspec.to_builtins(record.error)),
+        }
+        with self.lock:
+            writes = self.edit()
+            if earlier := writes.steps.get(key):
+                row |= {"started_at": earlier["started_at"], "input": shown_input or earlier["input"]}
+            writes.steps[key] = row
+            writes.progressed |= record.status == "completed"
+
+    def put_progress(self, progress: records.Progress) -> None:
+        with self.lock:
+            known = self.edit().progress.setdefault(progress.id, progress)
+            for name, value in msgspec.structs.asdict(progress).items():
+                if value is not None:
+                    setattr(known, name, value)
+
+    def save(self) -> None:
+        """Return once everything so far is committed."""
+        release()
+        with self.lock:
+            needed = self._pending.number - self._pending.empty
+        give_up = time.monotonic() + PATIENCE_SECONDS
+        while self.lease.commits < needed and not self.lost:
+            try:
+                writer.submit(commit, self).result()
+            except DATABASE_AWAY:
+                self.lost = time.monotonic() > give_up
+                time.sleep(0.25)
+        if self.lost:
+            raise LeaseLost
+
+    @property
+    def unsaved(self) -> bool:
+        return not self.lost and (self._sent is not None or not self._pending.empty)
+
+    def take(self) -> Writes:
+        with self.lock:
+            if self._sent is None:
+                self._sent, self._pending = self._pending, Writes(self._pending.number + 1)
+            return self._sent
+
+    def committed(self, writes: Writes) -> None:
+        self.lease.commits, self._sent = writes.number, None
+        if writes.progressed:
+            self.lease.crashes = 0
+        if self.unsaved:
+            _flusher().add(self)
+
+    def hear(self, row: "Locked | None") -> None:
+        """Learn what the run's row says now."""
+        if row is None or row.fence != self.lease.fence:
+            self.lost = True
+        else:
+            self.lease.revision = row.revision
+            if row.signals == self.lease.signals:
+                return
+            self.lease.state, self.lease.signals = row.state, row.signals
+        self._on_news()
+
+
+class Locked(msgspec.Struct):
+    fence: int
+    commits: int
+    state: str
+    signals: int
+    last_event: int
+    revision: int
+
+
+def _lock(journals: list[Journal]) -> dict[UUID, Locked]:
+    ids = [{"id": journal.lease.run_id} for journal in journals]
+    return {as_uuid(run_id): Locked(*row) for run_id, *row in execute(statements.LOCK_RUNS, ids)}
+
+
+def renew(journals: list[Journal]) -> None:
+    """Extend a process's leases, and hear of signals that no nudge brought."""
+    with transaction.atomic():
+        rows = _lock(journals)
+        held = [{"id": journal.lease.run_id, "fence": journal.lease.fence} for journal in journals]
+        execute(statements.RENEW, settings.LEASE_SECONDS, held)
+    for journal in journals:
+        journal.hear(rows.get(journal.lease.run_id))
+
+
+def commit(journals: list[Journal]) -> None:
+    taken = {journal: journal.take() for journal in journals if journal.unsaved}
+    if not taken:
+        return
+    batch = Batch()
+    with transaction.atomic():
+        rows = _lock(list(taken))
+        for journal, writes in taken.items():
+            row = rows.get(journal.lease.run_id)
+            # A stale lease writes nothing, and neither does a commit that succeeded before without our hearing of it.
+            if row and row.fence == journal.lease.fence and row.commits < writes.number:
+                batch.add(journal.lease, writes, row)
+        batch.write()
+    if batch.events:
+        live.publish(live.EVENTS, {row["run_id"] for row in batch.events})
+    if any(row["delay"] == 0 for row in batch.runs):
+        live.publish(live.WORK)
+    for journal, writes in taken.items():
+        journal.hear(rows.get(journal.lease.run_id))
+        journal.committed(writes)
+
+
+class Batch:
+    def __init__(self) -> None:
+        self.runs: list[dict[str, Any]] = []
+        self.steps: list[dict[str, Any]] = []
+        self.events: list[dict[str, Any]] = []
+        self.openings: list[records.Opening] = []
+        self.progress: list[records.Progress] = []
+        self.turns: list[records.Turn] = []
+        self.extras: list[tuple[int, Callable[[], object]]] = []
+
+    def add(self, lease: Lease, writes: Writes, row: Locked) -> None:
+        run = {"id": lease.run_id, "commits": writes.number, "leased": writes.release is None, "delay": None}
+        if row.state not in TERMINAL:  # the first terminal state wins
+            new = events.rows(lease.account_id, lease.run_id, row.last_event, writes.entries)
+            run |= writes.run | {"last_event": row.last_event + len(new)}
+            self.events += new
+            self.turns += [writes.turn] if writes.turn else []
+        if writes.progressed or writes.release:
+            run["crashes"] = 0
+        if writes.release:
+            heard, wake_at = writes.release
+            if heard != row.signals and "ended_at" not in writes.run:
+                wake_at = 0
+            run["delay"] = None if wake_at is None else max(0, wake_at - time.time())
+        self.runs.append(run)
+        self.steps += writes.steps.values()
+        self.openings += writes.openings
+        self.progress += writes.progress.values()
+        self.extras += [(lease.account_id, extra) for extra in writes.extras]
+
+    def write(self) -> None:
+        for statement, rows in (
+            (statements.UPDATE_RUNS, self.runs),
+            (statements.UPSERT_STEPS, self.steps),
+            (statements.INSERT_EVENTS, self.events),
+            (records.OPEN, self.openings),
+            (records.PROGRESS, self.progress),
+            (records.TURN, self.turns),
+        ):
+            if rows:
+                execute(statement, rows)
+        for account_id, extra in self.extras:
+            with scope(account_id):
+                extra()
+
+
+class _Flusher:
+    """Commits what no checkpoint has taken along after a moment: chunks, progress, a remote task's id."""
+
+    def __init__(self) -> None:
+        self._waiting: set[Journal] = set()
+        self._wanted = threading.Event()
+        repeat(self._flush, 0)
+
+    def add(self, journal: Journal) -> None:
+        self._waiting.add(journal)
+        if not self._wanted.is_set():
+            self._wanted.set()
+
+    def _flush(self) -> None:
+        self._wanted.wait()
+        self._wanted.clear()
+        due = [self._waiting.pop() for _ in range(len(self._waiting))]
+        numbers = [journal.lease.commits for journal in due]
+        time.sleep(FLUSH_SECONDS)
+        for journal, number in zip(due, numbers, strict=True):
+            if journal.unsaved and journal.lease.commits == number:
+                writer.submit(commit, journal).add_done_callback(partial(self._again_if_failed, journal))
+
+    def _again_if_failed(self, journal: Journal, sent: Future[Any]) -> None:
+        if isinstance(sent.exception(), DATABASE_AWAY):
+            self.add(journal)
+
+
+@cache
+def _flusher() -> _Flusher:
+    return _Flusher()

@@ -1,0 +1,77 @@
+"""Claiming due runs, with all that it takes to carry them on, and keeping hold of them."""
+
+import json
+from dataclasses import dataclass, field
+from typing import Any
+from uuid import UUID
+
+import msgspec
+from django.conf import settings
+
+from accounts.database import as_uuid, execute
+from workflows import statements
+from workflows.events import Entry
+from workflows.intake import Options
+from workflows.outcomes import Failure, Outcome
+from workflows.reading import Query, read_stories
+
+OPEN = ("running", "waiting")
+
+
+@dataclass(slots=True)
+class Record:
+    """The latest attempt at a step."""
+
+    path: str
+    attempt: int
+    kind: str
+    status: str
+    memo: dict[str, Any]
+    outcome: Outcome | None = None
+    error: Failure | None = None
+
+
+@dataclass(slots=True)
+class Lease:
+    run_id: UUID
+    account_id: int
+    name: str
+    state: str
+    as_of: int
+    options: Options
+    caller: str = ""
+    namespace: UUID | None = None
+    context_id: str = ""
+    resumed: bool = False
+    fence: int = 0
+    commits: int = 0
+    signals: int = 0
+    crashes: int = 0
+    revision: int = 0
+    entries: list[Entry] = field(default_factory=list)  # all but the artifacts
+    records: dict[str, Record] = field(default_factory=dict)
+
+
+def claim(statement: str, *params: Any, limit: int) -> list[Lease]:
+    leases = {}
+    for run_id, account_id, name, state, as_of, options, caller, namespace, context_id, resumed, *counts in execute(
+        statement, *params, limit, settings.LEASE_SECONDS
+    ):
+        run_id, namespace = as_uuid(run_id), namespace and as_uuid(namespace)
+        options = msgspec.convert(json.loads(options), Options)
+        leases[run_id] = Lease(
+            run_id, account_id, name, state, as_of, options, caller, namespace, context_id, bool(resumed), *counts
+        )
+    if not leases:
+        return []
+    stories = read_stories([Query(run_id, artifacts=False) for run_id in leases])
+    for lease, story in zip(leases.values(), stories, strict=True):
+        lease.entries = story.entries
+    if begun := [{"run_id": lease.run_id} for lease in leases.values() if lease.commits or lease.resumed]:
+        for run_id, path, attempt, kind, status, memo, outcome, error in execute(statements.READ_STEPS, begun):
+            outcome = outcome and msgspec.convert(json.loads(outcome), Outcome)
+            error = error and msgspec.convert(json.loads(error), Failure)
+            leases[as_uuid(run_id)].records[path] = Record(
+                path, attempt, kind, status, json.loads(memo), outcome, error
+            )
+    return list(leases.values())

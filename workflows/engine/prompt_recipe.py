@@ -1,0 +1,154 @@
+"""A recipe that asks a model, which may call tools on the way."""
+
+import re
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import Any, NamedTuple
+
+from protocol import jsontext
+from protocol.types import Message, Part, text_of
+from registry.directory import find
+from workflows import specs
+from workflows.catalog import Runnable
+from workflows.engine.agent_step import AgentCall, check_hops
+from workflows.engine.attempts import Attempt
+from workflows.engine.frames import CALL_TIMEOUT, Frame
+from workflows.engine.history import earlier_turns
+from workflows.engine.model_call import Chat, asking_for, call_model, repaired
+from workflows.outcomes import Outcome, StepError
+from workflows.schemas import Validator
+
+Call = Callable[[Attempt, Runnable, Any, Frame], Outcome]
+MOST_CALLS_A_TURN = 16
+# After any other failure the tool may have acted, and a model that called it again would make it act twice.
+TOLD_TO_THE_MODEL = ("invalid_input", "agent_failed", "agent_rejected", "http_400", "http_404", "http_409", "http_422")
+
+
+class Tool(NamedTuple):
+    kind: str
+    description: str
+    schema: dict[str, Any] | None
+    run: Callable[[Any, Attempt], Outcome]
+
+    @property
+    def takes_object(self) -> bool:
+        return self.schema is not None and self.schema.get("type", "object") == "object"
+
+    @property
+    def parameters(self) -> dict[str, Any] | None:
+        """Models call with an object, so anything else goes under `message`."""
+        if self.takes_object:
+            return self.schema
+        return {"type": "object", "required": ["message"], "properties": {"message": self.schema or {"type": "string"}}}
+
+
+class Conversation:
+    def __init__(self, attempt: Attempt, prompt: specs.Prompt, frame: Frame, output: Validator, call: Call) -> None:
+        self.attempt, self.prompt, self.frame, self.output, self.call = attempt, prompt, frame, output, call
+        self.wants_json = output.schema is not None and output.schema.get("type") != "string"
+        self.tools: dict[str, Tool] = {}
+        for wanted in prompt.tools:
+            self.tools |= self._recipe(wanted) if isinstance(wanted, str) else self._skills(wanted)
+
+    def run(self) -> Outcome:
+        prompt, hops = self.prompt, self.frame.hops
+        request: dict[str, Any] = {"messages": self._opening()}
+        if self.wants_json:
+            request = asking_for(self.output, request["messages"])
+        settings = {"temperature": prompt.temperature, "max_tokens": prompt.max_tokens}
+        request |= {name: value for name, value in settings.items() if value is not None}
+        offer = dict(request)
+        if self.tools:
+            offer.pop("response_format", None)  # with it, many servers cannot call a tool
+            offer["tools"] = [
+                {
+                    "type": "function",
+                    "function": {"name": name, "description": tool.description, "parameters": tool.parameters},
+                }
+                for name, tool in self.tools.items()
+            ]
+        stream = self.frame.answering and not self.wants_json
+        for turn in range(1, prompt.max_turns + 1):
+            said = self.attempt.do(
+                f"model-{turn}", "model", lambda step: Outcome(call_model(step, prompt.model, offer, hops, stream))
+            ).output
+            if "tool_calls" not in said:
+                if not self.wants_json:
+                    return Outcome(said["content"])
+                return Outcome(
+                    repaired(self.attempt, f"model-{turn}", prompt.model, request, said["content"], self.output, hops)
+                )
+            if turn == prompt.max_turns or len(said["tool_calls"]) > MOST_CALLS_A_TURN:
+                break
+            request["messages"].append(said)
+            for index, call in enumerate(said["tool_calls"], 1):
+                result = self._use(f"tool-{turn}-{index}", **call["function"])
+                request["messages"].append({"role": "tool", "tool_call_id": call["id"], "content": result})
+        limits = f"{prompt.max_turns} turns of at most {MOST_CALLS_A_TURN} tool calls"
+        raise StepError("too_many_turns", f"The model gave no answer within {limits}.")
+
+    def _opening(self) -> Chat:
+        system = self.frame.text("prompt.system", self.prompt.system)
+        earlier = earlier_turns(self.attempt.execution.lease) if self.frame.answering else []
+        return [
+            *([{"role": "system", "content": system}] if system else []),
+            *({"role": "user" if turn.role == "user" else "assistant", "content": _in_words(turn)} for turn in earlier),
+            {"role": "user", "content": self.frame.text("prompt.user", self.prompt.user)},
+        ]
+
+    def _use(self, step: str, name: str, arguments: str) -> str:
+        """What the model is told of a call that it asked for."""
+        if (tool := self.tools.get(name)) is None:
+            return jsontext.dumps({"error": f"There is no tool named {name}."})
+        try:
+            value = jsontext.loads(arguments or "{}")
+        except ValueError as error:
+            return jsontext.dumps({"error": f"The arguments are not JSON: {error}"})
+        if not tool.takes_object and isinstance(value, dict):
+            value = value.get("message", value)
+
+        def body(attempt: Attempt) -> Outcome:
+            attempt.show_input({"tool": name, "input": value})
+            return tool.run(value, attempt)
+
+        try:
+            outcome = self.attempt.do(step, tool.kind, body, CALL_TIMEOUT)
+        except StepError as error:
+            if error.failure.code not in TOLD_TO_THE_MODEL and not error.failure.public:
+                raise
+            record = self.attempt.execution.records[self.attempt.path_of(step)]
+            record.memo["tolerated"] = True  # later turns build on this answer, so no retry may change it
+            self.attempt.execution.journal.put_step(record)
+            return jsontext.dumps({"error": error.failure.message})
+        return _in_words(Message("agent", outcome.parts()))
+
+    def _recipe(self, name: str) -> dict[str, Tool]:
+        runnable = self.attempt.execution.runnable(name)
+
+        def run(value: Any, attempt: Attempt) -> Outcome:
+            check_hops(self.frame.hops + 1)
+            return self.call(attempt, runnable, value, replace(self.frame, hops=self.frame.hops + 1, answering=False))
+
+        return {name: Tool(runnable.kind, runnable.spec.description, runnable.spec.input_schema, run)}
+
+    def _skills(self, wanted: specs.Tool) -> dict[str, Tool]:
+        card = find(self.attempt.execution.catalog.agents, "agent", wanted.agent).card
+
+        def run(skill: str | None, value: Any, attempt: Attempt) -> Outcome:
+            parts = [Part(text=value) if isinstance(value, str) else Part(data=value)]
+            return AgentCall(attempt, wanted.agent, parts, hops=self.frame.hops, skill=skill).run()
+
+        tools = {
+            re.sub(r"[^A-Za-z0-9_-]", "_", f"{wanted.agent}_{skill.id}")[-64:]: Tool(
+                "agent", skill.description, skill.input_schema, partial(run, skill.id)
+            )
+            for skill in card.skills
+            if wanted.skill in (None, skill.id)
+        }
+        return tools or {wanted.agent: Tool("agent", card.description, None, partial(run, wanted.skill))}
+
+
+def _in_words(message: Message) -> str:
+    data = [jsontext.dumps(part.data) for part in message.parts if part.is_data]
+    return "\n".join(filter(None, [*data, text_of(message.parts)]))

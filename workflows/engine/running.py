@@ -1,0 +1,110 @@
+"""Taking a leased run as far as it can go: to its end, or to a wait that needs no thread."""
+
+import logging
+from contextlib import suppress
+from functools import partial
+
+from accounts.database import DATABASE_AWAY
+from accounts.fields import storable
+from audit import records
+from audit.previews import masked, preview
+from protocol.errors import CallError
+from protocol.types import State, text_of
+from workflows import events
+from workflows.engine import asking, flow, streaming
+from workflows.engine.attempts import Attempt, Interrupted, failure_of
+from workflows.engine.execution import Execution, Parked
+from workflows.engine.frames import CALL_TIMEOUT, Frame
+from workflows.engine.journal import LeaseLost
+from workflows.engine.leases import Record
+from workflows.engine.tidying import tidy
+from workflows.expressions import ExpressionError
+from workflows.models import Kind
+from workflows.outcomes import Failure, Outcome, StepError, within_limits
+
+logger = logging.getLogger(__name__)
+MOST_CRASHES = 5
+
+
+def advance(execution: Execution) -> None:
+    with suppress(LeaseLost):
+        try:
+            result = attempt_run(execution)
+        except Parked:
+            _release(execution, execution.wake_at)
+        else:
+            if execution.open:
+                tidy(execution)
+            _end(execution, result)
+        execution.journal.save()
+
+
+def attempt_run(execution: Execution) -> Outcome | Failure:
+    if execution.lease.crashes >= MOST_CRASHES:
+        steps = max(execution.open, key=len, default="")
+        return Failure("worker_lost", f"{MOST_CRASHES} workers in a row died while they carried this run.", step=steps)
+    root = Attempt(execution, Record("", 1, "run", "running", {}))
+    try:
+        root.check()
+        return _interpret(execution, root)
+    except Interrupted:
+        return Failure("canceled", "It was canceled.", state=State.CANCELED)
+    except (StepError, CallError, ExpressionError) as error:
+        return failure_of(error)
+    except Exception as error:
+        if isinstance(error, DATABASE_AWAY):
+            raise LeaseLost from error  # the next lease carries on from the last checkpoint
+        logger.exception("Run %s met a fault in Dragoman", execution.lease.run_id)
+        return Failure("internal_error", f"A fault in Dragoman ({type(error).__name__}). The worker's log has more.")
+
+
+def _interpret(execution: Execution, root: Attempt) -> Outcome:
+    lease, message = execution.lease, execution.message
+    hops = lease.options.trace.hops
+    if not lease.commits:
+        execution.report()
+    if lease.options.skills:
+        runnable, message = asking.choose(root, message, [*map(execution.runnable, lease.options.skills)], hops)
+        if lease.name != runnable.name:
+            with execution.journal.lock:
+                lease.name = execution.journal.edit().run["name"] = runnable.name
+    else:
+        runnable = execution.runnable(lease.name)
+    given = asking.typed(root, message, runnable.input, hops, "_input")
+    names = {
+        "run": {"id": str(lease.run_id), "caller": lease.caller, "started_at": lease.options.started_at},
+        "message": {"text": text_of(message.parts), "files": given.files, "metadata": execution.message.metadata},
+    }
+    frame = Frame(runnable.name, names, hops, answering=True)
+    body = partial(flow.call, runnable=runnable, value=given.output, outer=frame)
+    return (
+        root.do(runnable.name, "recipe", body, CALL_TIMEOUT)
+        if runnable.kind == Kind.RECIPE
+        else within_limits(body(root))
+    )
+
+
+def _release(execution: Execution, wake_at: float | None) -> None:
+    with execution.journal.lock:
+        execution.journal.edit().release = (execution.heard, wake_at)
+
+
+def _end(execution: Execution, result: Outcome | Failure) -> None:
+    journal, run_id = execution.journal, execution.lease.run_id
+    state = result.state if isinstance(result, Failure) else State.COMPLETED
+    request = None if records.keeps_exchange(execution.catalog.account, state) else ""
+    with journal.lock:
+        if isinstance(result, Outcome):
+            parts = result.parts()
+            streaming.finish(execution, parts)
+            execution.set_status(events.status_entry(state), output_preview=preview(parts), request=request)
+        else:
+            # Of any failure but a deliberate one, a caller learns only the kind and where to look.
+            told = result.message if result.public else f"The task failed: {result.code}. Its run is {run_id}."
+            reason = f"Step {result.step}: {result.message}" if result.step else result.message
+            error = masked(f"{result.code}: {reason}")
+            execution.set_status(
+                events.status_entry(state, told), output_preview=masked(told), error=error, request=request
+            )
+            journal.edit().run |= {"error_code": storable(result.code, 200), "error_message": storable(reason, 4000)}
+        _release(execution, None)

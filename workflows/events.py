@@ -1,0 +1,91 @@
+"""A run's visible changes: how they are stored, and how they add up to an A2A task."""
+
+import json
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from datetime import UTC, datetime
+from itertools import groupby
+from typing import Any
+from uuid import UUID, uuid4
+
+import msgspec
+
+from accounts.problems import Invalid
+from protocol.jsontext import dumps
+from protocol.tasks import Fold
+from protocol.types import ArtifactUpdate, Message, Part, State, Status, StatusUpdate, Task
+from workflows.schemas import check_schema
+
+Change = Message | StatusUpdate | ArtifactUpdate
+SCHEMA_MEDIA_TYPE = "application/schema+json"
+
+
+class Entry(msgspec.Struct, omit_defaults=True):
+    """One of the three. Task and context ids are not stored: they are the run's."""
+
+    message: Message | None = None
+    status: Status | None = None
+    artifact: ArtifactUpdate | None = None
+
+
+def status_entry(state: State, text: str = "", schema: Any = None, message_id: str = "") -> Entry:
+    parts = [Part(text=text)] if text else []
+    if schema is not None:
+        parts.append(Part(data=schema, media_type=SCHEMA_MEDIA_TYPE))
+    message = Message("agent", parts, message_id or str(uuid4())) if parts else None
+    return Entry(status=Status(state, message, datetime.now(UTC).isoformat(timespec="microseconds")[:-6] + "Z"))
+
+
+def changed_at(status: Status) -> str:
+    """Our own status's time, as a row holds it. Listing tasks must order them by the times that they show."""
+    return status.timestamp[:-1].replace("T", " ").removesuffix(".000000")
+
+
+def schema_in(parts: list[Part]) -> dict[str, Any] | None:
+    """The schema that a question came with, if it is a usable one."""
+    for part in parts:
+        if part.media_type == SCHEMA_MEDIA_TYPE and isinstance(part.data, dict):
+            with suppress(Invalid):
+                check_schema(part.data)
+                return part.data
+    return None
+
+
+def rows(account_id: int, run_id: UUID, last: int, entries: list[Entry]) -> list[dict[str, Any]]:
+    """Event rows to follow number `last`. Artifacts get rows of their own, so that a reader can leave them out."""
+    return [
+        {
+            "account_id": account_id,
+            "run_id": run_id,
+            "number": number,
+            "is_artifact": is_artifact,
+            "entries": dumps(msgspec.to_builtins(list(group))),
+        }
+        for number, (is_artifact, group) in enumerate(groupby(entries, lambda e: e.artifact is not None), last + 1)
+    ]
+
+
+def read(stored: str | list[Any]) -> list[Entry]:
+    return msgspec.convert(json.loads(stored) if isinstance(stored, str) else stored, list[Entry])
+
+
+def changes(entries: Iterable[Entry], task_id: str, context_id: str) -> Iterator[Change]:
+    for entry in entries:
+        message = entry.message or (entry.status and entry.status.message)
+        if message:
+            message.task_id, message.context_id = task_id, context_id
+        if entry.status:
+            yield StatusUpdate(entry.status, task_id, context_id)
+        elif entry.artifact:
+            entry.artifact.task_id, entry.artifact.context_id = task_id, context_id
+            yield entry.artifact
+        elif message:
+            yield message
+
+
+def task_of(entries: Iterable[Entry], task_id: str, context_id: str) -> Task:
+    fold = Fold(Task(task_id, context_id, Status(State.SUBMITTED)))
+    for change in changes(entries, task_id, context_id):
+        fold.add(change)
+    assert fold.task
+    return fold.task

@@ -1,0 +1,36 @@
+"""Rechecking agents on a schedule. It lives here because a check must know which skills the workflows use."""
+
+from concurrent.futures import wait
+from datetime import timedelta
+from functools import partial
+
+from django.conf import settings
+from django.utils import timezone
+
+from accounts.scope import all_accounts, scope
+from registry import health
+from registry.models import Agent, HealthCheck
+from workflows.definitions import skills_in_use
+from workflows.engine.threads import spawn
+from workflows.runs import current_catalog
+
+
+def check(agent: Agent) -> HealthCheck:
+    with scope(agent.account_id):
+        catalog = current_catalog(agent.account)
+        return health.check(catalog, agent, skills_in_use(catalog, agent.name))
+
+
+def check_due() -> None:
+    now = timezone.now()
+    with all_accounts():
+        due = Agent.objects.filter(checked_at__lt=now - timedelta(seconds=settings.HEALTH_CHECK_SECONDS))
+        due = due.filter(account__outbound=True)
+        # Moving the time claims the check, so that only one worker makes it.
+        claimed = [
+            agent
+            for agent in due.select_related("account").order_by("checked_at")[:50]
+            if due.filter(pk=agent.pk, checked_at=agent.checked_at).update(checked_at=now)
+        ]
+    for done in wait([spawn(partial(check, agent)) for agent in claimed]).done:
+        done.result()

@@ -1,0 +1,92 @@
+"""Members deciding approvals and answering questions, and the mail that calls them to it."""
+
+import logging
+from datetime import timedelta
+from typing import Any
+
+from django.core.mail import EmailMessage
+from django.db import transaction
+from django.urls import reverse
+from django.utils import timezone
+
+from accounts.fields import storable
+from accounts.installation import public_url
+from accounts.models import Member
+from accounts.problems import Conflict, Invalid
+from accounts.roles import RIGHTS, Actor, Right, Role
+from accounts.scope import all_accounts, scope
+from audit import changes
+from protocol.types import Part
+from workflows import runs
+from workflows.models import InboxItem
+from workflows.schemas import Validator
+
+logger = logging.getLogger(__name__)
+MAIL_RETRY = timedelta(minutes=2)
+
+
+def right_for(item: InboxItem) -> Right:
+    if item.kind != InboxItem.Kind.APPROVAL:
+        return Right.ANSWER
+    return Right.GOVERN if item.role == Role.OWNER else Right.APPROVE
+
+
+def approve(actor: Actor, item: InboxItem, comment: str = "") -> None:
+    if item.kind != InboxItem.Kind.APPROVAL:
+        raise Invalid("This is a question: answer it or reject it.")
+    _decide(actor, item, InboxItem.State.APPROVED, comment)
+
+
+def reject(actor: Actor, item: InboxItem, comment: str = "") -> None:
+    _decide(actor, item, InboxItem.State.REJECTED, comment)
+
+
+def answer(actor: Actor, item: InboxItem, value: Any) -> None:
+    """A string goes on as text, and anything else as data."""
+    if item.kind == InboxItem.Kind.APPROVAL:
+        raise Invalid("This is an approval: approve it or reject it.")
+    if value in (None, ""):
+        raise Invalid("The answer is empty.")
+    if not isinstance(value, str):
+        runs.check_data([Part(data=value)], Validator(item.schema))
+    _decide(actor, item, InboxItem.State.ANSWERED, answer=value)
+
+
+@transaction.atomic
+def _decide(actor: Actor, item: InboxItem, state: str, comment: str = "", answer: Any = None) -> None:
+    actor.require(right_for(item))
+    run, now, comment = runs.lock(item.run_id), timezone.now(), storable(comment, 4000)
+    undecided = InboxItem.objects.filter(pk=item.pk, state=InboxItem.State.OPEN).exclude(expires_at__lte=now)
+    decided = undecided.update(state=state, decided_by=actor.name, decided_at=now, comment=comment, answer=answer)
+    item.refresh_from_db()
+    if not decided:
+        by = f" by {item.decided_by}" if item.decided_by else ""
+        raise Conflict("It has expired." if item.state == InboxItem.State.OPEN else f"It was {item.state}{by} already.")
+    changes.note(actor, state, item.kind, str(item.pk), after={"run": str(run.pk), "step": item.step})
+    runs.signal(run)
+
+
+def send_due_mail() -> None:
+    now = timezone.now()
+    with all_accounts():
+        due = list(InboxItem.objects.filter(mail_due_at__lte=now).select_related("account")[:200])
+    for item in due:
+        with scope(item.account_id):
+            this = InboxItem.objects.filter(pk=item.pk)
+            if not this.filter(mail_due_at=item.mail_due_at).update(mail_due_at=now + MAIL_RETRY):
+                continue  # another worker has it
+            try:
+                if item.state == InboxItem.State.OPEN:
+                    _mail(item)
+            except OSError as error:
+                logger.warning("Mail cannot be sent, and will be tried again: %s", error)
+                return
+            this.update(mail_due_at=None)
+
+
+def _mail(item: InboxItem) -> None:
+    roles = [role for role, rights in RIGHTS.items() if right_for(item) in rights]
+    members = Member.objects.filter(role__in=roles, user__is_active=True).exclude(user__email="")
+    link = f"{public_url()}{reverse('admin:workflows_inboxitem_change', args=[item.pk])}?account={item.account.slug}"
+    subject = f"[{item.account.slug}] {item}"
+    EmailMessage(subject, f"{item.message}\n\n{link}\n", to=list(members.values_list("user__email", flat=True))).send()

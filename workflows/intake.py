@@ -1,0 +1,98 @@
+"""Accepting new runs, many to a transaction."""
+
+from collections.abc import Callable
+from typing import Any
+from uuid import UUID, uuid4
+
+import msgspec
+from django.db import transaction
+from msgspec import Struct
+
+from accounts.database import as_uuid, execute
+from audit import records
+from audit.trace import Trace
+from protocol.jsontext import dumps
+from protocol.types import Message, State
+from workflows import events, live, statements
+from workflows.catalog import Catalog
+from workflows.events import Entry
+
+
+class Options(Struct, omit_defaults=True):
+    """What a run is started with, besides its message."""
+
+    trace: Trace
+    started_at: str
+    skills: list[str] = []  # those to choose from, if it has no name yet
+    model: str | None = None  # reads the caller's prose
+    draft: tuple[str, Any] | None = None  # the kind and definition to run in place of the released one
+
+
+class NewRun(Struct, kw_only=True):
+    id: UUID
+    account_id: int
+    name: str
+    as_of: int
+    options: str
+    caller: str
+    task_id: str
+    context_id: str
+    agent: str = ""
+    namespace: UUID | None = None
+    resumed_from: UUID | None = None
+    created_at: str
+
+
+class Intake:
+    """A run that is about to be stored, with its first event and its audit record."""
+
+    def __init__(
+        self,
+        catalog: Catalog,
+        message: Message,
+        *,
+        name: str,
+        caller: str,
+        run_id: UUID | None = None,
+        task_id: str = "",
+        trace: Trace | None = None,
+        skills: list[str] | None = None,
+        model: str | None = None,
+        draft: tuple[str, Any] | None = None,
+    ) -> None:
+        run_id, message.id = run_id or uuid4(), message.id or str(uuid4())
+        submitted = events.status_entry(State.SUBMITTED)
+        assert submitted.status
+        options = Options(trace or Trace(), submitted.status.timestamp, skills or [], model, draft)
+        self.entries = [Entry(message=message), submitted]
+        self.opening: records.Opening | None = None
+        self.extra: Callable[[], object] | None = None  # more to write in the same transaction
+        self.run = NewRun(
+            id=run_id,
+            account_id=catalog.account.pk,
+            name=name,
+            as_of=catalog.as_of,
+            options=dumps(msgspec.to_builtins(options)),
+            caller=caller,
+            task_id=task_id or str(run_id),
+            context_id=message.context_id or str(uuid4()),
+            created_at=events.changed_at(submitted.status),
+        )
+
+
+def accept(intakes: list[Intake]) -> list[bool]:
+    """Store runs, and say of each whether it is new. One whose id exists already changes nothing."""
+    with transaction.atomic():
+        runs = sorted((intake.run for intake in intakes), key=lambda run: run.id)
+        inserted = {as_uuid(run_id): True for (run_id,) in execute(statements.INSERT_RUNS, runs)}
+        created = [inserted.pop(intake.run.id, False) for intake in intakes]
+        new = [intake for intake, is_new in zip(intakes, created, strict=True) if is_new]
+        first = [row for each in new for row in events.rows(each.run.account_id, each.run.id, 0, each.entries)]
+        execute(statements.INSERT_EVENTS, first)
+        if openings := [intake.opening for intake in new if intake.opening]:
+            execute(records.OPEN, openings)
+        for intake in new:
+            if intake.extra:
+                intake.extra()
+        transaction.on_commit(lambda: live.publish(live.WORK))
+    return created

@@ -1,0 +1,177 @@
+import uuid
+
+from django.db import models
+from django.db.models import Q
+from django.utils import timezone
+
+from accounts.fields import JSONText
+from accounts.models import BusyModel, Configured, TenantModel
+from accounts.roles import Role
+from protocol.types import State
+
+
+class Kind(models.TextChoices):
+    RECIPE = "recipe"
+    WORKFLOW = "workflow"
+
+
+class Version(TenantModel):
+    """A released definition. It never changes, and outlives the definition for the runs that began with it."""
+
+    name = models.CharField(max_length=64)
+    number = models.PositiveIntegerField()
+    kind = models.CharField(max_length=8, choices=Kind)
+    definition = JSONText()
+    author = models.TextField()
+    forced = models.BooleanField(default=False, help_text="Released although its tests failed.")
+    created_at = models.DateTimeField(default=timezone.now)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["account", "name", "number"], name="version_number")]
+
+    def __str__(self) -> str:
+        return f"{self.name} v{self.number}"
+
+
+class Definition(Configured):
+    """A recipe or a workflow. `definition` is what is live, and is empty until the first release."""
+
+    kind = models.CharField(max_length=8, choices=Kind)
+    version = models.ForeignKey(Version, models.RESTRICT, null=True, related_name="+")
+    draft = JSONText(null=True)
+    edits = models.PositiveIntegerField(default=0, help_text="Lets an editor notice another's change.")
+
+
+class Run(BusyModel):
+    """The row that changes often, so it holds no payload. Its messages and its result are its events."""
+
+    id = models.UUIDField(primary_key=True, default=uuid.uuid4)
+    name = models.CharField(max_length=64, blank=True, help_text="Empty until a skill is chosen.")
+    # Versions get rising ids, so one number pins them all: of each name, the last that is not above it.
+    as_of = models.BigIntegerField()
+    options = JSONText()
+    caller = models.TextField(blank=True)
+    resumed_from = models.UUIDField(null=True)
+
+    # As an A2A task.
+    agent = models.CharField(max_length=64, blank=True, help_text="The hosted agent that was called.")
+    namespace = models.UUIDField(null=True, help_text="Whose task, message and context ids these are.")
+    task_id = models.CharField(max_length=200)
+    context_id = models.CharField(max_length=200)
+
+    state = models.CharField(max_length=16, choices=[(state.value, state.value) for state in State])
+    error_code = models.TextField(db_default="")
+    error_message = models.TextField(db_default="")
+    created_at = models.DateTimeField()
+    changed_at = models.DateTimeField(help_text="When its status last changed.")
+    ended_at = models.DateTimeField(null=True)
+    last_event = models.IntegerField(db_default=1)
+
+    # Epoch seconds on the database's clock: when its lease lapses if it is leased, and else when it wakes.
+    due_at = models.FloatField(null=True)
+    leased = models.BooleanField(db_default=False)
+    fence = models.IntegerField(db_default=0)
+    commits = models.IntegerField(db_default=0)
+    signals = models.IntegerField(db_default=0)
+    crashes = models.IntegerField(db_default=0, help_text="Leases that lapsed since it last made progress.")
+
+    class Meta:
+        indexes = [
+            models.Index(fields=["due_at"], condition=Q(due_at__isnull=False), name="run_due"),
+            models.Index(fields=["account", "created_at"], name="run_time"),
+            models.Index(fields=["namespace", "changed_at"], name="run_tasks"),
+            models.Index(fields=["context_id"], name="run_context"),
+        ]
+
+    def __str__(self) -> str:
+        return f"{self.name or self.agent} {str(self.id)[:8]}"
+
+
+class RunPart(BusyModel):
+    run = models.ForeignKey(Run, models.CASCADE, db_constraint=False, db_index=False)
+
+    class Meta:
+        abstract = True
+
+
+class Event(RunPart):
+    """Visible changes of a run that were committed together: a list of `events.Entry`."""
+
+    pk = models.CompositePrimaryKey("run", "number")
+    number = models.IntegerField()
+    is_artifact = models.BooleanField()
+    entries = JSONText()
+
+    def __str__(self) -> str:
+        return f"event {self.number}"
+
+
+class Step(RunPart):
+    """One attempt at a step. Its path names the steps, branches and iterations around it: `each/3/check`."""
+
+    class Status(models.TextChoices):
+        RUNNING = "running"
+        WAITING = "waiting"
+        COMPLETED = "completed"
+        FAILED = "failed"
+        SKIPPED = "skipped"
+        CANCELED = "canceled"
+
+    pk = models.CompositePrimaryKey("run", "path", "attempt")
+    path = models.TextField()
+    attempt = models.IntegerField()
+    kind = models.CharField(max_length=16)
+    status = models.CharField(max_length=10, choices=Status)
+    started_at = models.DateTimeField()
+    ended_at = models.DateTimeField(null=True)
+    input = JSONText(null=True)
+    memo = JSONText(help_text="What the engine needs to carry on from here.")
+    outcome = JSONText(null=True)
+    error = JSONText(null=True)
+
+    def __str__(self) -> str:
+        return self.path
+
+
+class InboxItem(TenantModel):
+    """Something that a run waits for a member to do."""
+
+    class Kind(models.TextChoices):
+        APPROVAL = "approval"
+        QUESTION = "question"
+        AUTHENTICATION = "authentication"
+
+    class State(models.TextChoices):
+        OPEN = "open"
+        APPROVED = "approved"
+        ANSWERED = "answered"
+        REJECTED = "rejected"
+        EXPIRED = "expired"
+        WITHDRAWN = "withdrawn"
+
+    id = models.UUIDField(primary_key=True, default=uuid.uuid4)
+    run = models.ForeignKey(Run, models.CASCADE, related_name="inbox")
+    step = models.TextField()
+    kind = models.CharField(max_length=16, choices=Kind)
+    role = models.CharField(max_length=10, choices=Role, default=Role.APPROVER)
+    asker = models.CharField(max_length=64, help_text="The workflow or agent that asks.")
+    message = models.TextField()
+    schema = JSONText(null=True)
+    created_at = models.DateTimeField(default=timezone.now)
+    expires_at = models.DateTimeField(null=True)
+    mail_due_at = models.DateTimeField(null=True, default=timezone.now)
+
+    state = models.CharField(max_length=10, choices=State, default=State.OPEN)
+    decided_by = models.TextField(blank=True)
+    decided_at = models.DateTimeField(null=True)
+    comment = models.TextField(blank=True)
+    answer = JSONText(null=True)
+
+    class Meta:
+        indexes = [
+            models.Index(fields=["account", "state", "created_at"], name="inbox_state"),
+            models.Index(fields=["mail_due_at"], condition=Q(mail_due_at__isnull=False), name="inbox_mail"),
+        ]
+
+    def __str__(self) -> str:
+        return f"{self.get_kind_display()} for {self.asker}"

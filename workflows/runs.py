@@ -1,0 +1,227 @@
+"""What can be done to a run from outside: start it, answer it, cancel it, resume it."""
+
+import time
+from collections.abc import Callable
+from typing import Any
+from uuid import UUID, uuid4, uuid5
+
+import msgspec
+from django.db import transaction
+from django.db.models import Case, F, When
+from django.db.models.expressions import RawSQL
+from msgspec import UNSET
+
+from accounts.database import NOW, execute, release
+from accounts.models import Account
+from accounts.problems import Conflict, Invalid
+from accounts.roles import Actor, Right
+from accounts.shapes import suggest
+from audit import changes, records
+from audit.trace import Trace
+from protocol.types import TERMINAL, Message, Part, State
+from workflows import events, live, routing, statements
+from workflows.catalog import Catalog, Runnable, catalog_at
+from workflows.events import Entry
+from workflows.intake import Intake, Options, accept
+from workflows.models import InboxItem, Run, Step
+from workflows.outcomes import Outcome
+from workflows.reading import Query, Story, read_stories
+from workflows.schemas import Validator
+
+IDEMPOTENCY = UUID("5d0c4a4e-6f0e-4b53-9a43-2f3f8f6f1d21")
+
+
+class Overloaded(Invalid):
+    pass
+
+
+def current_catalog(account: Account) -> Catalog:
+    return catalog_at(account.pk, Account.objects.values_list("revision", flat=True).get(pk=account.pk))
+
+
+def check_data(parts: list[Part], validator: Validator) -> None:
+    """Refuse a data part that breaks a schema. Prose that does is asked about instead."""
+    data = routing.data_for(parts, validator)
+    if data is not UNSET and (problems := validator.problems(data)):
+        raise Invalid(*problems)
+
+
+def check_room(account: Account) -> None:
+    if execute(statements.QUEUED, account.pk)[0][0] >= account.max_queued:
+        raise Overloaded(f"The account has reached its limit of {account.max_queued} runs waiting for a worker.")
+
+
+def start(
+    actor: Actor,
+    name: str,
+    message: Message,
+    *,
+    draft: tuple[str, Any] | None = None,
+    idempotency_key: str = "",
+    trace: Trace | None = None,
+) -> Run:
+    """Start a released recipe or workflow, or a `draft`: its kind, and a definition that has passed its checks."""
+    actor.require(Right.RUN)
+    catalog = current_catalog(actor.account)
+    if not draft and name not in catalog.versions:
+        raise Invalid(f"There is no released recipe or workflow named {name}.{suggest(name, catalog.versions)}")
+    check_data(message.parts, (Runnable(catalog.account, name, *draft) if draft else catalog.runnable(name)).input)
+    check_room(catalog.account)
+    run_id = uuid5(IDEMPOTENCY, f"{actor.account.pk} {name} {idempotency_key}") if idempotency_key else None
+    intake = Intake(catalog, message, name=name, caller=actor.name, run_id=run_id, draft=draft, trace=trace)
+    [is_new] = accept([intake])
+    run = Run.objects.get(pk=intake.run.id)
+    if not is_new and first_message(run).parts != message.parts:
+        raise Conflict("This idempotency key was used with another input.")
+    return run
+
+
+def story_of(run: Run, *, artifacts: bool = True) -> Story:
+    return read_stories([Query(run.pk, artifacts=artifacts)])[0]
+
+
+def first_message(run: Run) -> Message:
+    return next(entry.message for entry in story_of(run, artifacts=False).entries if entry.message)
+
+
+def outcome_of(run: Run) -> Outcome:
+    """What a completed run gave."""
+    parts = [part for artifact in story_of(run).task().artifacts or [] for part in artifact.parts]
+    outcome, texts = Outcome.of_parts(parts), [part.text for part in parts if part.text is not None]
+    if not any(part.is_data for part in parts):  # a string result comes before the text beside it
+        outcome.output, outcome.text = (texts[0], texts[-1]) if texts else (None, "")
+    return outcome
+
+
+def waits_for_a_person(run: Run) -> bool:
+    return run.state == State.INPUT_REQUIRED or run.inbox.filter(state=InboxItem.State.OPEN).exists()
+
+
+def wait_for(run: Run, seconds: float = float("inf"), on_look: Callable[[Run], object] = id) -> Run:
+    """Block until a run has ended or waits for a person, or the time is up."""
+    started = time.monotonic()
+    while True:
+        run = Run.objects.get(pk=run.pk)
+        on_look(run)
+        waited = time.monotonic() - started
+        if run.state in TERMINAL or waited >= seconds or waits_for_a_person(run):
+            return run
+        release()
+        time.sleep(min(0.005 + waited / 8, 0.25, seconds - waited))
+
+
+def signal(run: Run, entries: list[Entry] | None = None, **columns: Any) -> None:
+    """Tell a run that something was stored for it. To add `entries`, hold its row's lock."""
+    if entries:
+        rows = events.rows(run.account_id, run.pk, run.last_event, entries)
+        execute(statements.INSERT_EVENTS, rows)
+        status = entries[-1].status
+        assert status
+        columns |= {"last_event": run.last_event + len(rows), "state": status.state, "changed_at": status.timestamp}
+    # A leased run hears of it from its worker, which parks it only if this counter has not moved.
+    due_at = Case(
+        When(leased=True, then=F("due_at")), default=RawSQL(NOW, []), output_field=Run._meta.get_field("due_at")
+    )
+    Run.objects.filter(pk=run.pk).update(signals=F("signals") + 1, due_at=due_at, **columns)
+    for channel in (live.SIGNALS, live.WORK, live.EVENTS):
+        transaction.on_commit(lambda channel=channel: live.publish(channel, [run.pk]))  # type: ignore[misc]
+
+
+def lock(run_id: UUID) -> Run:
+    return Run.objects.select_for_update().get(pk=run_id)
+
+
+@transaction.atomic
+def answer(run_id: UUID, message: Message, opening: records.Opening | None = None) -> Story:
+    """Continue a run that has asked its caller something. A message that it has had already changes nothing."""
+    run, message.id = lock(run_id), message.id or str(uuid4())
+    story = story_of(run)
+    entries = story.entries
+    if any(entry.message and entry.message.id == message.id for entry in entries):
+        return story
+    if run.state in TERMINAL:
+        raise Conflict(f"The task is {run.state}, so it takes no more messages. Start a new task in the same context.")
+    if run.state != State.INPUT_REQUIRED:
+        raise Conflict("The task is not waiting for input. Wait for it, or start a new task.")
+    question = next(entry.status.message for entry in reversed(entries) if entry.status and entry.status.message)
+    check_data(message.parts, Validator(events.schema_in(question.parts)))
+    if opening:
+        opening.skill = run.name
+        execute(records.OPEN, [opening])
+    signal(run, [Entry(message=message), events.status_entry(State.WORKING)])
+    return story_of(run)
+
+
+@transaction.atomic
+def stop(run_id: UUID) -> None:
+    """Cancel a run. It is canceled from this moment; a worker then cancels what it had going on."""
+    run = lock(run_id)
+    if run.state in TERMINAL:
+        raise Conflict(f"The task is {run.state} already, so it cannot be canceled.")
+    entry = events.status_entry(State.CANCELED)
+    assert entry.status
+    kept = records.keeps_exchange(run.account, State.CANCELED)
+    turn = records.Turn(
+        run_id=run.pk,
+        status=State.CANCELED,
+        skill=run.name,
+        ended_at=events.changed_at(entry.status),
+        request=None if kept else "",
+    )
+    execute(records.TURN, [turn])
+    run.inbox.filter(state=InboxItem.State.OPEN).update(state=InboxItem.State.WITHDRAWN)
+    signal(run, [entry], ended_at=entry.status.timestamp)
+
+
+@transaction.atomic
+def cancel(actor: Actor, run: Run) -> None:
+    actor.require(Right.RUN)
+    stop(run.pk)
+    changes.note(actor, "canceled", "run", str(run.pk))
+
+
+@transaction.atomic
+def resume(actor: Actor, failed: Run) -> Run:
+    """A new run, on today's versions, that inherits the finished steps. The failed one stays as it is."""
+    actor.require(Right.RUN)
+    if failed.state != State.FAILED:
+        raise Conflict(f"Only a failed run can be resumed, and this one is {failed.state}.")
+    catalog, options = current_catalog(actor.account), msgspec.convert(failed.options, Options)
+    # Two resumptions would each do the remaining steps, so the second collides with the first.
+    intake = Intake(
+        catalog,
+        first_message(failed),
+        name=failed.name,
+        caller=failed.caller,
+        run_id=uuid5(failed.pk, "resumed"),
+        trace=options.trace,
+        skills=options.skills,
+        model=options.model,
+        draft=options.draft,
+    )
+    intake.run.resumed_from, intake.run.context_id = failed.pk, failed.context_id
+    if accept([intake]) != [True]:
+        raise Conflict(f"This run has been resumed already, as {intake.run.id}.")
+    columns = (
+        "account_id",
+        "path",
+        "attempt",
+        "kind",
+        "status",
+        "started_at",
+        "ended_at",
+        "input",
+        "memo",
+        "outcome",
+        "error",
+    )
+    inherited = Step.objects.filter(run=failed).values(*columns)
+    Step.objects.bulk_create([Step(run_id=intake.run.id, **step) for step in inherited], batch_size=500)
+    changes.note(actor, "resumed", "run", str(failed.pk), after=str(intake.run.id))
+    return Run.objects.get(pk=intake.run.id)
+
+
+def run_again(actor: Actor, run: Run) -> Run:
+    """A new run from the start, with the same message."""
+    message = Message("user", first_message(run).parts)
+    return start(actor, run.name, message, draft=msgspec.convert(run.options, Options).draft)

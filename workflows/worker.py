@@ -1,0 +1,159 @@
+"""Claims due runs and carries them on threads. The same class works inside `serve` and inside Celery."""
+
+import logging
+import threading
+import time
+from collections import Counter
+from functools import partial
+from uuid import UUID
+
+from django.conf import settings
+from django.db import connection
+from django.utils.module_loading import import_string
+
+from accounts import installation
+from accounts.database import DATABASE_AWAY, borrowed, dedicate
+from accounts.lanes import writer
+from accounts.periodic import repeat
+from workflows import live, statements
+from workflows.catalog import catalog_at
+from workflows.engine.execution import Execution
+from workflows.engine.journal import renew
+from workflows.engine.leases import Lease, claim
+from workflows.engine.running import advance
+from workflows.engine.threads import spawn
+
+logger = logging.getLogger(__name__)
+SWEEP_SECONDS = 0.2
+LARGEST_CLAIM = 64
+HANDOVER_SECONDS = 20
+
+
+class Worker:
+    def __init__(self, only: UUID | None = None) -> None:
+        """With `only`, it carries that one run and does nothing else."""
+        self.only = only
+        self._running: set[Execution] = set()
+        self._per_account: Counter[int] = Counter()
+        self._caps: dict[int, int] = {}
+        self._served: set[int] = set()  # accounts that have had their turn while there is a backlog
+        self._held_back = False
+        self._swept_at = 0.0
+        self._lock = threading.Condition()
+        self._wanted, self._stopping, self._stopped = threading.Event(), threading.Event(), threading.Event()
+        self._dispatcher = threading.Thread(target=self._dispatch, name="dispatcher", daemon=True)
+
+    def start(self) -> "Worker":
+        live.subscribe(live.WORK, self._wake)
+        live.subscribe(live.SIGNALS, self._signaled)
+        self._dispatcher.start()
+        repeat(self._renew, min(settings.LEASE_SECONDS / 5, 3 if settings.REDIS_URL else 1), self._stopped)
+        if self.only is None:
+            repeat(partial(installation.heartbeat, is_worker=True), installation.HEARTBEAT_SECONDS, self._stopping)
+            for duty, seconds in settings.DUTIES.items():
+                repeat(import_string(duty), seconds, self._stopping)
+        return self
+
+    def stop(self) -> None:
+        """Take no more, let calls in flight finish, and hand every run back at its next checkpoint."""
+        self._stopping.set()
+        self._wanted.set()
+        self._dispatcher.join(5)
+        for execution in self._executions():
+            execution.leave()
+        with self._lock:
+            self._lock.wait_for(lambda: not self._running, HANDOVER_SECONDS)
+        self._stopped.set()
+        live.unsubscribe(live.WORK, self._wake)
+        live.unsubscribe(live.SIGNALS, self._signaled)
+        live.flush()
+        try:
+            with borrowed():
+                installation.worker_left()
+        except DATABASE_AWAY:
+            logger.warning("The database is away, so this worker leaves unannounced.")
+
+    def _executions(self) -> list[Execution]:
+        with self._lock:
+            return list(self._running)
+
+    def _wake(self, _: object) -> None:
+        self._wanted.set()
+
+    def _signaled(self, run_ids: list[UUID]) -> None:
+        for execution in self._executions():
+            if execution.lease.run_id in run_ids:
+                writer.submit(renew, execution.journal)
+
+    def _renew(self) -> None:
+        for renewal in [writer.submit(renew, execution.journal) for execution in self._executions()]:
+            renewal.result()
+
+    def _dispatch(self) -> None:
+        dedicate()
+        while not self._stopping.is_set():
+            self._wanted.clear()
+            try:
+                more = self._claim()
+            except Exception as error:
+                logger.warning("No run can be claimed: %s", error, exc_info=not isinstance(error, DATABASE_AWAY))
+                connection.close()
+                self._stopping.wait(1)
+            else:
+                self._wanted.wait(0 if more else SWEEP_SECONDS)
+        connection.close()
+
+    def _claim(self) -> bool:
+        """Start what is due, and say whether more may be."""
+        if self.only:
+            self._start(claim(statements.CLAIM_ONE, self.only.hex, limit=1))
+            return False
+        with self._lock:
+            room = min(settings.WORKER_RUNS - len(self._running), LARGEST_CLAIM)
+            rooms = {account: self._caps[account] - count for account, count in self._per_account.items()}
+        full = {account for account, left in rooms.items() if left <= 0}
+        self._held_back = bool(full) or room <= 0
+        if room <= 0:
+            return False
+        limit = min([room, *(left for left in rooms.values() if left > 0)])
+        leases = claim(statements.CLAIM, [{"account_id": account} for account in full | self._served], limit=limit)
+        self._start(leases)
+        self._claim_suspect()
+        # With a backlog, accounts take turns, so that one's flood does not hold up another's run.
+        skipped = bool(self._served)
+        self._served = self._served | {lease.account_id for lease in leases} if len(leases) == limit else set()
+        return skipped or len(leases) == limit
+
+    def _claim_suspect(self) -> None:
+        """Runs that were on several workers as they died go one at a time, so that only the culprit goes on dying."""
+        if time.monotonic() - self._swept_at < SWEEP_SECONDS:
+            return
+        if all(execution.lease.crashes < statements.SUSPECT_AFTER for execution in self._executions()):
+            suspects = claim(statements.CLAIM_SUSPECT, limit=1)
+            self._start(suspects)
+            self._swept_at = 0 if suspects else time.monotonic()
+
+    def _start(self, leases: list[Lease]) -> None:
+        for lease in leases:
+            account = catalog_at(lease.account_id, lease.revision).account
+            execution = Execution(lease)
+            with self._lock:
+                # One account never gets the whole worker.
+                self._caps[account.pk] = max(1, min(account.max_running, settings.WORKER_RUNS * 5 // 6))
+                self._running.add(execution)
+                self._per_account[account.pk] += 1
+            spawn(partial(self._carry, execution))
+
+    def _carry(self, execution: Execution) -> None:
+        try:
+            advance(execution)
+        except Exception:
+            logger.exception("Run %s is left to its lease", execution.lease.run_id)
+        finally:
+            execution.journal.lost = True  # nothing that is left over may be written
+            with self._lock:
+                self._running.remove(execution)
+                self._per_account -= Counter([execution.lease.account_id])
+                self._lock.notify_all()
+            if self._held_back:
+                self._wanted.set()
