@@ -20,9 +20,8 @@ REMEMBERED = timedelta(minutes=10)  # so that a restart does not turn our own ag
 @cache
 def signing_key() -> ECKey:
     """Signs cards and audit checkpoints. Raises WrongKey if ENCRYPTION_KEYS cannot open it."""
-    row, _ = Installation.objects.get_or_create(
-        pk=1, defaults={"signing_key": lambda: encrypt(ECKey.generate_key("P-256").as_pem(private=True), INSTALLATION)}
-    )
+    new = encrypt(ECKey.generate_key("P-256").as_pem(private=True), INSTALLATION)
+    row, _ = Installation.objects.get_or_create(pk=1, defaults={"signing_key": new})
     key = ECKey.import_key(decrypt(row.signing_key, INSTALLATION))
     key.ensure_kid()
     return key

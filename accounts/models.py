@@ -73,7 +73,7 @@ class Configured(TenantModel):
     """Something that a bundle describes by name. `definition` is its entry there, less any secret."""
 
     name = models.CharField(max_length=64)
-    definition = JSONText(null=True)
+    definition: Any = JSONText(null=True)
     updated_at = models.DateTimeField(auto_now=True)
 
     class Meta:

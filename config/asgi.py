@@ -1,6 +1,7 @@
 """The web application: the lean handler for A2A, and Django's full stack for everything else."""
 
 import os
+from typing import Any
 
 from django.conf import settings
 from django.core.asgi import get_asgi_application
@@ -10,7 +11,7 @@ from uvicorn.middleware.proxy_headers import ProxyHeadersMiddleware
 from hosted.handler import Gone, Receive, Scope, Send, handle, read_body, send_response
 
 os.environ.setdefault("DJANGO_SETTINGS_MODULE", "config.settings")
-django_application = get_asgi_application()
+django_application: Any = get_asgi_application()
 
 from config import lifespan  # noqa: E402  It needs the apps to be loaded.
 

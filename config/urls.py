@@ -1,7 +1,7 @@
 """Everything but A2A, whose routes are in `hosted.urls`."""
 
 from django.contrib import admin
-from django.urls import path
+from django.urls import include, path
 from django.views.generic import RedirectView
 
 from config import probes
@@ -9,5 +9,6 @@ from config import probes
 urlpatterns = [
     path("", RedirectView.as_view(url="/admin/")),
     path("admin/", admin.site.urls),
+    path("api/v1/", include("config.api.urls")),
     path("healthz", probes.healthz),
 ]

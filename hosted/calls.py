@@ -83,7 +83,7 @@ class Call:
     async def keep_reply(self, reply: bytes) -> None:
         def store() -> None:
             with scope(self.account.pk):
-                unsealed = Invocation.objects.filter(pk=self.record_id, sequence=None)
+                unsealed = Invocation.objects.filter(pk=str(self.record_id), sequence=None)
                 unsealed.update(response=records.exchange_copy(self.account, reply))
 
         with suppress(*DATABASE_AWAY):

@@ -42,7 +42,7 @@ async def read_body(scope: Scope, receive: Receive) -> bytes | None:
 
 async def handle(scope: Scope, body: bytes | None, receive: Receive, send: Send) -> None:
     request = ASGIRequest(scope, BytesIO())
-    request._body = body or b""  # type: ignore[attr-defined]
+    request._body = body or b""
     request.META["dragoman.too_large"] = body is None
     # When the caller goes away, only the waiting stops: what has been handed to the database goes on.
     task = asyncio.current_task()

@@ -66,7 +66,8 @@ async def _result(call: Call) -> Result:
         case op.ListPush(task_id):
             return await scoped(webhooks.listed, await tasks.find(call, task_id))
         case op.DeletePush(task_id, config_id):
-            return await scoped(webhooks.delete, await tasks.find(call, task_id), config_id)
+            await scoped(webhooks.delete, await tasks.find(call, task_id), config_id)
+            return None
     skills = tuple(skill.name for skill in call.visitor.skills)
     return (await in_thread(card_of, call.front, base_url_of(call.request), skills)).document
 

@@ -41,8 +41,8 @@ def _mark_used(keys: list[Key]) -> None:
 class CallerAuthentication(BaseAuthentication):
     """From memory alone: the view has read the configuration, and the subject of any token, beforehand."""
 
-    def authenticate(self, request: Request) -> tuple[Visitor, None]:  # type: ignore[override]
-        view: AgentView = request.parser_context["view"]  # type: ignore[index]
+    def authenticate(self, request: Request) -> tuple[Visitor, None]:
+        view: AgentView = request.parser_context["view"]
         front, secrets = view.call.front, _presented(request.META)
         if view.subject is not None:
             if view.subject not in front.subjects:
@@ -85,7 +85,7 @@ class AgentView(APIView):
             return HttpResponse(
                 status=204, headers=ANY_ORIGIN | allowed | {"Access-Control-Allow-Headers": "*, Authorization"}
             )
-        self.call = call = Call(request, self.exchange(request, path), agent, request._body)  # type: ignore[attr-defined]
+        self.call = call = Call(request, self.exchange(request, path), agent, request._body)
         try:
             catalog = await fronts.catalog_of(account)
             call.account = catalog.account
@@ -103,10 +103,10 @@ class AgentView(APIView):
             return self.refusal(ProtocolError(Code.INTERNAL_ERROR, "Something went wrong on our side."))
 
     def exchange(self, request: HttpRequest, path: str) -> Exchange:
-        body, version = request._body, request.META.get("HTTP_A2A_VERSION", "")  # type: ignore[attr-defined]
+        body, version = request._body, request.META.get("HTTP_A2A_VERSION", "")
         if not path and request.method == "POST":
             return JsonRpc(body, version)
-        return HttpJson(request.method or "", path, request.GET.dict(), body, version)  # type: ignore[arg-type]
+        return HttpJson(request.method or "", path, request.GET.dict(), body, version)
 
     async def respond(self, request: Request) -> HttpResponseBase:
         call = self.call

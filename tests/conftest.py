@@ -19,6 +19,12 @@ def pytest_runtest_makereport(item, call):
     return report
 
 
+def pytest_collection_modifyitems(items):
+    """The other tests have no database, or choose their own, so a second run would tell nothing new."""
+    if os.environ.get("TEST_DATABASE") == "postgresql":
+        items[:] = [item for item in items if "server" in item.fixturenames]
+
+
 @pytest.fixture(scope="session")
 def server(django_db_blocker):
     """The web application with its embedded worker, in this process."""

@@ -23,9 +23,7 @@ class Runnable:
 
     def __init__(self, account: Account, name: str, kind: str, definition: Any, version: int | None = None) -> None:
         self.name, self.kind, self.version = name, kind, version
-        spec: specs.Recipe | specs.Workflow = shapes.read(
-            definition, specs.Recipe if kind == Kind.RECIPE else specs.Workflow
-        )
+        spec = shapes.read(definition, specs.Recipe) if kind == Kind.RECIPE else shapes.read(definition, specs.Workflow)
         self.function = None
         if isinstance(spec, specs.Recipe) and spec.python:
             self.function = functions_of(account.slug).get(spec.python)
@@ -36,7 +34,7 @@ class Runnable:
                 input_schema=spec.input_schema or function.input_schema,
                 output_schema=spec.output_schema or (function.output_schema if spec.output is specs.UNSET else None),
             )
-        self.spec = spec
+        self.spec: specs.Recipe | specs.Workflow = spec
 
     @cached_property
     def input(self) -> Validator:

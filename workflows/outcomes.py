@@ -57,7 +57,7 @@ class StepError(Exception):
 
 
 def within_limits(outcome: Outcome) -> Outcome:
-    """Values share their parts, so one that is cheap to make may be vast or deep once written out. Stop counting early."""
+    """Values share their parts, so one that is cheap to make may be vast or deep once it is written out."""
     room, level = 2 * settings.LIMIT_REPLY_BYTES, [outcome.output, outcome.files]
     for _ in range(2 * settings.LIMIT_NESTING):
         inner: list[Any] = []

@@ -4,6 +4,7 @@ import logging
 import threading
 import time
 from collections import Counter
+from concurrent.futures import Future
 from functools import partial
 from uuid import UUID
 
@@ -86,7 +87,8 @@ class Worker:
                 writer.submit(renew, execution.journal)
 
     def _renew(self) -> None:
-        for renewal in [writer.submit(renew, execution.journal) for execution in self._executions()]:
+        renewals: list[Future[None]] = [writer.submit(renew, execution.journal) for execution in self._executions()]
+        for renewal in renewals:
             renewal.result()
 
     def _dispatch(self) -> None:

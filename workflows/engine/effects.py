@@ -113,7 +113,7 @@ class Effect:
 
     def update(self, status: str, **columns: Any) -> None:
         """Bring the open record up to date, keeping the request in case the call fails later."""
-        request = self.exit and records.exchange_copy(self.execution.catalog.account, self.exit.sent)
+        request = records.exchange_copy(self.execution.catalog.account, self.exit.sent) if self.exit else None
         progress = records.Progress(id=UUID(self.memo["invocation"]), status=status, request=request, **columns)
         self.execution.journal.put_progress(progress)
 
@@ -126,8 +126,8 @@ class Effect:
             id=UUID(self.memo.pop("invocation")), status=status, error=masked(error), ended_at=stamp(), **columns
         )
         if records.keeps_exchange(account, status):
-            progress.request = self.exit and records.exchange_copy(account, self.exit.sent)
-            progress.response = reply and records.exchange_copy(account, b"".join(reply.received))
+            progress.request = records.exchange_copy(account, self.exit.sent) if self.exit else None
+            progress.response = records.exchange_copy(account, b"".join(reply.received)) if reply else None
         else:
             progress.request = ""
         self.execution.journal.put_progress(progress)

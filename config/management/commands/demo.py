@@ -85,16 +85,14 @@ class Command(base.Command):
         for team in (sales, logistics):
             with scope(team.account.pk):
                 for call in Invocation.objects.filter(started_at__gte=started).order_by("started_at"):
-                    say(
-                        f"   {team.account.slug:10} {call.direction:9} {call.agent:7} {call.status:10} {call.duration_ms:4} ms  run {call.run_id}"
-                    )
+                    what = f"{team.account.slug:10} {call.direction:9} {call.agent:7} {call.status:10}"
+                    say(f"   {what} {call.duration_ms:4} ms  run {call.run_id}")
 
         message = {"messageId": "ID", "role": "ROLE_USER", "parts": [{"data": {"sku": "ECR-M6", "quantity": 2000}}]}
         body = shlex.quote(dumps({"jsonrpc": "2.0", "id": 1, "method": "SendMessage", "params": {"message": message}}))
         body = body.replace('"ID"', "\"'$(date +%s)'\"")  # a repeated message id would return the first task
-        say(
-            f"\nTry one that stock cannot fill:\n\n   curl {url} -H 'X-API-Key: {key}' -H 'Content-Type: application/json' -d {body}"
-        )
+        headers = f"-H 'X-API-Key: {key}' -H 'Content-Type: application/json'"
+        say(f"\nTry one that stock cannot fill:\n\n   curl {url} {headers} -d {body}")
         say(f"\nSign in at {address}/admin/ as {EMAIL}, with the password {password}")
 
 

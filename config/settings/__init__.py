@@ -7,9 +7,12 @@ from urllib.parse import urlsplit
 import environ
 
 from config import home
+from config.settings.admin import *  # noqa: F403
+from config.settings.api import *  # noqa: F403
+from config.settings.duties import *  # noqa: F403
 
 env = environ.Env()
-BASE_DIR = Path(__file__).resolve().parent.parent
+BASE_DIR = Path(__file__).resolve().parents[2]
 MIB = 1024 * 1024
 
 # The stack
@@ -70,12 +73,6 @@ WORKER_RUNS = env.int("WORKER_RUNS", 1200 if REDIS_URL else 250)
 LEASE_SECONDS = env.float("LEASE_SECONDS", 15)
 PYTHON_RECIPES = env.str("PYTHON_RECIPES", "")
 HEALTH_CHECK_SECONDS = env.int("HEALTH_CHECK_SECONDS", 300)
-# What every worker does besides runs, and every how many seconds. Each is safe to run in several at once.
-DUTIES = {
-    "hosted.push.deliver_due": 0.25,
-    "workflows.inbox.send_due_mail": 2,
-    "workflows.health.check_due": 10,
-}
 
 # Django
 
@@ -89,6 +86,8 @@ INSTALLED_APPS = [
     "django.contrib.messages",
     "django.contrib.staticfiles",
     "rest_framework",
+    "django_filters",
+    "drf_spectacular",
     "accounts",
     "audit",
     "registry",
