@@ -49,8 +49,12 @@ class Actor:
     role: Role = Role.OWNER
     operator: bool = False
 
+    @property
+    def rights(self) -> set[Right]:
+        return set(Right) if self.operator else RIGHTS[self.role]
+
     def can(self, right: Right) -> bool:
-        return self.operator or right in RIGHTS[self.role]
+        return right in self.rights
 
     def require(self, right: Right) -> None:
         if not self.can(right):

@@ -1,6 +1,5 @@
 """Everything but A2A, whose routes are in `hosted.urls`."""
 
-from django.contrib import admin
 from django.urls import include, path
 from django.views.generic import RedirectView
 
@@ -8,7 +7,7 @@ from config import probes
 
 urlpatterns = [
     path("", RedirectView.as_view(url="/admin/")),
-    path("admin/", admin.site.urls),
+    path("admin/", include("config.admin.urls")),
     path("api/v1/", include("config.api.urls")),
     path("healthz", probes.healthz),
 ]

@@ -1,0 +1,63 @@
+"""Which account a request to the admin is in, and who acts there."""
+
+from collections.abc import Callable
+
+from django.core.exceptions import PermissionDenied
+from django.http import HttpRequest, HttpResponseBase
+
+from accounts.models import Account, Member
+from accounts.roles import Actor, Role
+from accounts.scope import all_accounts, scope
+
+# Alpine, which Unfold is built on, needs eval. No inline script runs.
+POLICY = (
+    "default-src 'self'; script-src 'self' 'unsafe-eval'; style-src 'self' 'unsafe-inline'; img-src 'self' data:; "
+    "object-src 'none'; base-uri 'none'; form-action 'self'; frame-ancestors 'none'"
+)
+
+
+class AdminRequest(HttpRequest):
+    actor: Actor  # absent for someone who belongs to no account
+    accounts: list[Account]
+
+
+class AccountMiddleware:
+    """`?account=SLUG` names the account. A page that is opened so makes it the session's.
+
+    Forms and scripts always name the account of their page, which another tab may have left since.
+    """
+
+    def __init__(self, get_response: Callable[[HttpRequest], HttpResponseBase]) -> None:
+        self.get_response = get_response
+
+    def __call__(self, request: AdminRequest) -> HttpResponseBase:
+        if not request.path.startswith("/admin/"):
+            return self.get_response(request)
+        if request.user.is_active and (actor := self.actor_of(request)):
+            request.actor = actor
+            with scope(actor.account.pk):
+                response = self.get_response(request)
+        else:
+            response = self.get_response(request)
+        response.headers.setdefault("Content-Security-Policy", POLICY)
+        return response
+
+    def actor_of(self, request: AdminRequest) -> Actor | None:
+        operator = bool(getattr(request.user, "is_superuser", False))
+        with all_accounts():
+            members = list(Member.objects.filter(user=request.user.pk).select_related("account").order_by("id"))
+        roles = {member.account_id: Role(member.role) for member in members}
+        request.accounts = list(Account.objects.all()) if operator else [member.account for member in members]
+        by_slug = {account.slug: account for account in request.accounts}
+
+        query = request.GET.copy()
+        named = query.pop("account", [None])[-1]
+        request.GET = query  # type: ignore[assignment]  # a list would take it for a filter
+        if named and named not in by_slug:
+            raise PermissionDenied("You are not a member of that account.")
+        account = by_slug.get(named or request.session.get("account", "")) or next(iter(request.accounts), None)
+        if account is None:
+            return None
+        if request.headers.get("Sec-Fetch-Mode", "navigate") == "navigate" and named:
+            request.session["account"] = named
+        return Actor(account, request.user.get_username(), roles.get(account.pk, Role.OWNER), operator)

@@ -1,0 +1,55 @@
+// What every page shares. Text from anyone goes into a page as text: use `el`, never innerHTML.
+"use strict";
+
+const dragoman = {
+  meta: (name) => document.querySelector(`meta[name="${name}"]`)?.content ?? "",
+
+  /** An address that names this page's account, which another tab may have left. */
+  url(address) {
+    const url = new URL(address, location.href);
+    if (dragoman.meta("account")) url.searchParams.set("account", dragoman.meta("account"));
+    return url;
+  },
+
+  /** GETs, or POSTs JSON or FormData. Gives the reply's JSON; any failure is `{problems: [{message, path}]}`. */
+  async ask(address, body) {
+    const headers = { Accept: "application/json", "X-CSRFToken": dragoman.meta("csrf-token") };
+    const sent = body === undefined ? {} : { method: "POST", body: body instanceof FormData ? body : JSON.stringify(body) };
+    const failure = (message) => ({ problems: [{ message, path: [] }] });
+    const reply = await fetch(dragoman.url(address), { headers, ...sent }).catch(() => null);
+    if (!reply) return failure("The server cannot be reached.");
+    if (reply.redirected) return failure("You are signed out. Sign in from another tab, then try again.");
+    return reply.json().catch(() => failure(`The server answered ${reply.status} ${reply.statusText}.`));
+  },
+
+  /** el("a", {href, class: "button", onclick}, "text", child, ...) */
+  el(tag, attributes = {}, ...children) {
+    const element = document.createElement(tag);
+    for (const [name, value] of Object.entries(attributes)) {
+      if (name.startsWith("on")) element.addEventListener(name.slice(2), value);
+      else if (value !== false && value != null) element.setAttribute(name, value === true ? "" : value);
+    }
+    element.append(...children.flat(Infinity).filter((child) => child != null && child !== false));
+    return element;
+  },
+
+  /** What the template's `json_script` put there. */
+  data: (id) => JSON.parse(document.getElementById(id).textContent),
+};
+
+document.addEventListener("submit", (event) => {
+  const form = event.target;
+  const question = event.submitter?.dataset.confirm;
+  if (question && !confirm(question)) return event.preventDefault();
+  if (form.getAttribute("method") !== "post") return;
+  form.setAttribute("action", dragoman.url(form.getAttribute("action") ?? ""));
+  if (event.submitter?.hasAttribute("formaction")) event.submitter.formAction = dragoman.url(event.submitter.formAction);
+});
+
+document.addEventListener("click", async (event) => {
+  const button = event.target.closest("[data-copy]");
+  if (!button) return;
+  const source = document.getElementById(button.dataset.copy);
+  getSelection().selectAllChildren(source);
+  await navigator.clipboard?.writeText(source.textContent).then(() => (button.textContent = "Copied"), () => {});
+});
