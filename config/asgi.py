@@ -1,11 +1,10 @@
-"""The web application: the lean handler for A2A, and Django's full stack for everything else."""
+"""The web application: the probes, the lean handler for A2A, and Django's full stack for everything else."""
 
 import os
 from typing import Any
 
 from django.conf import settings
 from django.core.asgi import get_asgi_application
-from django.http import JsonResponse
 from uvicorn.middleware.proxy_headers import ProxyHeadersMiddleware
 
 from hosted.handler import Gone, Receive, Scope, Send, handle, read_body, send_response
@@ -13,13 +12,28 @@ from hosted.handler import Gone, Receive, Scope, Send, handle, read_body, send_r
 os.environ.setdefault("DJANGO_SETTINGS_MODULE", "config.settings")
 django_application: Any = get_asgi_application()
 
-from config import lifespan  # noqa: E402  It needs the apps to be loaded.
+from config import lifespan  # noqa: E402  These need the apps to be loaded.
+from config.access import Access  # noqa: E402
+from config.errors import error_response  # noqa: E402
+from config.probes import PROBES  # noqa: E402
+
+HTTPS = settings.PUBLIC_URL.startswith("https://")
 
 
 async def route(scope: Scope, receive: Receive, send: Send) -> None:
     if scope["type"] == "lifespan":
         await lifespan.serve(receive, send)
-        return
+    elif probe := PROBES.get(scope["path"].removesuffix("/")):
+        await send_response(await probe(scope), send)
+    else:
+        access = Access(scope, send)
+        try:
+            await _answer(scope, receive, access.send)
+        finally:
+            access.log()
+
+
+async def _answer(scope: Scope, receive: Receive, send: Send) -> None:
     try:
         body = await read_body(scope, receive)
     except Gone:
@@ -28,9 +42,14 @@ async def route(scope: Scope, receive: Receive, send: Send) -> None:
         await handle(scope, body, receive, send)
     elif body is None:
         message = f"The request passes the limit of {settings.LIMIT_REQUEST_BYTES} bytes."
-        await send_response(JsonResponse({"error": {"code": "too_large", "message": message}}, status=413), send)
+        await send_response(error_response(413, "too_large", message), send)
     else:
-        await django_application(_with_length(scope, len(body)), _replaying(body, receive), send)
+        await django_application(_with_scheme(_with_length(scope, len(body))), _replaying(body, receive), send)
+
+
+def _with_scheme(scope: Scope) -> Scope:
+    """TLS ends at a proxy. Only one that says its client spoke plain HTTP gets a redirect, so none can loop."""
+    return scope | {"scheme": "https"} if HTTPS and (b"x-forwarded-proto", b"http") not in scope["headers"] else scope
 
 
 def _with_length(scope: Scope, length: int) -> Scope:

@@ -1,20 +1,29 @@
 """The worker process: `dragoman worker`, or `celery -A config worker`."""
 
+import logging
 import os
+import warnings
 from typing import Any
 
 import django
 from celery import signals
+from celery.apps.worker import install_worker_term_handler
+from celery.exceptions import SecurityWarning
 from django.conf import settings
+from django.core.exceptions import ImproperlyConfigured
 
 os.environ.setdefault("DJANGO_SETTINGS_MODULE", "config.settings")
-django.setup()
+try:
+    django.setup()
+except ImproperlyConfigured as error:
+    raise SystemExit(str(error)) from None
 
-from config import startup  # noqa: E402  These need the apps to be loaded.
-from workflows import live  # noqa: E402
-from workflows.queue import WAKE, app  # noqa: E402
-from workflows.worker import Worker  # noqa: E402
+from config import startup
+from workflows import live
+from workflows.queue import WAKE, app
+from workflows.worker import Worker
 
+logger = logging.getLogger(__name__)
 worker = Worker()
 
 
@@ -23,18 +32,37 @@ def wake() -> None:
     live.deliver(live.WORK, [])
 
 
-@signals.worker_init.connect
-def start(**_: Any) -> None:
-    """Before Celery has reached Redis: runs are found without it."""
+@signals.setup_logging.connect
+def keep_our_logging(**_: Any) -> None:
+    """Celery leaves logging alone once this signal has a receiver."""
+
+
+@signals.celeryd_init.connect
+def prepare(instance: Any, **_: Any) -> None:
     if not settings.REDIS_URL:
         raise SystemExit(
             "REDIS_URL is not set. Without it there are no separate workers: `dragoman serve` does the work."
         )
     startup.prepare_or_exit()
-    startup.allow_many_connections()
+    instance.quiet = True  # the banner would break a stream of JSON
+    # Its warning about root is for workers that unpickle their messages.
+    warnings.simplefilter("ignore", SecurityWarning)
+
+
+@signals.celeryd_after_setup.connect
+def start(**_: Any) -> None:
+    """Before Celery has reached Redis: runs are found without it."""
+    startup.settle_in()
     worker.start()
+    logger.info("Worker started")
+
+
+@signals.worker_ready.connect
+def stop_quietly(sender: Any, **_: Any) -> None:
+    install_worker_term_handler(sender.controller, verbose=False)
 
 
 @signals.worker_shutdown.connect
 def stop(**_: Any) -> None:
     worker.stop()
+    logger.info("Worker stopped")

@@ -12,7 +12,8 @@ from pathlib import Path
 from django.core.exceptions import ImproperlyConfigured
 
 MAKE_KEY = "python3 -c 'import base64, os; print(base64.urlsafe_b64encode(os.urandom(32)).decode())'"
-SECRETS = ("SECRET_KEY", "ENCRYPTION_KEYS")
+MAKE = {"SECRET_KEY": "python3 -c 'import secrets; print(secrets.token_urlsafe(50))'", "ENCRYPTION_KEYS": MAKE_KEY}
+DATABASE_FILE, SECRETS_FILE = "dragoman.sqlite3", "secrets.json"
 
 
 @contextmanager
@@ -27,13 +28,13 @@ def generated_secrets(home: Path) -> dict[str, str]:
     try:
         home.mkdir(mode=0o700, parents=True, exist_ok=True)
         with locked(home):
-            file = home / "secrets.json"
+            file = home / SECRETS_FILE
             if not file.exists():
                 made = {
                     "SECRET_KEY": secrets.token_urlsafe(50),
                     "ENCRYPTION_KEYS": base64.urlsafe_b64encode(os.urandom(32)).decode(),
                 }
-                for private in (file, home / "dragoman.sqlite3"):
+                for private in (file, home / DATABASE_FILE):
                     private.touch(mode=0o600)
                 file.write_text(json.dumps(made, indent=2))
             return json.loads(file.read_text())
@@ -42,12 +43,12 @@ def generated_secrets(home: Path) -> dict[str, str]:
 
 
 def given_secrets() -> dict[str, str]:
-    return {name: os.environ[name] for name in SECRETS if os.environ.get(name)}
+    return {name: os.environ[name] for name in MAKE if os.environ.get(name)}
 
 
 def require_secrets(found: dict[str, str]) -> None:
-    if missing := [name for name in SECRETS if name not in found]:
-        lines = "\n".join(f'  export {name}="$({MAKE_KEY})"' for name in missing)
+    if missing := [name for name in MAKE if name not in found]:
+        lines = "\n".join(f'  export {name}="$({MAKE[name]})"' for name in missing)
         raise ImproperlyConfigured(
             f"With DATABASE_URL set, {' and '.join(missing)} must be set too. Make them once, and keep them:\n{lines}"
         )

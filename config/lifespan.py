@@ -1,6 +1,7 @@
 """What a web process does as it starts and stops."""
 
 import asyncio
+import logging
 import os
 import signal
 import threading
@@ -14,15 +15,18 @@ from accounts import installation
 from accounts.database import DATABASE_AWAY, in_thread
 from accounts.periodic import repeat
 from audit import refusals
+from config import startup
 from hosted.handler import Receive, Send
 from workflows import reading
 from workflows.worker import Worker
 
+logger = logging.getLogger(__name__)
 ADDRESS_VARIABLE = "DRAGOMAN_SERVED_ADDRESS"  # how `serve` tells its processes where they listen
 
 
 async def serve(receive: Receive, send: Send) -> None:
     await receive()
+    startup.settle_in()
     beat = partial(installation.heartbeat, is_worker=False, address=os.environ.get(ADDRESS_VARIABLE, ""))
     with suppress(*DATABASE_AWAY):
         await in_thread(beat)
@@ -30,6 +34,7 @@ async def serve(receive: Receive, send: Send) -> None:
     reading.listen()
     worker = None if settings.REDIS_URL else Worker().start()
     _let_callers_go_on_signal()
+    logger.info("Web process started", extra={"address": os.environ.get(ADDRESS_VARIABLE, "")})
     await send({"type": "lifespan.startup.complete"})
 
     await receive()
@@ -37,6 +42,7 @@ async def serve(receive: Receive, send: Send) -> None:
         await asyncio.to_thread(worker.stop)
     with suppress(*DATABASE_AWAY):
         await in_thread(refusals.summarise)
+    logger.info("Web process stopped")
     await send({"type": "lifespan.shutdown.complete"})
 
 

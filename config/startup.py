@@ -1,6 +1,8 @@
 """Making sure that the database, the keys and the Python recipes are usable before anything relies on them."""
 
+import logging
 import resource
+import warnings
 from contextlib import suppress
 
 from django.conf import settings
@@ -17,7 +19,7 @@ from config import home
 from workflows.functions import functions_of
 
 
-def _unmigrated() -> bool:
+def unmigrated() -> bool:
     executor = MigrationExecutor(connection)
     return bool(executor.migration_plan(executor.loader.graph.leaf_nodes()))
 
@@ -28,9 +30,9 @@ def prepare() -> None:
         with borrowed():
             if not settings.DATABASE_URL:
                 with home.locked(settings.DRAGOMAN_HOME):
-                    if _unmigrated():
+                    if unmigrated():
                         call_command(Migrate(), verbosity=0, skip_checks=True)
-            elif _unmigrated():
+            elif unmigrated():
                 raise ImproperlyConfigured("The database is not up to date. Run: dragoman migrate")
             signing_key()
     except DATABASE_AWAY as error:
@@ -47,7 +49,15 @@ def prepare_or_exit() -> None:
         raise SystemExit(str(error)) from None
 
 
-def allow_many_connections() -> None:
+def settle_in() -> None:
+    """What a web or worker process does before it takes work."""
+    logging.captureWarnings(True)
+    # WhiteNoise's files are read on a thread, which suits them.
+    warnings.filterwarnings("ignore", "StreamingHttpResponse must consume synchronous iterators")
+    _allow_many_connections()
+
+
+def _allow_many_connections() -> None:
     """The usual limit of 1,024 open files is fewer than the streams or calls that one process carries."""
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     wanted = 65_536 if hard == resource.RLIM_INFINITY else min(hard, 65_536)

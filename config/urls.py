@@ -1,13 +1,11 @@
-"""Everything but A2A, whose routes are in `hosted.urls`."""
+"""Everything but A2A, whose routes are in `hosted.urls`, and the probes."""
 
 from django.urls import include, path
 from django.views.generic import RedirectView
-
-from config import probes
 
 urlpatterns = [
     path("", RedirectView.as_view(url="/admin/")),
     path("admin/", include("config.admin.urls")),
     path("api/v1/", include("config.api.urls")),
-    path("healthz", probes.healthz),
 ]
+handler500 = "config.errors.server_error"

@@ -5,37 +5,44 @@ from typing import Any
 from urllib.parse import urlsplit
 
 import environ
+from django.http.request import split_domain_port
 
 from config import home
+from config.settings import environment as env
 from config.settings.admin import *  # noqa: F403
 from config.settings.api import *  # noqa: F403
 from config.settings.duties import *  # noqa: F403
+from config.settings.logs import *  # noqa: F403
 
-env = environ.Env()
 BASE_DIR = Path(__file__).resolve().parents[2]
 MIB = 1024 * 1024
 
 # The stack
 
-DATABASE_URL = env.str("DATABASE_URL", "")
-REDIS_URL = env.str("REDIS_URL", "")
-DRAGOMAN_HOME = Path(env.str("DRAGOMAN_HOME", "") or "~/.local/share/dragoman").expanduser().resolve()
+DATABASE_URL = env.url("DATABASE_URL", "postgresql", "postgres")
+REDIS_URL = env.url("REDIS_URL", "redis", "rediss")
+DRAGOMAN_HOME = Path(env.text("DRAGOMAN_HOME", "~/.local/share/dragoman")).expanduser().resolve()
 
 DATABASES: dict[str, dict[str, Any]]
 if DATABASE_URL:
     _secrets = home.given_secrets()
     home.require_secrets(_secrets)
-    DATABASES = {"default": env.db_url_config(DATABASE_URL) | {"CONN_HEALTH_CHECKS": True}}
+    DATABASES = {"default": environ.Env.db_url_config(DATABASE_URL) | {"CONN_HEALTH_CHECKS": True}}
     DATABASES["default"]["OPTIONS"] = {
         "connect_timeout": 3,
-        "pool": {"min_size": 1, "max_size": env.int("DATABASE_POOL_SIZE", 8), "timeout": 5},
+        # A server that vanished without closing its sockets is noticed in seconds, rather than in hours.
+        "keepalives_idle": 10,
+        "keepalives_interval": 5,
+        "tcp_user_timeout": 20_000,
+        # The pool's pauses between attempts double until reconnect_timeout, and service would return that late.
+        "pool": {"min_size": 1, "max_size": env.number("DATABASE_POOL_SIZE", 8), "timeout": 5, "reconnect_timeout": 2},
     } | DATABASES["default"].get("OPTIONS", {})
 else:
     _secrets = home.generated_secrets(DRAGOMAN_HOME) | home.given_secrets()
     DATABASES = {
         "default": {
             "ENGINE": "django.db.backends.sqlite3",
-            "NAME": DRAGOMAN_HOME / "dragoman.sqlite3",
+            "NAME": DRAGOMAN_HOME / home.DATABASE_FILE,
             "OPTIONS": {"transaction_mode": "IMMEDIATE", "timeout": 20, "init_command": "PRAGMA journal_mode=WAL"},
         }
     }
@@ -45,34 +52,43 @@ ENCRYPTION_KEYS = home.encryption_keys(_secrets["ENCRYPTION_KEYS"])
 
 # Addresses
 
-PUBLIC_URL = env.str("PUBLIC_URL", "").strip().rstrip("/")
-TRUSTED_PROXIES = env.list("TRUSTED_PROXIES", default=[])
-ALLOWED_HOSTS = ["localhost", "127.0.0.1", "[::1]", *env.list("ALLOWED_HOSTS", default=[])]
+PUBLIC_URL = env.url("PUBLIC_URL", "https", "http").rstrip("/")
+TRUSTED_PROXIES = env.networks("TRUSTED_PROXIES")
+ALLOWED_HOSTS = ["localhost", "127.0.0.1", "[::1]", *env.words("ALLOWED_HOSTS")]
 if PUBLIC_URL:
-    ALLOWED_HOSTS.append(urlsplit(PUBLIC_URL).hostname or "")
-    CSRF_TRUSTED_ORIGINS = [PUBLIC_URL]
+    _public = urlsplit(PUBLIC_URL)
+    ALLOWED_HOSTS.append(split_domain_port(_public.netloc)[0])
+    CSRF_TRUSTED_ORIGINS = [f"{_public.scheme}://{_public.netloc}"]
 if PUBLIC_URL.startswith("https://"):
-    SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = True
+    SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = SECURE_SSL_REDIRECT = True
+    SECURE_SSL_HOST = _public.netloc
+    SECURE_HSTS_SECONDS = env.number("HSTS_SECONDS", 30 * 24 * 3600, least=0)
+    SECURE_HSTS_INCLUDE_SUBDOMAINS = SECURE_HSTS_PRELOAD = True
+
+# Monitoring
+
+METRICS_TOKEN = env.text("METRICS_TOKEN")
+OTEL_ENDPOINT = env.text("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT") or env.text("OTEL_EXPORTER_OTLP_ENDPOINT")
 
 # Limits
 
-LIMIT_REQUEST_BYTES = env.int("LIMIT_REQUEST_BYTES", 16 * MIB)
-LIMIT_REPLY_BYTES = env.int("LIMIT_REPLY_BYTES", 32 * MIB)
-LIMIT_CARD_BYTES = env.int("LIMIT_CARD_BYTES", MIB)
-LIMIT_BUNDLE_BYTES = env.int("LIMIT_BUNDLE_BYTES", 4 * MIB)
-LIMIT_NESTING = env.int("LIMIT_NESTING", 64)
-LIMIT_STEPS = env.int("LIMIT_STEPS", 500)
-LIMIT_LOOP_ITEMS = env.int("LIMIT_LOOP_ITEMS", 10_000)
-LIMIT_HOPS = env.int("LIMIT_HOPS", 8)
-TEMPLATE_FUEL = env.int("TEMPLATE_FUEL", 10_000_000)
+LIMIT_REQUEST_BYTES = env.number("LIMIT_REQUEST_BYTES", 16 * MIB)
+LIMIT_REPLY_BYTES = env.number("LIMIT_REPLY_BYTES", 32 * MIB)
+LIMIT_CARD_BYTES = env.number("LIMIT_CARD_BYTES", MIB)
+LIMIT_BUNDLE_BYTES = env.number("LIMIT_BUNDLE_BYTES", 4 * MIB)
+LIMIT_NESTING = env.number("LIMIT_NESTING", 64)
+LIMIT_STEPS = env.number("LIMIT_STEPS", 500)
+LIMIT_LOOP_ITEMS = env.number("LIMIT_LOOP_ITEMS", 10_000)
+LIMIT_HOPS = env.number("LIMIT_HOPS", 8)
+TEMPLATE_FUEL = env.number("TEMPLATE_FUEL", 10_000_000)
 DATA_UPLOAD_MAX_MEMORY_SIZE = LIMIT_REQUEST_BYTES
 
 # Workers
 
-WORKER_RUNS = env.int("WORKER_RUNS", 1200 if REDIS_URL else 250)
-LEASE_SECONDS = env.float("LEASE_SECONDS", 15)
-PYTHON_RECIPES = env.str("PYTHON_RECIPES", "")
-HEALTH_CHECK_SECONDS = env.int("HEALTH_CHECK_SECONDS", 300)
+WORKER_RUNS = env.number("WORKER_RUNS", 1200 if REDIS_URL else 250)
+LEASE_SECONDS = env.number("LEASE_SECONDS", 15.0, least=0.1)
+PYTHON_RECIPES = env.text("PYTHON_RECIPES")
+HEALTH_CHECK_SECONDS = env.number("HEALTH_CHECK_SECONDS", 300, least=0)
 
 # Django
 
@@ -126,16 +142,7 @@ DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
 TIME_ZONE = "UTC"
 USE_I18N = False
 
-globals().update(env.email_url("EMAIL_URL", default="dummymail://"))
-DEFAULT_FROM_EMAIL = env.str("DEFAULT_FROM_EMAIL", "dragoman@localhost")
+EMAIL_URL = env.url("EMAIL_URL", *environ.Env.EMAIL_SCHEMES, default="dummymail://")
+globals().update(environ.Env.email_url_config(EMAIL_URL))
+DEFAULT_FROM_EMAIL = env.text("DEFAULT_FROM_EMAIL", "dragoman@localhost")
 EMAIL_TIMEOUT = 10
-
-LOGGING: dict[str, Any] = {
-    "version": 1,
-    "disable_existing_loggers": False,
-    "formatters": {"text": {"format": "%(asctime)s %(levelname)s %(name)s: %(message)s"}},
-    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "text"}},
-    "root": {"handlers": ["stderr"], "level": env.str("LOG_LEVEL", "WARNING")},
-    # The HTTP libraries log addresses and headers, which may hold a credential.
-    "loggers": {name: {"level": "WARNING"} for name in ("httpx2", "httpcore2")},
-}

@@ -3,7 +3,7 @@ from typing import Any
 
 from django.conf import settings
 
-from config import serving, startup
+from config import serving
 from config.management import base
 
 
@@ -19,7 +19,7 @@ class Command(base.Command):
         if workers > 1 and not settings.REDIS_URL:
             self.stderr.write("Several processes need REDIS_URL to hear of one another, so there will be one.")
             workers = 1
-        startup.allow_many_connections()
         address = serving.announce(host, port)
-        self.stderr.write(f"Dragoman is at {settings.PUBLIC_URL or address}/admin/")
+        if settings.LOG_FORMAT == "text":
+            self.stderr.write(f"Dragoman is at {settings.PUBLIC_URL or address}/admin/")
         serving.serve(host, port, max(workers, 1))
