@@ -2,7 +2,6 @@
 
 import logging
 import resource
-import warnings
 from contextlib import suppress
 
 from django.conf import settings
@@ -52,8 +51,6 @@ def prepare_or_exit() -> None:
 def settle_in() -> None:
     """What a web or worker process does before it takes work."""
     logging.captureWarnings(True)
-    # WhiteNoise's files are read on a thread, which suits them.
-    warnings.filterwarnings("ignore", "StreamingHttpResponse must consume synchronous iterators")
     _allow_many_connections()
 
 
