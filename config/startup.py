@@ -8,36 +8,61 @@ from django.conf import settings
 from django.core.exceptions import ImproperlyConfigured
 from django.core.management import call_command
 from django.core.management.commands.migrate import Command as Migrate
-from django.db import connection
+from django.db import Error, connection
 from django.db.migrations.executor import MigrationExecutor
 
-from accounts.database import DATABASE_AWAY, borrowed
+from accounts.database import borrowed
 from accounts.encryption import WrongKey
 from accounts.installation import signing_key
 from config import home
 from workflows.functions import functions_of
 
 
-def unmigrated() -> bool:
+def _unmigrated() -> bool:
     executor = MigrationExecutor(connection)
     return bool(executor.migration_plan(executor.loader.graph.leaf_nodes()))
 
 
-def prepare() -> None:
+def migrate() -> None:
+    reach_database()
+    if _unmigrated():
+        call_command(Migrate(), verbosity=0, skip_checks=True)
+
+
+def reach_database() -> None:
+    """The pool would say only that it timed out. A connection of our own says why, and at once."""
+    if settings.DATABASE_URL:
+        try:
+            connection.Database.connect(**connection.get_connection_params()).close()  # type: ignore[attr-defined]
+        except connection.Database.Error as error:  # type: ignore[attr-defined]
+            raise ImproperlyConfigured(f"The database in DATABASE_URL cannot be reached: {error}") from None
+
+
+def prepare_database() -> None:
     """The embedded default migrates itself. A shared database is upgraded only when the operator says so."""
     try:
-        with borrowed():
-            if not settings.DATABASE_URL:
-                with home.locked(settings.DRAGOMAN_HOME):
-                    if unmigrated():
-                        call_command(Migrate(), verbosity=0, skip_checks=True)
-            elif unmigrated():
+        if settings.DATABASE_URL:
+            reach_database()
+            if _unmigrated():
                 raise ImproperlyConfigured("The database is not up to date. Run: dragoman migrate")
-            signing_key()
-    except DATABASE_AWAY as error:
-        raise ImproperlyConfigured(f"The database cannot be reached: {error}") from None
+        else:
+            with home.locked(settings.DRAGOMAN_HOME):
+                migrate()
+    except Error as error:
+        raise ImproperlyConfigured(f"The database {connection.settings_dict['NAME']} cannot be used: {error}") from None
+
+
+def open_keys() -> None:
+    try:
+        signing_key()
     except WrongKey as error:
         raise ImproperlyConfigured(f"The stored secrets cannot be opened. {error}") from None
+
+
+def prepare() -> None:
+    with borrowed():
+        prepare_database()
+        open_keys()
     functions_of("")
 
 

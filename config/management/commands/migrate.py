@@ -1,9 +1,11 @@
 from typing import Any
 
+from django.core.exceptions import ImproperlyConfigured
 from django.core.management.base import CommandError
 from django.core.management.commands import migrate
+from django.db import Error
 
-from accounts.database import DATABASE_AWAY
+from config import startup
 
 
 class Command(migrate.Command):
@@ -11,6 +13,9 @@ class Command(migrate.Command):
 
     def execute(self, *args: Any, **options: Any) -> Any:
         try:
+            startup.reach_database()
             return super().execute(*args, **options)
-        except DATABASE_AWAY as error:
-            raise CommandError(f"The database cannot be reached: {error}") from None
+        except ImproperlyConfigured as error:
+            raise CommandError(str(error)) from None
+        except Error as error:
+            raise CommandError(f"The database cannot be migrated: {error}") from None
