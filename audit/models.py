@@ -1,4 +1,5 @@
 import uuid
+from datetime import datetime
 
 from django.db import models
 from django.db.models import Q
@@ -6,6 +7,13 @@ from django.utils import timezone
 
 from accounts.fields import Encrypted, JSONText
 from accounts.models import BusyModel, TenantModel
+
+UNUSUAL_STATUS = ~Q(status="completed")
+UNUSUAL_KIND = ~Q(kind="agent")
+
+
+def milliseconds(start: datetime, end: datetime) -> int:
+    return max(0, round((end - start).total_seconds() * 1e3))
 
 
 class Invocation(BusyModel):
@@ -53,10 +61,22 @@ class Invocation(BusyModel):
     response = Encrypted(blank=True)
 
     sequence = models.BigIntegerField(null=True, help_text="Its place in the account's chain, once it is sealed.")
+    salt = models.CharField(max_length=32, db_default="", help_text="Of the next two. It is purged with the payloads.")
+    preview_digest = models.CharField(max_length=64, db_default="")
+    exchange_digest = models.CharField(max_length=64, db_default="")
+    digest = models.CharField(max_length=64, db_default="")
 
     class Meta:
+        # Each taxes every call, so the usual status and kind are left to the index by time, where they abound.
         indexes = [
             models.Index(fields=["account", "started_at"], name="invocation_time"),
+            models.Index(fields=["account", "direction", "started_at"], name="invocation_direction"),
+            models.Index(fields=["account", "agent", "started_at"], name="invocation_agent"),
+            models.Index(fields=["account", "caller", "started_at"], name="invocation_caller"),
+            models.Index(
+                fields=["account", "status", "started_at"], condition=UNUSUAL_STATUS, name="invocation_status"
+            ),
+            models.Index(fields=["account", "kind", "started_at"], condition=UNUSUAL_KIND, name="invocation_kind"),
             models.Index(fields=["run_id"], name="invocation_run"),
             models.Index(fields=["account", "task_id"], name="invocation_task"),
             models.Index(fields=["trace_id"], name="invocation_trace"),
@@ -72,7 +92,7 @@ class Invocation(BusyModel):
 
     @property
     def duration_ms(self) -> int | None:
-        return None if self.ended_at is None else max(0, round((self.ended_at - self.started_at).total_seconds() * 1e3))
+        return None if self.ended_at is None else milliseconds(self.started_at, self.ended_at)
 
 
 class Change(TenantModel):
@@ -85,6 +105,66 @@ class Change(TenantModel):
     name = models.TextField()
     before = JSONText(null=True)
     after = JSONText(null=True)
+    sequence = models.BigIntegerField(null=True, help_text="Its place in the account's chain, once it is sealed.")
+
+    class Meta:
+        indexes = [models.Index(fields=["account", "id"], condition=Q(sequence__isnull=True), name="change_unsealed")]
 
     def __str__(self) -> str:
         return f"{self.actor} {self.action} {self.kind} {self.name}"
+
+
+class Checkpoint(TenantModel):
+    """A link of an account's chain. `statement` is signed, and says all that the other columns do."""
+
+    class Log(models.TextChoices):
+        INVOCATIONS = "invocations"
+        CHANGES = "changes"
+
+    log = models.CharField(max_length=12, choices=Log)
+    number = models.BigIntegerField()
+    size = models.BigIntegerField(help_text="How many records the chain holds up to here.")
+    head = models.CharField(max_length=64, help_text="The hash of the previous head and these entries.")
+    sealed_at = models.DateTimeField()
+    purged_before = models.DateTimeField(null=True, help_text="Calls begun before this may have lost their payloads.")
+    entries = models.BinaryField(help_text="The id and digest of each record that it adds.")
+    statement = models.TextField()
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["account", "log", "number"], name="checkpoint_number")]
+        indexes = [models.Index(fields=["account", "log", "size"], name="checkpoint_size")]
+
+    def __str__(self) -> str:
+        return f"checkpoint {self.number} of the {self.log}"
+
+
+class Counts(models.Model):
+    direction = models.CharField(max_length=8)
+    status = models.CharField(max_length=16)
+    bucket = models.SmallIntegerField(help_text="An index into `tallies.BOUNDS_MS`, or one past it.")
+    calls = models.BigIntegerField()
+    total_ms = models.BigIntegerField()
+
+    class Meta:
+        abstract = True
+
+    def __str__(self) -> str:
+        return f"{self.calls} {self.direction} {self.status}"
+
+
+class Tally(Counts, BusyModel):
+    """An account's finished calls, by the hour in which they began."""
+
+    hour = models.DateTimeField()
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(fields=["account", "hour", "direction", "status", "bucket"], name="tally_once")
+        ]
+
+
+class Total(Counts):
+    """The installation's finished calls. These only grow, even when an account is removed."""
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["direction", "status", "bucket"], name="total_once")]

@@ -1,6 +1,7 @@
 """What every worker does besides runs, and every how many seconds. Each is safe to run in several at once."""
 
 DUTIES = {
+    "audit.seal.seal_due": 2,
     "hosted.push.deliver_due": 0.25,
     "workflows.inbox.send_due_mail": 2,
     "workflows.health.check_due": 10,

@@ -1,0 +1,129 @@
+"""The two logs that are sealed, as the chain reads and marks them."""
+
+import secrets
+from collections.abc import Iterable, Iterator, Sequence
+from datetime import datetime, timedelta
+from hashlib import sha256
+from typing import Any
+from uuid import UUID
+
+from django.db import transaction
+from django.db.models import BooleanField, ExpressionWrapper, Q, QuerySet, TextField
+from django.db.models.functions import Cast
+from django.dispatch import Signal
+from django.utils import timezone
+
+from accounts.database import execute, rows_of
+from accounts.encryption import WrongKey, decrypt
+from audit import digests, tallies
+from audit.digests import FACTS, PAYLOAD_DIGESTS, PREVIEWS, digest, entry
+from audit.models import Change, Checkpoint, Invocation
+
+sealed = Signal()  # sent once for each batch of invocations, in its account's scope, with `account_id` and `ids`
+
+BATCH = 500
+UNREADABLE = "unreadable"  # in place of the digest of an exchange whose key the sealer lacked
+_NO_EXCHANGE = Q(request="", response="")
+_HAS_EXCHANGE = ExpressionWrapper(~_NO_EXCHANGE, BooleanField())
+
+
+def _marking(model: type[Invocation | Change], *columns: str) -> str:
+    changes = ", ".join(f"{name} = t.{name}" for name in columns)
+    rows = rows_of(model, ", ".join(["id", *columns]))
+    return f"UPDATE {model._meta.db_table} AS i SET {changes} FROM {rows} WHERE i.id = t.id"
+
+
+def _exchange_digests(account_id: int, salts: dict[UUID, str]) -> Iterator[tuple[UUID, str]]:
+    """Of the plain bytes, which a change of key leaves alone. A few are read at a time, as they may be large."""
+    kept = Invocation.objects.filter(pk__in=salts).values_list("pk", "request", "response")
+    for pk, *copies in kept.iterator(8):
+        try:
+            hashes = [sha256(decrypt(copy, account_id)).hexdigest() if copy else "" for copy in copies]
+        except WrongKey:
+            yield pk, UNREADABLE
+        else:
+            yield pk, digest((salts[pk], *hashes))
+
+
+class Invocations:
+    name, noun = Checkpoint.Log.INVOCATIONS, "record"
+    rows: QuerySet[Any] = Invocation.objects.all()
+    key = staticmethod(lambda number: UUID(int=number))
+    _MARK = _marking(Invocation, "sequence", "salt", *PAYLOAD_DIGESTS, "digest")
+
+    def due(self, patience: timedelta) -> QuerySet[Any]:
+        """A caller's reply is kept just after its record ends, so such a record waits a little for it."""
+        awaited = Q(direction="inbound", response="", ended_at__gt=timezone.now() - patience) & ~Q(request="")
+        return self.rows.filter(~awaited, sequence=None, ended_at__isnull=False).order_by("ended_at")
+
+    def seal(self, account_id: int, due: QuerySet[Any], first: int) -> list[bytes]:
+        """Number and count a batch of records, and give their entries."""
+        rows = list(due.values_list(*FACTS, *PREVIEWS, _HAS_EXCHANGE)[:BATCH])
+        if not rows:
+            return []
+        random = secrets.token_hex(16 * len(rows))
+        salts = [random[start : start + 32] for start in range(0, len(random), 32)]
+        kept = {row[0]: salt for row, salt in zip(rows, salts, strict=True) if row[-1]}
+        exchanges = dict(_exchange_digests(account_id, kept))
+        marks, entries, facts = [], [], len(FACTS)
+        for sequence, (row, salt) in enumerate(zip(rows, salts, strict=True), first):
+            previews, exchange = digest((salt, *row[facts:-1])), exchanges.get(row[0], "") if row[-1] else ""
+            whole = digest((*row[:facts], previews, exchange))
+            entries.append(entry(row[0].int, whole))
+            marks.append(
+                {
+                    "id": row[0],
+                    "sequence": sequence,
+                    "salt": salt,
+                    "preview_digest": previews,
+                    "exchange_digest": exchange,
+                    "digest": whole,
+                }
+            )
+        execute(self._MARK, marks)
+        tallies.add(account_id, (row[1:6] for row in rows))
+        transaction.on_commit(lambda: sealed.send_robust(Invocation, account_id=account_id, ids=[r[0] for r in rows]))
+        return entries
+
+    def read(
+        self, account_id: int, keys: Sequence[Any], purged_before: datetime | None
+    ) -> Iterable[tuple[Any, int | None, str | None]]:
+        """Each record's id, sequence and digest as it stands. The digest is None if the record belies itself."""
+        columns = (*FACTS, *PREVIEWS, *PAYLOAD_DIGESTS, "sequence", "salt", "digest")
+        records = list(self.rows.filter(pk__in=keys).values(*columns, kept=_HAS_EXCHANGE))
+        exchanges = dict(_exchange_digests(account_id, {each["id"]: each["salt"] for each in records if each["kept"]}))
+        for record in records:
+            expected = record["exchange_digest"] if record["salt"] else ""
+            intact = (
+                digests.intact_previews(record, purged_before)
+                and expected in (exchanges.get(record["id"], ""), UNREADABLE)
+                and digests.digest_of(record) == record["digest"]
+            )
+            yield record["id"], record["sequence"], record["digest"] if intact else None
+
+
+class Changes:
+    name, noun = Checkpoint.Log.CHANGES, "change"
+    rows: QuerySet[Any] = Change.objects.all()
+    key = int
+    _MARK = _marking(Change, "sequence")
+    _COVERED = ("id", "at", "actor", "action", "kind", "name", Cast("before", TextField()), Cast("after", TextField()))
+
+    def due(self, patience: timedelta) -> QuerySet[Any]:
+        return self.rows.filter(sequence=None).order_by("id")
+
+    def seal(self, account_id: int, due: QuerySet[Any], first: int) -> list[bytes]:
+        rows = list(due.values_list(*self._COVERED)[:BATCH])
+        execute(self._MARK, [{"id": row[0], "sequence": sequence} for sequence, row in enumerate(rows, first)])
+        return [entry(row[0], digest(row)) for row in rows]
+
+    def read(
+        self, account_id: int, keys: Sequence[Any], purged_before: datetime | None
+    ) -> Iterable[tuple[Any, int | None, str | None]]:
+        for sequence, *row in self.rows.filter(pk__in=keys).values_list("sequence", *self._COVERED):
+            yield row[0], sequence, digest(row)
+
+
+Log = Invocations | Changes
+INVOCATIONS = Invocations()
+LOGS: tuple[Log, ...] = (INVOCATIONS, Changes())

@@ -1,0 +1,204 @@
+"""Chaining each account's finished records under signed checkpoints, and checking the chain."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+from typing import NamedTuple
+
+from django.db import transaction
+from django.db.models import Exists, OuterRef
+from django.utils import timezone
+
+from accounts.database import DATABASE_AWAY, POSTGRES, execute
+from accounts.installation import signing_key
+from accounts.models import Account
+from accounts.scope import all_accounts, scope
+from audit import digests
+from audit.digests import Link
+from audit.logs import BATCH, INVOCATIONS, LOGS, Log
+from audit.models import Checkpoint
+
+logger = logging.getLogger(__name__)
+PATIENCE = timedelta(seconds=5)
+BATCHES_A_TURN = 20  # then the next account's
+MOST_FAULTS = 100
+_LOCK_CLASS = 0x5EA1
+
+
+def latest(log: Log = INVOCATIONS) -> Checkpoint | None:
+    return Checkpoint.objects.filter(log=log.name).defer("entries").order_by("-number").first()
+
+
+@contextmanager
+def _chain(account_id: int, log: Log) -> Iterator[Checkpoint]:
+    """A transaction in which nobody else extends this account's chain, and the chain's last link."""
+    signing_key()  # which is made outside a transaction that may yet fail
+    with scope(account_id), transaction.atomic():
+        if POSTGRES:  # the timeout frees the lock of a frozen process
+            timeout = "set_config('idle_in_transaction_session_timeout', '30s', true)"
+            execute(f"SELECT {timeout}, pg_advisory_xact_lock(%s, %s)", _LOCK_CLASS, account_id)
+        yield latest(log) or Checkpoint(account_id=account_id, log=log.name, number=0, size=0, head="")
+
+
+def _extend(last: Checkpoint, entries: list[bytes], purged_before: datetime | None) -> None:
+    packed = b"".join(entries)
+    columns = {
+        "account_id": last.account_id,
+        "log": last.log,
+        "number": last.number + 1,
+        "size": last.size + len(entries),
+        "head": digests.head_after(last.head, packed),
+        "sealed_at": timezone.now(),
+        "purged_before": purged_before,
+    }
+    link = Link(first=last.size + 1, previous=last.head, **columns)  # type: ignore[arg-type]
+    Checkpoint.objects.create(entries=packed, statement=digests.sign(link, signing_key()), **columns)
+
+
+def _purged_before(last: Checkpoint | None) -> datetime | None:
+    """From the statement, not the column, so that a forged date is never signed afresh."""
+    link = last and digests.signed(Link, last.statement, signing_key())
+    return link.purged_before if link and last and link.account_id == last.account_id else None
+
+
+def purged_before() -> datetime | None:
+    return _purged_before(latest())
+
+
+def _seal_batch(account_id: int, log: Log, patience: timedelta) -> bool:
+    """Returns whether more may be due."""
+    with _chain(account_id, log) as last:
+        due = log.due(patience).select_for_update(skip_locked=True)
+        if entries := log.seal(account_id, due, last.size + 1):
+            _extend(last, entries, last.purged_before and _purged_before(last))
+    return len(entries) == BATCH
+
+
+def seal(account: Account) -> None:
+    """Seal all that is due, now."""
+    for log in LOGS:
+        while _seal_batch(account.pk, log, PATIENCE / 5):
+            pass
+
+
+def seal_due() -> None:
+    """The duty. No record is missed, however late it commits: it stays due until it has its place."""
+    for log in LOGS:
+        with all_accounts():
+            waiting = Account.objects.filter(Exists(log.due(PATIENCE).filter(account=OuterRef("pk"))))
+            account_ids = list(waiting.values_list("pk", flat=True))
+        for account_id in account_ids:
+            try:
+                all(_seal_batch(account_id, log, PATIENCE) for _ in range(BATCHES_A_TURN))
+            except DATABASE_AWAY:
+                raise
+            except Exception:
+                logger.exception("The %s of account %s cannot be sealed", log.name, account_id)
+
+
+def declare_purge(account: Account, before: datetime) -> None:
+    """Put it on the chain that older calls may lose their payloads. Any other loss counts as an alteration."""
+    with _chain(account.pk, INVOCATIONS) as last:
+        _extend(last, [], max(before, _purged_before(last) or before))
+
+
+class State(NamedTuple):
+    sealed: int
+    unsealed: int  # of those that have finished
+    checkpoint: Checkpoint | None
+
+
+def state(account: Account) -> State:
+    with scope(account.pk):
+        last = latest()
+        return State(last.size if last else 0, INVOCATIONS.due(timedelta(0)).count(), last)
+
+
+@dataclass
+class Verdict:
+    records: int = 0
+    changes: int = 0
+    head: str = ""
+    faults: list[str] = field(default_factory=list)  # sentences; the first MOST_FAULTS of them
+    fault_count: int = 0
+
+    @property
+    def intact(self) -> bool:
+        return not self.fault_count
+
+    def fault(self, sentence: str) -> None:
+        self.fault_count += 1
+        if self.fault_count <= MOST_FAULTS:
+            self.faults.append(sentence)
+
+
+def verify(account: Account, known_head: str = "") -> Verdict:
+    """Seal what is due, then check every record. `known_head`, noted at an earlier check, must still be there."""
+    seal(account)
+    verdict = Verdict()
+    with scope(account.pk):
+        ends = [_verify(account, log, verdict) for log in LOGS]
+        verdict.records, verdict.changes, verdict.head = ends[0].size, ends[1].size, ends[0].head
+        if known_head and not Checkpoint.objects.filter(head=known_head).exists():
+            verdict.fault(f"No checkpoint has the head {known_head}: the chain was cut short or made anew.")
+    return verdict
+
+
+def _verify(account: Account, log: Log, verdict: Verdict) -> Checkpoint:
+    checkpoints = Checkpoint.objects.filter(log=log.name).order_by("number")
+    last, found = Checkpoint(number=0, size=0, head=""), 0
+    while page := list(checkpoints.filter(number__gt=last.number)[:50]):
+        purged = _purged_before(latest(log))
+        for checkpoint in page:
+            packed = bytes(checkpoint.entries)
+            link = digests.signed(Link, checkpoint.statement, signing_key())
+            if not link or not _agrees(link, checkpoint, packed):
+                verdict.fault(f"The {checkpoint} was altered, or this installation did not sign it.")
+            elif (link.number, link.previous) != (last.number + 1, last.head):
+                verdict.fault(f"What came before the {checkpoint} was removed or replaced.")
+            expected = _expected(log, checkpoint)
+            actual = {key: rest for key, *rest in log.read(account.pk, list(expected), purged)}
+            if actual != expected:  # retention may have moved on meanwhile
+                actual = {key: rest for key, *rest in log.read(account.pk, list(expected), _purged_before(latest(log)))}
+            for key, sealed in expected.items():
+                if actual.get(key) != sealed:
+                    what = "altered" if key in actual else "removed"
+                    verdict.fault(f"The {log.noun} {key} (number {sealed[0]}) was {what}.")
+            last, found = checkpoint, found + sum(sequence is not None for sequence, _ in actual.values())
+    # A batch and its checkpoint commit together, so whatever is numbered by now is within the latest one.
+    numbered = log.rows.filter(sequence__isnull=False)
+    beyond = list(numbered.filter(sequence__gt=last.size).values_list("pk", "sequence")[: 100 * BATCH])
+    size = (latest(log) or last).size
+    if (
+        verdict.fault_count
+        or any(n > size for _, n in beyond)
+        or numbered.filter(sequence__lte=last.size).count() != found
+    ):
+        _name_inserted(log, verdict)
+    return last
+
+
+def _agrees(link: Link, checkpoint: Checkpoint, packed: bytes) -> bool:
+    columns = ("account_id", "log", "number", "size", "head", "sealed_at", "purged_before")
+    return digests.head_after(link.previous, packed) == link.head and all(
+        getattr(link, name) == getattr(checkpoint, name) for name in columns
+    )
+
+
+def _expected(log: Log, checkpoint: Checkpoint) -> dict[object, list[object]]:
+    """The sequence and digest of each record that a checkpoint adds, by id."""
+    entries = list(digests.entries_in(bytes(checkpoint.entries)))
+    first = checkpoint.size - len(entries) + 1
+    return {log.key(number): [sequence, digest] for sequence, (number, digest) in enumerate(entries, first)}
+
+
+def _name_inserted(log: Log, verdict: Verdict) -> None:
+    # In this order, since the sealer may be at work.
+    numbered = dict(log.rows.filter(sequence__isnull=False).values_list("pk", "sequence").iterator())
+    for checkpoint in Checkpoint.objects.filter(log=log.name).iterator(50):
+        for key in _expected(log, checkpoint):
+            numbered.pop(key, None)
+    for key, sequence in numbered.items():
+        verdict.fault(f"The {log.noun} {key} was inserted: no checkpoint has it as number {sequence}.")
