@@ -16,6 +16,20 @@ class Migration(migrations.Migration):
 
     operations = [
         migrations.CreateModel(
+            name="Total",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("direction", models.CharField(max_length=8)),
+                ("status", models.CharField(max_length=16)),
+                ("bucket", models.SmallIntegerField(help_text="An index into `tallies.BOUNDS_MS`, or one past it.")),
+                ("calls", models.BigIntegerField()),
+                ("total_ms", models.BigIntegerField()),
+            ],
+            options={
+                "constraints": [models.UniqueConstraint(fields=("direction", "status", "bucket"), name="total_once")],
+            },
+        ),
+        migrations.CreateModel(
             name="Change",
             fields=[
                 ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
@@ -27,6 +41,10 @@ class Migration(migrations.Migration):
                 ("before", accounts.fields.JSONText(null=True)),
                 ("after", accounts.fields.JSONText(null=True)),
                 (
+                    "sequence",
+                    models.BigIntegerField(help_text="Its place in the account's chain, once it is sealed.", null=True),
+                ),
+                (
                     "account",
                     models.ForeignKey(
                         editable=False,
@@ -37,7 +55,44 @@ class Migration(migrations.Migration):
                 ),
             ],
             options={
-                "abstract": False,
+                "indexes": [
+                    models.Index(
+                        condition=models.Q(("sequence__isnull", True)), fields=["account", "id"], name="change_unsealed"
+                    )
+                ],
+            },
+        ),
+        migrations.CreateModel(
+            name="Checkpoint",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                (
+                    "log",
+                    models.CharField(choices=[("invocations", "Invocations"), ("changes", "Changes")], max_length=12),
+                ),
+                ("number", models.BigIntegerField()),
+                ("size", models.BigIntegerField(help_text="How many records the chain holds up to here.")),
+                ("head", models.CharField(help_text="The hash of the previous head and these entries.", max_length=64)),
+                ("sealed_at", models.DateTimeField()),
+                (
+                    "purged_before",
+                    models.DateTimeField(help_text="Calls begun before this may have lost their payloads.", null=True),
+                ),
+                ("entries", models.BinaryField(help_text="The id and digest of each record that it adds.")),
+                ("statement", models.TextField()),
+                (
+                    "account",
+                    models.ForeignKey(
+                        editable=False,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="+",
+                        to="accounts.account",
+                    ),
+                ),
+            ],
+            options={
+                "indexes": [models.Index(fields=["account", "log", "size"], name="checkpoint_size")],
+                "constraints": [models.UniqueConstraint(fields=("account", "log", "number"), name="checkpoint_number")],
             },
         ),
         migrations.CreateModel(
@@ -90,6 +145,15 @@ class Migration(migrations.Migration):
                     models.BigIntegerField(help_text="Its place in the account's chain, once it is sealed.", null=True),
                 ),
                 (
+                    "salt",
+                    models.CharField(
+                        db_default="", help_text="Of the next two. It is purged with the payloads.", max_length=32
+                    ),
+                ),
+                ("preview_digest", models.CharField(db_default="", max_length=64)),
+                ("exchange_digest", models.CharField(db_default="", max_length=64)),
+                ("digest", models.CharField(db_default="", max_length=64)),
+                (
                     "account",
                     models.ForeignKey(
                         db_constraint=False,
@@ -104,6 +168,19 @@ class Migration(migrations.Migration):
             options={
                 "indexes": [
                     models.Index(fields=["account", "started_at"], name="invocation_time"),
+                    models.Index(fields=["account", "direction", "started_at"], name="invocation_direction"),
+                    models.Index(fields=["account", "agent", "started_at"], name="invocation_agent"),
+                    models.Index(fields=["account", "caller", "started_at"], name="invocation_caller"),
+                    models.Index(
+                        condition=models.Q(("status", "completed"), _negated=True),
+                        fields=["account", "status", "started_at"],
+                        name="invocation_status",
+                    ),
+                    models.Index(
+                        condition=models.Q(("kind", "agent"), _negated=True),
+                        fields=["account", "kind", "started_at"],
+                        name="invocation_kind",
+                    ),
                     models.Index(fields=["run_id"], name="invocation_run"),
                     models.Index(fields=["account", "task_id"], name="invocation_task"),
                     models.Index(fields=["trace_id"], name="invocation_trace"),
@@ -112,6 +189,36 @@ class Migration(migrations.Migration):
                         fields=["account", "ended_at"],
                         name="invocation_unsealed",
                     ),
+                ],
+            },
+        ),
+        migrations.CreateModel(
+            name="Tally",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("direction", models.CharField(max_length=8)),
+                ("status", models.CharField(max_length=16)),
+                ("bucket", models.SmallIntegerField(help_text="An index into `tallies.BOUNDS_MS`, or one past it.")),
+                ("calls", models.BigIntegerField()),
+                ("total_ms", models.BigIntegerField()),
+                ("hour", models.DateTimeField()),
+                (
+                    "account",
+                    models.ForeignKey(
+                        db_constraint=False,
+                        db_index=False,
+                        editable=False,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="+",
+                        to="accounts.account",
+                    ),
+                ),
+            ],
+            options={
+                "constraints": [
+                    models.UniqueConstraint(
+                        fields=("account", "hour", "direction", "status", "bucket"), name="tally_once"
+                    )
                 ],
             },
         ),
