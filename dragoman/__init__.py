@@ -34,7 +34,7 @@ class Context(Protocol):
 
     @property
     def message(self) -> Message:
-        """What the caller sent."""
+        """What the caller sent. Its `files` grow by those that come with each answer to `ask`."""
 
     @property
     def history(self) -> list[Message]:

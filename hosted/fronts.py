@@ -5,7 +5,6 @@ Each request reads only its account's revision, so a revoked key or a changed sk
 
 from dataclasses import dataclass
 from uuid import UUID
-from weakref import WeakKeyDictionary
 
 from accounts.database import execute, in_thread
 from accounts.lanes import reader
@@ -44,7 +43,7 @@ class Front:
         return Visitor(caller.name, caller.namespace, skills, caller.spec.rate_limit)
 
 
-_fronts: WeakKeyDictionary[Catalog, dict[str, Front | None]] = WeakKeyDictionary()
+_fronts: dict[int, tuple[Catalog, dict[str, Front | None]]] = {}  # by account, for its latest revision alone
 
 
 def read_revisions(slugs: list[str]) -> list[tuple[int, int] | None]:
@@ -60,9 +59,10 @@ async def catalog_of(slug: str) -> Catalog:
 
 
 async def front_of(catalog: Catalog, name: str) -> Front:
-    if catalog not in _fronts:
-        _fronts[catalog] = dict.fromkeys(await in_thread(catalog.load, HostedAgent))
-    fronts = _fronts[catalog]
+    built_on, fronts = _fronts.get(catalog.account.pk, (None, {}))
+    if built_on is not catalog:
+        fronts = dict.fromkeys(await in_thread(catalog.load, HostedAgent))
+        _fronts[catalog.account.pk] = (catalog, fronts)
     if name in fronts and fronts[name] is None:
         fronts[name] = await in_thread(_load, catalog, name)
     if (front := fronts.get(name)) is None:

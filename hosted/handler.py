@@ -41,7 +41,9 @@ async def read_body(scope: Scope, receive: Receive) -> bytes | None:
 
 
 async def handle(scope: Scope, body: bytes | None, receive: Receive, send: Send) -> None:
-    request = ASGIRequest(scope, BytesIO())
+    # Bodies are JSON whatever their type says, and Django would raise on a malformed one.
+    headers = [header for header in scope["headers"] if header[0] != b"content-type"]
+    request = ASGIRequest(scope | {"headers": headers}, BytesIO())
     request._body = body or b""
     request.META["dragoman.too_large"] = body is None
     # When the caller goes away, only the waiting stops: what has been handed to the database goes on.

@@ -7,7 +7,7 @@ from django.utils import timezone
 
 from accounts import shapes
 from accounts.fields import Encrypted, JSONText
-from accounts.models import BearerSecret, Configured, TenantModel
+from accounts.models import BearerSecret, BusyModel, Configured, TenantModel
 from hosted.specs import CallerSpec, HostedSpec
 from workflows.models import Run
 
@@ -52,6 +52,17 @@ class Key(BearerSecret):
     PREFIX = "dgk_"
 
     caller = models.ForeignKey(Caller, models.CASCADE, related_name="keys")
+
+
+class RateWindow(BusyModel):
+    """A caller's requests since its window began, where Redis does not count them."""
+
+    bucket = models.CharField(primary_key=True, max_length=150)
+    used = models.BigIntegerField()
+    ends_at = models.FloatField(db_index=True, help_text="In seconds since 1970.")
+
+    def __str__(self) -> str:
+        return self.bucket
 
 
 class Webhook(TenantModel):

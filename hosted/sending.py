@@ -7,6 +7,7 @@ from uuid import UUID, uuid4
 from django.db import transaction
 from msgspec.structs import replace
 
+from accounts import log_ids
 from accounts.database import in_thread
 from accounts.lanes import reader, writer
 from accounts.problems import Conflict, Invalid
@@ -27,6 +28,8 @@ from workflows.reading import Query, Story, read_stories, watching
 
 
 async def send(call: Call, request: Send) -> bytes | AsyncIterator[bytes]:
+    if not (request.message.id or request.message.task_id):
+        request.message.task_id = str(uuid4())  # a 0.1 caller that leaves the choice to us
     if request.push:
         await in_thread(webhooks.check, call.account, request.push)
     story = await _task_named(call, request.message)
@@ -74,6 +77,7 @@ async def _start(call: Call, request: Send, run_id: UUID) -> Story:
 
     trace = Trace.read(call.request.META)
     name, task_id = skill.name if skill else "", message.task_id or str(run_id)
+    log_ids.add(run_id=run_id, task_id=task_id, trace_id=trace.id)
     opening = call.accepted(trace, run_id=run_id, task_id=task_id, skill=name)
     intake = Intake(
         front.catalog,

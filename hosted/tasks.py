@@ -8,6 +8,7 @@ from uuid import UUID, uuid5
 from django.db.models import Q
 from msgspec.structs import replace
 
+from accounts import log_ids
 from accounts.lanes import reader
 from hosted.calls import Call
 from protocol.errors import Code, ProtocolError
@@ -39,6 +40,7 @@ async def look_up(call: Call, task_id: str) -> Story | None:
         if story.namespace == namespace and story.task_id == task_id:
             if task_id != str(run_id):
                 call.exchange.adopt(Dialect.V01)
+            log_ids.add(run_id=run_id, task_id=task_id)
             return story
     return None
 

@@ -2,6 +2,7 @@
 
 import logging
 from typing import Any
+from urllib.parse import parse_qsl
 
 from django.conf import settings
 from django.http import HttpRequest, HttpResponse, HttpResponseBase, JsonResponse, StreamingHttpResponse
@@ -106,7 +107,7 @@ class AgentView(APIView):
         body, version = request._body, request.META.get("HTTP_A2A_VERSION", "")
         if not path and request.method == "POST":
             return JsonRpc(body, version)
-        return HttpJson(request.method or "", path, request.GET.dict(), body, version)
+        return HttpJson(request.method or "", path, dict(parse_qsl(request.META["QUERY_STRING"])), body, version)
 
     async def respond(self, request: Request) -> HttpResponseBase:
         call = self.call
@@ -119,7 +120,7 @@ class AgentView(APIView):
         call.visitor = request.user  # type: ignore[assignment]
         self.check_permissions(request)
         call.operation = call.exchange.read()
-        await limits.check_rate(call.visitor, call.address, sending=isinstance(call.operation, Send))
+        await limits.check_rate(call.account, call.visitor, call.address, sending=isinstance(call.operation, Send))
         reply = await operations.perform(call)
         if isinstance(reply, bytes):
             return HttpResponse(reply, call.exchange.content_type, headers=ANY_ORIGIN)
@@ -133,6 +134,7 @@ class AgentView(APIView):
         response = HttpResponse(body, self.call.exchange.content_type, status, headers=ANY_ORIGIN)
         if error.retry_after:
             response["Retry-After"] = error.retry_after
+            response["Access-Control-Expose-Headers"] = "Retry-After"
         if error.code == Code.UNAUTHENTICATED:
             response["WWW-Authenticate"] = 'Bearer realm="a2a"'
         return response

@@ -14,6 +14,7 @@ from protocol.errors import CallError, Code
 from protocol.failures import error_for_status
 from protocol.jsontext import dumps
 from protocol.replies import is_stream, read_events, read_rest
+from protocol.tasks import with_chunks_joined
 from protocol.types import (
     INTERRUPTED,
     SETTLED,
@@ -156,7 +157,7 @@ class Client:
             if is_stream(response):
                 yield from _until_settled(chain([first], events), response, message)
             else:
-                yield first
+                yield with_chunks_joined(first, streams=False) if isinstance(first, Task) else first
 
     def _ask(self, task_id: str, *, cancel: bool) -> Task | None:
         path = f"tasks/{_segment(task_id)}:cancel" if cancel else f"tasks/{_segment(task_id)}"
@@ -180,7 +181,7 @@ class Client:
             if not isinstance(event, Task):
                 return None
             event.id = event.id or task_id
-            return event
+            return with_chunks_joined(event, streams=self.streaming)
         raise refusals[0]
 
     @contextmanager

@@ -69,7 +69,6 @@ def _frame(value: Json) -> bytes:
 
 
 class Exchange(ABC):
-    KEEP_ALIVE = KEEP_ALIVE
     # 1.0 suggests application/a2a+json for HTTP+JSON, but its conformance kit insists on this, which all clients read.
     content_type = "application/json"
 
@@ -90,10 +89,6 @@ class Exchange(ABC):
     @abstractmethod
     def error(self, error: ProtocolError) -> tuple[int, bytes]:
         """The HTTP status and body of a refusal."""
-
-    @abstractmethod
-    def error_event(self, error: ProtocolError) -> bytes:
-        """A refusal in a stream that has begun."""
 
     def read(self) -> Operation:
         params = Fields(self._params(), strict=True)
@@ -194,9 +189,6 @@ class JsonRpc(Exchange):
     def error(self, error: ProtocolError) -> tuple[int, bytes]:
         return error.code.http if error.code.rpc == -32000 else 200, dumps(self._refusal(error)).encode()
 
-    def error_event(self, error: ProtocolError) -> bytes:
-        return _frame(self._refusal(error))
-
 
 class HttpJson(Exchange):
     """The HTTP+JSON binding, which we serve in 1.0 only. `path` is decoded, and relative to the agent's base."""
@@ -237,9 +229,6 @@ class HttpJson(Exchange):
 
     def error(self, error: ProtocolError) -> tuple[int, bytes]:
         return error.code.http, dumps(self._refusal(error)).encode()
-
-    def error_event(self, error: ProtocolError) -> bytes:
-        return b"event: error\n" + _frame(self._refusal(error))
 
 
 def push_request(config: PushConfig, dialect: Dialect, event: Event, task: Task) -> tuple[dict[str, str], bytes]:

@@ -116,9 +116,29 @@ class Fold:
             self._history.append(message)
 
 
+def with_chunks_joined(task: Task, *, streams: bool) -> Task:
+    """Servers store each chunk of a text as a part, so in a fetched task one text looks like several.
+
+    They are taken for chunks if the agent streams, or if any has a space at an end.
+    """
+    artifacts = []
+    for artifact in task.artifacts or ():
+        if streams or any(part.text != part.text.strip() for part in artifact.parts if part.text):
+            chunks = _Chunks(replace(artifact, parts=[]))
+            for part in artifact.parts:
+                chunks.append(Artifact(artifact.id, [part]))
+            artifact = chunks.whole()
+        artifacts.append(artifact)
+    return replace(task, artifacts=artifacts) if artifacts else task
+
+
+def parts_of(artifacts: list[Artifact] | None) -> list[Part]:
+    return [part for artifact in artifacts or () for part in artifact.parts if part.text != ""]
+
+
 def answer_of(task: Task) -> list[Part]:
     """The answer from the first place that has one: artifacts, the status, this turn's last agent message."""
-    if parts := [part for artifact in task.artifacts or () for part in artifact.parts if part.text != ""]:
+    if parts := parts_of(task.artifacts):
         return parts
     message = task.status.message
     if message and message.role == "agent" and message.parts:

@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Callable
+from copy import deepcopy
 from functools import cache
 from importlib import import_module
 from typing import Any, get_type_hints
@@ -10,7 +11,7 @@ import msgspec
 from django.conf import settings
 from django.core.exceptions import ImproperlyConfigured
 
-from dragoman import Context
+from dragoman import Context, File
 
 
 class Function:
@@ -21,15 +22,19 @@ class Function:
         hints = get_type_hints(call, include_extras=True)
         parameters = inspect.signature(call).parameters.values()
         self.context_parameters = [p.name for p in parameters if hints.get(p.name) is Context]
-        fields = [
-            (p.name, hints.get(p.name, Any), msgspec.NODEFAULT if p.default is p.empty else p.default)
-            for p in parameters
-            if p.name not in self.context_parameters
-        ]
+        fields = [(p.name, hints.get(p.name, Any), _default(p)) for p in parameters if hints.get(p.name) is not Context]
         self.arguments = msgspec.defstruct(self.name, fields, kw_only=True) if fields else None
         self.input_schema = _schema(self.arguments) if self.arguments else None
         returned = hints.get("return", Any)
-        self.output_schema = None if returned in (Any, type(None)) else _schema(returned)
+        self.output_schema = None if returned in (Any, type(None), File) else _schema(returned)
+
+
+def _default(parameter: inspect.Parameter) -> Any:
+    if parameter.kind not in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY):
+        raise TypeError(f"A recipe's input is passed by name, which the parameter {parameter} cannot be.")
+    if isinstance(parameter.default, list | dict | set):
+        return msgspec.field(default_factory=lambda: deepcopy(parameter.default))
+    return msgspec.NODEFAULT if parameter.default is parameter.empty else parameter.default
 
 
 def _schema(annotation: Any) -> dict[str, Any]:

@@ -220,9 +220,7 @@ def test_push_is_registered_and_delivered_in_one_dialect(dialect, method):
 def test_each_event_is_one_ascii_line_with_no_id():
     exchange = rpc("message/stream", {"message": MESSAGE})
     exchange.read()
-    stream = (
-        exchange.events([TASK, TASK]) + KEEP_ALIVE + exchange.error_event(ProtocolError(Code.INTERNAL_ERROR, "é\n"))
-    )
+    stream = exchange.events([TASK, TASK]) + KEEP_ALIVE + exchange.events([Message("agent", [Part(text="é\u2028\n")])])
     assert [line[:6] for line in stream.decode("ascii").splitlines() if line] == [
         "data: ",
         "data: ",

@@ -22,6 +22,7 @@ from workflows import events
 from workflows.engine import people
 from workflows.engine.attempts import Attempt, Interrupted
 from workflows.engine.effects import Effect
+from workflows.engine.relaying import Relay
 from workflows.models import InboxItem
 from workflows.outcomes import Outcome, StepError
 
@@ -29,6 +30,7 @@ STREAM_SECONDS = 3  # after this a stream is dropped for polling, which holds no
 POLL_SECONDS = (0.02, 15)  # between these, polls are an eighth of the call's age apart
 POLL_TIMEOUT = 60
 LAST_LOOK_SECONDS = 3
+PAST_HOP_LIMIT = "The task failed: hop_limit."  # as another Dragoman says it
 
 
 def check_hops(hops: int) -> None:
@@ -50,12 +52,14 @@ class AgentCall:
         skill: str | None = None,
         context: str = "",
         on_input: str = "inbox",
+        answering: bool = False,
     ) -> None:
         self.attempt, self.execution, self.carry = attempt, attempt.execution, attempt.carry
         self.name, self.parts, self.skill, self.context, self.on_input = name, parts, skill, context, on_input
         audit = {"agent": name, "skill": skill or "", "address": self.agent.interface.url.partition("?")[0]}
         self.effect = Effect(attempt, idempotent=self.agent.idempotent, hops=hops + 1, **audit)
         self.last_exit: Exit | None = None
+        self.relay = Relay(attempt, answering)
         self.approved = False
         self.stream_until = math.inf
 
@@ -94,6 +98,8 @@ class AgentCall:
         self.carry.clear()  # the remote task is over, so a retry may use a new message id
         if (state := task.status.state) == State.COMPLETED:
             return Outcome.of_parts(parts, task.context_id)
+        if text_of(parts).startswith(PAST_HOP_LIMIT):  # a retry at each hop of a circle would multiply its runs
+            check_hops(settings.LIMIT_HOPS + 1)
         said = f": {text_of(parts)[:2000]}" if text_of(parts) else "."
         raise StepError(f"agent_{state}", f"{self.name}'s task ended as {state}{said}", retryable=state == State.FAILED)
 
@@ -144,6 +150,7 @@ class AgentCall:
                     fold.add(event)
                     if self.stream_until == math.inf and fold.task and (fold.task.id or isinstance(event, Message)):
                         self._attach(fold.task, connection)
+                    self.relay.hear(event, fold)
         except CallError:
             if self.stream_until == math.inf:  # otherwise the task is known, and polling takes over
                 raise
@@ -192,6 +199,8 @@ class AgentCall:
                 if not error.retryable:
                     raise
                 pause = max(pause, error.retry_after or 0.5)
+            else:
+                self.relay.see(task)
         return task
 
     def _get(self, deadline: Deadline) -> Task:

@@ -134,6 +134,8 @@ def _chosen_in(answer: Message, first: Message, skills: list[Runnable]) -> tuple
     if isinstance(data, dict) and isinstance(data.get("skill"), str):
         name, data = data["skill"], {key: value for key, value in data.items() if key != "skill"} or UNSET
     if named := by_name.get(name or "") or routing.named_in(text_of(answer.parts), skills):
-        return named, first if data is UNSET else Message("user", [Part(data=data), *first.parts])
+        given = [part for part in answer.parts if part.is_file or "{" in (part.text or "")]
+        return named, Message("user", ([] if data is UNSET else [Part(data=data)]) + given + first.parts)
     fitting = routing.choose(answer.parts, skills)
-    return (fitting, answer) if fitting else None
+    files = [part for part in first.parts if part.is_file]
+    return (fitting, Message("user", files + answer.parts)) if fitting else None

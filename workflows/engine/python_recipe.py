@@ -25,8 +25,8 @@ from workflows.engine.history import earlier_turns
 from workflows.engine.streaming import Stream
 from workflows.engine.threads import spawn
 from workflows.functions import Function
-from workflows.outcomes import File, Outcome, StepError, files_of
-from workflows.schemas import Validator
+from workflows.outcomes import File, Outcome, StepError, checked_files, files_of
+from workflows.schemas import Validator, check_schema
 
 logger = logging.getLogger(__name__)
 
@@ -39,7 +39,7 @@ class _Asked(BaseException):
 class Context:
     """See `dragoman.Context`. Once its call is over, it does nothing."""
 
-    def __init__(self, attempt: Attempt, frame: Frame, answers: list[Any]) -> None:
+    def __init__(self, attempt: Attempt, frame: Frame, answers: list[Outcome]) -> None:
         self._attempt, self._frame, self._answers = attempt, frame, iter(answers)
         self.idempotency_key = attempt.key
         self.chunks = Stream(attempt.execution, frame.answering)
@@ -72,27 +72,26 @@ class Context:
 
     def attach(self, file: dragoman.File) -> None:
         content = {"url": file.url} if file.url else {"bytes": base64.b64encode(file.content or b"").decode()}
-        self.files.append({"name": file.name, "media_type": file.media_type} | content)
+        self.files += checked_files({"name": file.name, "media_type": file.media_type} | content)
 
     def ask(self, question: str, schema: dict[str, Any] | None = None) -> Any:
         for answer in self._answers:
-            return deepcopy(answer)
-        raise _Asked(question, schema)
+            self.message.files.extend(map(_public_file, answer.files))
+            return deepcopy(answer.output)
+        if schema is not None:
+            check_schema(schema)
+        raise _Asked(str(question), schema)
+
+
+def _public_file(file: File) -> dragoman.File:
+    content = None if "url" in file else base64.b64decode(file["bytes"])
+    return dragoman.File(file["name"], file["media_type"], content, file.get("url"))
 
 
 def _public(message: Message, text: str, files: list[File]) -> dragoman.Message:
     data = data_of(message.parts)
-    attached = [
-        dragoman.File(
-            file["name"],
-            file["media_type"],
-            None if "url" in file else base64.b64decode(file["bytes"]),
-            file.get("url"),
-        )
-        for file in files
-    ]
     data, metadata = deepcopy((None if data is msgspec.UNSET else data, message.metadata))
-    return dragoman.Message(message.role, text, data, attached, metadata, message.id)
+    return dragoman.Message(message.role, text, data, [*map(_public_file, files)], metadata, message.id)
 
 
 def call_function(attempt: Attempt, runnable: Runnable, frame: Frame) -> Outcome:
@@ -105,7 +104,7 @@ def call_function(attempt: Attempt, runnable: Runnable, frame: Frame) -> Outcome
     questions: list[list[Any]] = attempt.carry.setdefault("questions", [])
     while True:
         answers = [
-            asking.ask(attempt, text, Validator(schema), frame.hops, f"question{number}").output
+            asking.ask(attempt, text, Validator(schema), frame.hops, f"question{number}")
             for number, (text, schema) in enumerate(questions, 1)
         ]
         context = Context(attempt, frame, answers)
@@ -141,6 +140,9 @@ def _invoke(function: Function, frame: Frame, context: Context) -> Outcome | Ste
         returned = function.call(**arguments)
         if inspect.iscoroutine(returned):
             returned = asyncio.run(returned)
+        if isinstance(returned, dragoman.File):
+            context.attach(returned)
+            returned = None
         # Through JSON, so that what follows sees the same value now as on a replay.
         output = json.loads(json.dumps(msgspec.to_builtins(returned), allow_nan=False))
     except _Asked as asked:

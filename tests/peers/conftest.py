@@ -1,0 +1,49 @@
+import pytest
+
+SHOP = """
+recipes:
+  total:
+    description: The price of an order line.
+    input_schema:
+      type: object
+      required: [sku, quantity]
+      properties: {sku: {enum: [VIS-M6, ECR-M6]}, quantity: {type: integer, minimum: 1}}
+    compute: {total: "{{ (input.quantity * 0.096) | money }}"}
+    text: "{{ input.quantity }} x {{ input.sku }}: {{ output.total | money }}"
+  count: {python: count_aloud}
+workflows:
+  nap:
+    steps: [{id: nap, wait: 1h}]
+hosted:
+  shop: {skills: [total]}
+  counter: {skills: [count]}
+  sleeper: {skills: [nap]}
+"""
+
+
+@pytest.fixture
+def shop(team):
+    team.apply(SHOP)
+    team.set(webhook_networks=["127.0.0.0/8"])
+    return team
+
+
+@pytest.fixture
+def register(team):
+    """Makes `ask`, a workflow that passes its input, text and files to the agent at `url`."""
+
+    def register(url, key=None, **step):
+        agent = {"card": url} | ({"credential": "key"} if key else {})
+        step = {"id": "call", "agent": "peer", "text": "{{ message.text }}", "files": "{{ message.files }}"} | step
+        answer = {"output": "{{ steps.call.output }}", "text": "{{ steps.call.text }}"}
+        team.apply(
+            {
+                "credentials": {"key": {"type": "api_key", "secret": key}} if key else {},
+                "agents": {"peer": agent},
+                "workflows": {"ask": {"steps": [step], "files": "{{ steps.call.files }}"} | answer},
+                "hosted": {"relay": {"skills": ["ask"]}},
+            }
+        )
+        return team.client("relay")
+
+    return register
