@@ -97,6 +97,28 @@ class Migration(migrations.Migration):
             },
         ),
         migrations.CreateModel(
+            name="RateWindow",
+            fields=[
+                ("bucket", models.CharField(max_length=150, primary_key=True, serialize=False)),
+                ("used", models.BigIntegerField()),
+                ("ends_at", models.FloatField(db_index=True, help_text="In seconds since 1970.")),
+                (
+                    "account",
+                    models.ForeignKey(
+                        db_constraint=False,
+                        db_index=False,
+                        editable=False,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="+",
+                        to="accounts.account",
+                    ),
+                ),
+            ],
+            options={
+                "abstract": False,
+            },
+        ),
+        migrations.CreateModel(
             name="Webhook",
             fields=[
                 ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
