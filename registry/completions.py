@@ -29,6 +29,7 @@ class _ToolCall(Struct):
 
 class _Said(Struct):
     content: str | None = None
+    refusal: str | None = None
     tool_calls: list[_ToolCall] | None = None
 
 
@@ -54,13 +55,15 @@ class _Reply(Struct):
 class Completion:
     def __init__(self, on_text: Callable[[str], None]) -> None:
         self.usage, self.finish_reason = Usage(), ""
+        self.refusal = ""
         self._on_text = on_text
         self._texts: list[str] = []
-        self._calls: dict[object, dict[str, Any]] = {}
+        self._calls: list[dict[str, Any]] = []
+        self._by_index: dict[int | None, dict[str, Any]] = {}
 
     def message(self) -> dict[str, Any]:
         """The assistant's turn, as the next request repeats it."""
-        calls = {"tool_calls": list(self._calls.values())} if self._calls else {}
+        calls = {"tool_calls": self._calls} if self._calls else {}
         return {"role": "assistant", "content": "".join(self._texts)} | calls
 
     def add(self, text: str | bytes) -> bool:
@@ -75,6 +78,7 @@ class Completion:
         for choice in reply.choices[:1]:
             self.finish_reason = choice.finish_reason or self.finish_reason
             said = choice.message or choice.delta or _Said()
+            self.refusal += said.refusal or ""
             if said.content:
                 self._texts.append(said.content)
                 self._on_text(said.content)
@@ -83,10 +87,13 @@ class Completion:
         return bool(reply.choices)
 
     def _add_call(self, piece: _ToolCall) -> None:
-        position = len(self._calls) if piece.index is None else piece.index
-        call = self._calls.setdefault(
-            position, {"id": f"call_{position}", "type": "function", "function": {"name": "", "arguments": ""}}
-        )
+        call = self._by_index.get(piece.index)
+        # Some servers give every call the same index, or none. A name under another id then begins the next.
+        begins = piece.function.name and (piece.id or piece.index is None)
+        if call is None or (begins and call["function"]["name"] and piece.id != call["id"]):
+            call = {"id": f"call_{len(self._calls)}", "type": "function", "function": {"name": "", "arguments": ""}}
+            self._by_index[piece.index] = call
+            self._calls.append(call)
         arguments = piece.function.arguments or ""
         call["id"] = piece.id or call["id"]
         call["function"]["name"] = piece.function.name or call["function"]["name"]

@@ -42,6 +42,20 @@ class Definition(Configured):
     edits = models.PositiveIntegerField(default=0, help_text="Lets an editor notice another's change.")
 
 
+class Recipe(Definition):
+    """So that the admin lists each kind on its own."""
+
+    class Meta:
+        proxy = True
+
+
+class Workflow(Definition):
+    """So that the admin lists each kind on its own."""
+
+    class Meta:
+        proxy = True
+
+
 class Run(BusyModel):
     """The row that changes often, so it holds no payload. Its messages and its result are its events."""
 
@@ -85,6 +99,18 @@ class Run(BusyModel):
 
     def __str__(self) -> str:
         return f"{self.name or self.agent} {str(self.id)[:8]}"
+
+
+class Takeovers(TenantModel):
+    """How many lapsed leases of an account's runs have been taken over, ever."""
+
+    count = models.BigIntegerField(default=0)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["account"], name="takeovers_account")]
+
+    def __str__(self) -> str:
+        return f"{self.count} takeovers"
 
 
 class RunPart(BusyModel):

@@ -187,6 +187,9 @@ def resume(actor: Actor, failed: Run) -> Run:
     if failed.state != State.FAILED:
         raise Conflict(f"Only a failed run can be resumed, and this one is {failed.state}.")
     catalog, options = current_catalog(actor.account), msgspec.convert(failed.options, Options)
+    if failed.name and not options.draft and failed.name not in catalog.versions:
+        raise Conflict(f"{failed.name} has been removed, so its runs cannot be resumed.")
+    check_room(catalog.account)
     # Two resumptions would each do the remaining steps, so the second collides with the first.
     intake = Intake(
         catalog,
@@ -202,23 +205,19 @@ def resume(actor: Actor, failed: Run) -> Run:
     intake.run.resumed_from, intake.run.context_id = failed.pk, failed.context_id
     if accept([intake]) != [True]:
         raise Conflict(f"This run has been resumed already, as {intake.run.id}.")
-    columns = (
-        "account_id",
-        "path",
-        "attempt",
-        "kind",
-        "status",
-        "started_at",
-        "ended_at",
-        "input",
-        "memo",
-        "outcome",
-        "error",
-    )
-    inherited = Step.objects.filter(run=failed).values(*columns)
-    Step.objects.bulk_create([Step(run_id=intake.run.id, **step) for step in inherited], batch_size=500)
+    _inherit_steps(failed, intake.run.id)
     changes.note(actor, "resumed", "run", str(failed.pk), after=str(intake.run.id))
     return Run.objects.get(pk=intake.run.id)
+
+
+def _inherit_steps(failed: Run, run_id: UUID) -> None:
+    steps = list(Step.objects.filter(run=failed).order_by("attempt"))
+    latest = {step.path: step for step in steps}
+    # The trust policy's approval was for one message to one agent, and today's version may send another.
+    lapsed = {f"{path}/policy" for path, step in latest.items() if step.kind == "agent" and step.error}
+    for step in steps:
+        step.run_id = run_id
+    Step.objects.bulk_create([step for step in steps if step.path not in lapsed], batch_size=500)
 
 
 def run_again(actor: Actor, run: Run) -> Run:

@@ -114,6 +114,7 @@ class Prompt(Struct, forbid_unknown_fields=True):
     system: str = ""
     model: Name = "default"
     tools: list[Name | Tool] = []  # a plain name is a recipe
+    history: bool | None = None  # by default, if it is the skill that was called or gives that skill's answer
     max_turns: Annotated[int, Meta(ge=1, le=50)] = 8
     temperature: Annotated[float, Meta(ge=0, le=2)] | None = None
     max_tokens: Annotated[int, Meta(ge=1)] | None = None
@@ -127,7 +128,11 @@ class Http(Struct, forbid_unknown_fields=True):
     headers: dict[str, Any] = {}
     body: Any = UNSET
     credential: Name | None = None
-    idempotent: bool = False  # GET and HEAD always are
+    idempotent: bool = False
+
+    @property
+    def repeatable(self) -> bool:
+        return self.idempotent or self.method in ("GET", "HEAD")
 
 
 class Test(Struct, forbid_unknown_fields=True):

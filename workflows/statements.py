@@ -5,7 +5,7 @@ a single run, so none can deadlock.
 """
 
 from accounts.database import NOW, insert_into, locking, rows_of
-from workflows.models import Event, Run, Step
+from workflows.models import Event, Run, Step, Takeovers
 
 SUSPECT_AFTER = 2  # lapsed leases
 
@@ -41,12 +41,15 @@ _CRASHES = "crashes + CASE WHEN leased THEN 1 ELSE 0 END"
 
 def _claim(condition: str) -> str:
     return f"""WITH due AS MATERIALIZED (
-        SELECT id FROM workflows_run r WHERE due_at <= {NOW} AND {condition}
+        SELECT id, account_id, due_at, leased FROM workflows_run r WHERE due_at <= {NOW} AND {condition}
         ORDER BY due_at LIMIT %s {locking("r", skip=True)})
     UPDATE workflows_run SET crashes = {_CRASHES}, leased = true, fence = fence + 1, due_at = {NOW} + %s
-    WHERE id IN (SELECT id FROM due)
+    WHERE id IN (
+        SELECT id FROM (SELECT *, row_number() OVER (PARTITION BY account_id ORDER BY due_at) AS place FROM due) d
+        WHERE place = 1 OR place <= (SELECT max_running FROM accounts_account a WHERE a.id = d.account_id))
     RETURNING id, account_id, name, state, as_of, options, caller, namespace, context_id, resumed_from,
-        fence, commits, signals, crashes, (SELECT revision FROM accounts_account a WHERE a.id = account_id)"""
+        fence, commits, signals, crashes, (SELECT revision FROM accounts_account a WHERE a.id = account_id), task_id,
+        crashes > 0 AND id IN (SELECT id FROM due WHERE leased)"""
 
 
 CLAIM = _claim(
@@ -54,6 +57,9 @@ CLAIM = _claim(
 )
 CLAIM_SUSPECT = _claim(f"{_CRASHES} >= {SUSPECT_AFTER}")
 CLAIM_ONE = _claim("id = %s")
+
+COUNT_TAKEOVERS = f"""{insert_into(Takeovers, "account_id, count")}
+    ON CONFLICT (account_id) DO UPDATE SET count = workflows_takeovers.count + excluded.count"""
 
 READ_STEPS = f"""SELECT s.run_id, s.path, s.attempt, s.kind, s.status, s.memo, s.outcome, s.error
     FROM {rows_of(Step, "run_id")} JOIN workflows_step s ON s.run_id = t.run_id ORDER BY s.attempt"""

@@ -12,8 +12,8 @@ from django.conf import settings
 from django.db import connection
 from django.utils.module_loading import import_string
 
-from accounts import installation
-from accounts.database import DATABASE_AWAY, borrowed, dedicate
+from accounts import installation, log_ids
+from accounts.database import DATABASE_AWAY, borrowed, dedicate, execute
 from accounts.lanes import writer
 from accounts.periodic import repeat
 from workflows import live, statements
@@ -40,6 +40,8 @@ class Worker:
         self._served: set[int] = set()  # accounts that have had their turn while there is a backlog
         self._held_back = False
         self._swept_at = 0.0
+        self._renewal_seconds = min(settings.LEASE_SECONDS / 5, 3 if settings.REDIS_URL else 1)
+        self._share = max(1, settings.WORKER_RUNS * 5 // 6)  # one account never gets the whole worker
         self._lock = threading.Condition()
         self._wanted, self._stopping, self._stopped = threading.Event(), threading.Event(), threading.Event()
         self._dispatcher = threading.Thread(target=self._dispatch, name="dispatcher", daemon=True)
@@ -48,7 +50,7 @@ class Worker:
         live.subscribe(live.WORK, self._wake)
         live.subscribe(live.SIGNALS, self._signaled)
         self._dispatcher.start()
-        repeat(self._renew, min(settings.LEASE_SECONDS / 5, 3 if settings.REDIS_URL else 1), self._stopped)
+        repeat(self._renew, self._renewal_seconds, self._stopped)
         if self.only is None:
             repeat(partial(installation.heartbeat, is_worker=True), installation.HEARTBEAT_SECONDS, self._stopping)
             for duty, seconds in settings.DUTIES.items():
@@ -93,10 +95,13 @@ class Worker:
 
     def _dispatch(self) -> None:
         dedicate()
+        looked_at = time.monotonic()
         while not self._stopping.is_set():
             self._wanted.clear()
             try:
-                more = self._claim()
+                if time.monotonic() - looked_at > settings.LEASE_SECONDS / 2:
+                    self._let_holders_renew()
+                more, looked_at = self._claim(), time.monotonic()
             except Exception as error:
                 logger.warning("No run can be claimed: %s", error, exc_info=not isinstance(error, DATABASE_AWAY))
                 connection.close()
@@ -105,13 +110,18 @@ class Worker:
                 self._wanted.wait(0 if more else SWEEP_SECONDS)
         connection.close()
 
+    def _let_holders_renew(self) -> None:
+        """After an outage, leases have lapsed on workers that are alive, and that know how their calls ended."""
+        execute("SELECT 1")
+        self._stopping.wait(self._renewal_seconds + 1)
+
     def _claim(self) -> bool:
         """Start what is due, and say whether more may be."""
         if self.only:
             self._start(claim(statements.CLAIM_ONE, self.only.hex, limit=1))
             return False
         with self._lock:
-            room = min(settings.WORKER_RUNS - len(self._running), LARGEST_CLAIM)
+            room = min(settings.WORKER_RUNS - len(self._running), self._share, LARGEST_CLAIM)
             rooms = {account: self._caps[account] - count for account, count in self._per_account.items()}
         full = {account for account, left in rooms.items() if left <= 0}
         self._held_back = bool(full) or room <= 0
@@ -140,22 +150,23 @@ class Worker:
             account = catalog_at(lease.account_id, lease.revision).account
             execution = Execution(lease)
             with self._lock:
-                # One account never gets the whole worker.
-                self._caps[account.pk] = max(1, min(account.max_running, settings.WORKER_RUNS * 5 // 6))
+                self._caps[account.pk] = max(1, min(account.max_running, self._share))
                 self._running.add(execution)
                 self._per_account[account.pk] += 1
             spawn(partial(self._carry, execution))
 
     def _carry(self, execution: Execution) -> None:
+        lease = execution.lease
+        log_ids.begin(run_id=lease.run_id, task_id=lease.task_id, trace_id=lease.options.trace.id)
         try:
             advance(execution)
         except Exception:
-            logger.exception("Run %s is left to its lease", execution.lease.run_id)
+            logger.exception("Run %s is left to its lease", lease.run_id)
         finally:
             execution.journal.lost = True  # nothing that is left over may be written
             with self._lock:
                 self._running.remove(execution)
-                self._per_account -= Counter([execution.lease.account_id])
+                self._per_account -= Counter([lease.account_id])
                 self._lock.notify_all()
             if self._held_back:
                 self._wanted.set()

@@ -42,6 +42,7 @@ class Execution:
         self.decisions: dict[str, InboxItem] = {}  # members', by the id of the item
         # The caller is asked one question at a time. This is the id of the one that has the floor.
         self.floor: str | None = next((one.memo["floor"] for one in self.open.values() if "floor" in one.memo), None)
+        self.died_sending = any("sending" in one.memo for one in self.open.values())  # on the lease before this
         self.streamed: list[str] = []
         self.canceled_at = time.time() if lease.state in TERMINAL else None
         self.leaving = False  # the worker is stopping, so the run should be handed over
@@ -82,7 +83,11 @@ class Execution:
         """Say that the run is working, unless a question to the caller stands."""
         with self.journal.lock:
             if self.floor is None:
-                self.set_status(events.status_entry(State.WORKING, text))
+                self.set_status(events.status_entry(State.WORKING, text or self.waiting_for()))
+
+    def waiting_for(self) -> str:
+        kinds = {record.kind for record in list(self.open.values()) if "item" in record.memo}
+        return "Waiting for approval." if "approval" in kinds else "Waiting for a person." if kinds else ""
 
     # Waiting
 

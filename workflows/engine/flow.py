@@ -2,7 +2,7 @@
 
 import time
 from collections import ChainMap
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -15,8 +15,8 @@ from workflows import specs
 from workflows.catalog import Runnable
 from workflows.engine import asking, people
 from workflows.engine.agent_step import AgentCall, check_hops
-from workflows.engine.attempts import ONCE, Attempt, Interrupted
-from workflows.engine.execution import Parked
+from workflows.engine.attempts import ONCE, Attempt
+from workflows.engine.branches import together
 from workflows.engine.frames import CALL_TIMEOUT, Frame, view_of
 from workflows.engine.http_recipe import call_service
 from workflows.engine.leases import Record
@@ -52,11 +52,11 @@ def call(attempt: Attempt, runnable: Runnable, value: Any, outer: Frame) -> Outc
     if spec.output is not UNSET:
         outcome = Outcome(frame.value("output", spec.output))
     names["output"] = _checked(runnable.output, outcome.output, "invalid_output", f"The output of {runnable.name}")
-    return Outcome(
-        names["output"],
-        outcome.text if spec.text is None else frame.text("text", spec.text),
-        outcome.files if spec.files is UNSET else checked_files(frame.value("files", spec.files)),
-    )
+    text = outcome.text if spec.text is None else frame.text("text", spec.text)
+    files = outcome.files if spec.files is UNSET else checked_files(frame.value("files", spec.files))
+    if "response" in names:
+        attempt.carry.clear()  # the response was kept only in case it could not be mapped
+    return Outcome(names["output"], text, files)
 
 
 def _checked(validator: Validator, value: Any, code: str, subject: str) -> Any:
@@ -208,7 +208,7 @@ def _parallel(step: specs.Step, frame: Frame, attempt: Attempt) -> Outcome:
     def run_branch(name: str, steps: list[specs.Step]) -> None:
         outputs[name] = run_steps(attempt, steps, inner, f"{name}/").output
 
-    _together(attempt, [partial(run_branch, name, steps) for name, steps in step.parallel.items()])
+    together(attempt, [partial(run_branch, name, steps) for name, steps in step.parallel.items()])
     return Outcome(outputs)
 
 
@@ -230,30 +230,8 @@ def _for_each(step: specs.Step, frame: Frame, attempt: Attempt) -> Outcome:
             inner = Frame(frame.name, names, frame.hops, False, steps, frame.defaults)
             outputs[index] = run_steps(attempt, loop.steps, inner, f"{index}/").output
 
-    _together(attempt, [run_items] * min(loop.concurrency, len(items)))
+    together(attempt, [run_items] * min(loop.concurrency, len(items)))
     return Outcome(outputs)
-
-
-def _together(attempt: Attempt, branches: Sequence[Callable[[], None]]) -> None:
-    """The first branch to fail cancels the others."""
-    if len(branches) < 2:
-        for branch in branches:
-            branch()
-        return
-    failures: list[Exception] = []
-
-    def guarded(branch: Callable[[], None]) -> None:
-        try:
-            branch()
-        except Exception as error:
-            failures.append(error)
-            attempt.stop()
-
-    raised = attempt.execution.fork([partial(guarded, branch) for branch in branches])
-    lost = [error for error in raised if not isinstance(error, Parked | Interrupted)]
-    interrupted = [error for error in raised if isinstance(error, Interrupted)]
-    if reasons := lost or failures or interrupted or raised:
-        raise reasons[0]
 
 
 _BODIES: dict[str, Callable[[specs.Step, Frame, Attempt], Outcome]] = {

@@ -21,6 +21,14 @@ from workflows.specs import Http
 
 def call_service(attempt: Attempt, http: Http, frame: Frame) -> Outcome:
     """Puts `response` among the frame's names, and gives its body."""
+    # A resumed run mends a mapping that failed, and must not make the service act again for that.
+    response = frame.names["response"] = attempt.carry.get("response") or _request(attempt, http, frame)
+    if not http.repeatable:
+        attempt.carry["response"] = response
+    return Outcome(response["body"])
+
+
+def _request(attempt: Attempt, http: Http, frame: Frame) -> dict[str, Any]:
     url, given = _url(http, frame), frame.value("headers", http.headers)
     headers = httpx2.Headers(
         {name.encode(): _header(name, value) for name, value in given.items() if value is not None}
@@ -28,7 +36,7 @@ def call_service(attempt: Attempt, http: Http, frame: Frame) -> Outcome:
     body = "" if http.body is UNSET else _encoded(frame.value("body", http.body), headers)
     effect = Effect(
         attempt,
-        idempotent=http.idempotent or http.method in ("GET", "HEAD"),
+        idempotent=http.repeatable,
         hops=frame.hops + 1,
         kind="http",
         agent=frame.name,
@@ -49,9 +57,7 @@ def call_service(attempt: Attempt, http: Http, frame: Frame) -> Outcome:
 
     response = effect.send(deliver)
     effect.close(State.COMPLETED, output_preview=masked(response.text))
-    answer = _decoded(response)
-    frame.names["response"] = {"status": response.status_code, "headers": dict(response.headers), "body": answer}
-    return Outcome(answer)
+    return {"status": response.status_code, "headers": dict(response.headers), "body": _decoded(response)}
 
 
 def _url(http: Http, frame: Frame) -> httpx2.URL:

@@ -103,7 +103,7 @@ class Journal:
             try:
                 writer.submit(commit, self).result()
             except DATABASE_AWAY:
-                self.lost = time.monotonic() > give_up
+                self.lost |= time.monotonic() > give_up
                 time.sleep(0.25)
         if self.lost:
             raise LeaseLost
@@ -200,7 +200,7 @@ class Batch:
             run |= writes.run | {"last_event": row.last_event + len(new)}
             self.events += new
             self.turns += [writes.turn] if writes.turn else []
-        if writes.progressed or writes.release:
+        if writes.progressed:
             run["crashes"] = 0
         if writes.release:
             heard, wake_at = writes.release

@@ -1,17 +1,21 @@
 """Claiming due runs, with all that it takes to carry them on, and keeping hold of them."""
 
 import json
+from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any
 from uuid import UUID
 
 import msgspec
 from django.conf import settings
+from django.db.models import Sum
 
 from accounts.database import as_uuid, execute
+from accounts.scope import all_accounts
 from workflows import statements
 from workflows.events import Entry
 from workflows.intake import Options
+from workflows.models import Takeovers
 from workflows.outcomes import Failure, Outcome
 from workflows.reading import Query, read_stories
 
@@ -48,22 +52,26 @@ class Lease:
     signals: int = 0
     crashes: int = 0
     revision: int = 0
+    task_id: str = ""
+    taken_over: bool = False
     entries: list[Entry] = field(default_factory=list)  # all but the artifacts
     records: dict[str, Record] = field(default_factory=dict)
 
 
 def claim(statement: str, *params: Any, limit: int) -> list[Lease]:
     leases = {}
-    for run_id, account_id, name, state, as_of, options, caller, namespace, context_id, resumed, *counts in execute(
+    for run_id, account_id, name, state, as_of, options, caller, namespace, context_id, resumed, *more in execute(
         statement, *params, limit, settings.LEASE_SECONDS
     ):
         run_id, namespace = as_uuid(run_id), namespace and as_uuid(namespace)
         options = msgspec.convert(json.loads(options), Options)
         leases[run_id] = Lease(
-            run_id, account_id, name, state, as_of, options, caller, namespace, context_id, bool(resumed), *counts
+            run_id, account_id, name, state, as_of, options, caller, namespace, context_id, bool(resumed), *more
         )
     if not leases:
         return []
+    if lapsed := Counter(lease.account_id for lease in leases.values() if lease.taken_over):
+        execute(statements.COUNT_TAKEOVERS, [{"account_id": key, "count": lapsed[key]} for key in sorted(lapsed)])
     stories = read_stories([Query(run_id, artifacts=False) for run_id in leases])
     for lease, story in zip(leases.values(), stories, strict=True):
         lease.entries = story.entries
@@ -75,3 +83,8 @@ def claim(statement: str, *params: Any, limit: int) -> list[Lease]:
                 path, attempt, kind, status, json.loads(memo), outcome, error
             )
     return list(leases.values())
+
+
+def takeovers() -> int:
+    with all_accounts():
+        return Takeovers.objects.aggregate(total=Sum("count", default=0))["total"]

@@ -56,6 +56,10 @@ def call_model(attempt: Attempt, name: str, request: dict[str, Any], hops: int, 
         output_tokens=_count(usage.completion_tokens),
     )
     attempt.carry.clear()  # a retry after this asks for a new answer
+    if completion.refusal or completion.finish_reason == "content_filter":
+        raise StepError("refused", f"The model refused to answer. {completion.refusal[:2000]}".strip())
+    if completion.finish_reason == "length" and "max_tokens" not in request:
+        raise StepError("truncated", "The model's answer was cut off at its server's limit on tokens.")
     return message
 
 
@@ -65,13 +69,24 @@ def _count(tokens: int | None) -> int | None:
 
 def asking_for(validator: Validator, messages: Chat) -> dict[str, Any]:
     """A request for JSON. The schema is also given in words, for servers that ignore `response_format`."""
-    wanted = f"Answer with JSON alone, following this schema: {jsontext.dumps(validator.schema)}"
+    schema = validator.schema or {}
+    if _is_wrapped(validator):
+        shared = {key: schema[key] for key in ("$defs", "definitions") if key in schema}
+        inner = {key: value for key, value in schema.items() if key not in shared}
+        schema = {"type": "object", "required": ["result"], "properties": {"result": inner}} | shared
+    wanted = f"Answer with JSON alone, following this schema: {jsontext.dumps(schema)}"
     if messages[0]["role"] == "system":
         messages = [{"role": "system", "content": f"{messages[0]['content']}\n\n{wanted}"}, *messages[1:]]
     else:
         messages = [{"role": "system", "content": wanted}, *messages]
-    schema = {"name": "output", "schema": validator.schema}
-    return {"messages": messages, "response_format": {"type": "json_schema", "json_schema": schema}}
+    named = {"name": "output", "schema": schema}
+    return {"messages": messages, "response_format": {"type": "json_schema", "json_schema": named}}
+
+
+def _is_wrapped(validator: Validator) -> bool:
+    """Servers hold a model only to the schema of an object, so any other value is asked for under `result`."""
+    types = validator.shape.types
+    return "object" not in types if types else "enum" in (validator.schema or {})
 
 
 def parsed(text: str, validator: Validator) -> tuple[Any, str]:
@@ -79,9 +94,12 @@ def parsed(text: str, validator: Validator) -> tuple[Any, str]:
     fenced = _FENCED.search(text)
     for candidate in (text, fenced and fenced[1], text[text.find("{") : text.rfind("}") + 1]):
         try:
-            value = validator.normalise(jsontext.loads(candidate or ""))
+            value = jsontext.loads(candidate or "")
         except ValueError:
             continue
+        if _is_wrapped(validator) and isinstance(value, dict):
+            value = value.get("result", value)
+        value = validator.normalise(value)
         return value, "; ".join(map(str, validator.problems(value)[:10]))
     return UNSET, "It is not JSON."
 

@@ -16,7 +16,7 @@ from audit import records
 from audit.previews import masked
 from protocol.types import Message, Part, State
 from workflows import events
-from workflows.engine.attempts import Attempt
+from workflows.engine.attempts import Attempt, Interrupted
 from workflows.engine.tidying import withdraw
 from workflows.models import InboxItem
 from workflows.outcomes import Outcome, StepError
@@ -82,7 +82,7 @@ def _from_inbox(attempt: Attempt, kind: str, asker: str, message: str, **more: A
     execution = attempt.execution
     if "item" not in attempt.memo:
         _post(attempt, kind, asker, message, **more)
-        execution.report("Waiting for approval." if kind == InboxItem.Kind.APPROVAL else "Waiting for a person.")
+        execution.report()
     item_id = attempt.memo["item"]
     if attempt.wait(lambda: item_id in execution.decisions, attempt.memo.get("expires_at", math.inf)):
         item = execution.decisions[item_id]
@@ -92,12 +92,13 @@ def _from_inbox(attempt: Attempt, kind: str, asker: str, message: str, **more: A
             InboxItem.objects.filter(pk=item_id, state=InboxItem.State.OPEN).update(state=InboxItem.State.EXPIRED)
             item = InboxItem.objects.get(pk=item_id)  # a decision at the last moment stands
     del attempt.memo["item"]
-    if not any("item" in record.memo for record in list(execution.open.values())):
-        execution.report()
+    execution.report()
     return _accepted(item)
 
 
 def _accepted(item: InboxItem) -> InboxItem:
+    if item.state == InboxItem.State.WITHDRAWN:  # the run was canceled as the item expired
+        raise Interrupted
     if item.state == InboxItem.State.EXPIRED:
         raise StepError("expired", "Nobody decided in time.")
     if item.state == InboxItem.State.REJECTED:
@@ -131,7 +132,7 @@ def _from_caller(attempt: Attempt, text: str, schema: Any) -> Message:
         if "item" in memo:
             withdraw(execution, memo.pop("item"))
         execution.floor = None
-        if memo["floor"] not in execution.answers:
+        if memo["floor"] not in execution.answers or execution.waiting_for():  # an answer has said "working" itself
             execution.report()
     execution.stir()
     return answer

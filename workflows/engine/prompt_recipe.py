@@ -21,6 +21,8 @@ from workflows.schemas import Validator
 
 Call = Callable[[Attempt, Runnable, Any, Frame], Outcome]
 MOST_CALLS_A_TURN = 16
+LONGEST_HISTORY = 50_000  # characters: a conversation that outgrew the model's context could never go on
+ANY_TEXT = {"type", "title", "description", "examples"}  # a string schema of only these holds a model to nothing
 # After any other failure the tool may have acted, and a model that called it again would make it act twice.
 TOLD_TO_THE_MODEL = ("invalid_input", "agent_failed", "agent_rejected", "http_400", "http_404", "http_409", "http_422")
 
@@ -46,7 +48,8 @@ class Tool(NamedTuple):
 class Conversation:
     def __init__(self, attempt: Attempt, prompt: specs.Prompt, frame: Frame, output: Validator, call: Call) -> None:
         self.attempt, self.prompt, self.frame, self.output, self.call = attempt, prompt, frame, output, call
-        self.wants_json = output.schema is not None and output.schema.get("type") != "string"
+        schema = output.schema
+        self.wants_json = schema is not None and (schema.get("type") != "string" or not schema.keys() <= ANY_TEXT)
         self.tools: dict[str, Tool] = {}
         for wanted in prompt.tools:
             self.tools |= self._recipe(wanted) if isinstance(wanted, str) else self._skills(wanted)
@@ -90,12 +93,24 @@ class Conversation:
 
     def _opening(self) -> Chat:
         system = self.frame.text("prompt.system", self.prompt.system)
-        earlier = earlier_turns(self.attempt.execution.lease) if self.frame.answering else []
         return [
             *([{"role": "system", "content": system}] if system else []),
-            *({"role": "user" if turn.role == "user" else "assistant", "content": _in_words(turn)} for turn in earlier),
+            *self._history(),
             {"role": "user", "content": self.frame.text("prompt.user", self.prompt.user)},
         ]
+
+    def _history(self) -> Chat:
+        lease, wanted = self.attempt.execution.lease, self.prompt.history
+        if not (self.frame.answering or self.frame.name == lease.name if wanted is None else wanted):
+            return []
+        chat = [
+            {"role": "user" if turn.role == "user" else "assistant", "content": _in_words(turn)}
+            for turn in earlier_turns(lease)
+        ]
+        length = sum(len(turn["content"]) for turn in chat)
+        while chat and (length > LONGEST_HISTORY or chat[0]["role"] != "user"):
+            length -= len(chat.pop(0)["content"])
+        return chat
 
     def _use(self, step: str, name: str, arguments: str) -> str:
         """What the model is told of a call that it asked for."""

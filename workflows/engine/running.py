@@ -86,7 +86,10 @@ def _interpret(execution: Execution, root: Attempt) -> Outcome:
 
 def _release(execution: Execution, wake_at: float | None) -> None:
     with execution.journal.lock:
-        execution.journal.edit().release = (execution.heard, wake_at)
+        writes = execution.journal.edit()
+        writes.release = (execution.heard, wake_at)
+        # Reaching a wait clears a run of suspicion, unless it only waits to repeat the call that its worker died in.
+        writes.progressed |= not execution.died_sending
 
 
 def _end(execution: Execution, result: Outcome | Failure) -> None:
@@ -99,6 +102,7 @@ def _end(execution: Execution, result: Outcome | Failure) -> None:
             streaming.finish(execution, parts)
             execution.set_status(events.status_entry(state), output_preview=preview(parts), request=request)
         else:
+            logger.info("Run ended", extra={"state": state, "error_code": "" if result.public else result.code})
             # Of any failure but a deliberate one, a caller learns only the kind and where to look.
             told = result.message if result.public else f"The task failed: {result.code}. Its run is {run_id}."
             reason = f"Step {result.step}: {result.message}" if result.step else result.message

@@ -9,10 +9,11 @@ from concurrent.futures import Future
 from queue import Empty, SimpleQueue
 from typing import Any, TypeVar
 
+from accounts import log_ids
 from accounts.database import release
 
 T = TypeVar("T")
-Job = tuple[Callable[[], Any], Future[Any]]
+Job = tuple[Callable[[], Any], dict[str, Any], Future[Any]]
 IDLE_SECONDS = 30
 
 _idle: dict[SimpleQueue[Job], None] = {}  # the last to finish is the first to get more
@@ -25,7 +26,7 @@ def spawn(work: Callable[[], T]) -> Future[T]:
     except KeyError:
         inbox = SimpleQueue()
         threading.Thread(target=_serve, args=(inbox,), name="run", daemon=True).start()
-    inbox.put((work, future))
+    inbox.put((work, log_ids.current(), future))
     return future
 
 
@@ -39,7 +40,8 @@ def _serve(inbox: SimpleQueue[Job]) -> None:
                 return
 
 
-def _do(work: Callable[[], Any], future: Future[Any]) -> None:
+def _do(work: Callable[[], Any], ids: dict[str, Any], future: Future[Any]) -> None:
+    log_ids.begin(**ids)
     try:
         future.set_result(work())
     except BaseException as error:

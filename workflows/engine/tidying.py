@@ -69,10 +69,12 @@ def _close(execution: Execution, record: Record, state: State, error: str) -> No
         if "cancel_error" in memo:
             error = f"{error} The remote task could not be canceled: {memo['cancel_error']}".strip()
         journal.put_progress(Progress(id=UUID(invocation), status=state, error=masked(error), ended_at=stamp()))
-    if item := memo.pop("item", None):
+    item, floor = memo.pop("item", None), memo.pop("floor", None)
+    if item:
         withdraw(execution, item)
-    if memo.pop("floor", None):
+    if floor:
         execution.floor = None
+    if item or floor:
         execution.report()
         execution.stir()
 

@@ -73,6 +73,13 @@ def _pluck(items: Any, attribute: str | int | None = None, default: Any = MISSIN
     return found
 
 
+def _having(items: Any, attributes: Any, user: str) -> Any:
+    """Goes before the filters that would take a misspelt attribute for an empty one, and so choose or sort wrongly."""
+    for attribute in str(attributes).split(",") if user == "sort" else [attributes]:
+        _pluck(items, str(attribute).strip(), user=user)
+    return items
+
+
 def _sum(items: Any, attribute: str | None = None, start: float = 0) -> float:
     numbers = [_number(start, "sum"), *(_number(item, "sum") for item in _pluck(items, attribute, user="sum"))]
     return sum(numbers) if all(isinstance(number, int) for number in numbers) else math.fsum(numbers)
@@ -175,6 +182,7 @@ OWN: dict[str, Callable[..., Any]] = {
     "sum": _sum,
 }
 PRIVATE: dict[str, Callable[..., Any]] = {
+    "_having": _having,
     "_money_text": lambda value: str(_cents(value)),
     "_need": _need,
     "_number": _number,

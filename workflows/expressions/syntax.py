@@ -9,6 +9,7 @@ from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import lru_cache
+from itertools import groupby
 from typing import NamedTuple
 
 import minijinja
@@ -36,6 +37,7 @@ _BRACKETS = {"(": ")", "[": "]", "{": "}"}
 _BINDS_TIGHTER_THAN_TILDE = ("*", "/", "//", "%", "**")
 _STATEMENTS = ("if", "elif", "else", "endif", "for", "endfor", "set", "raw")
 _COPYING_FILTERS = {"chain", "d", "default", "map", "zip"}  # `map` would repeat their argument at no cost in fuel
+_READING_FILTERS = {"groupby", "rejectattr", "selectattr", "sort", "unique"}
 _PARSER = minijinja.Environment(debug=False)
 
 
@@ -244,6 +246,20 @@ def _targets(tokens: list[str]) -> list[str]:
     return tokens[1 : tokens.index(word) + 1]
 
 
+def _needed_attribute(name: str, arguments: Group) -> list[Item]:
+    """The attribute that a filter reads of every item, unless it is told what to do without one."""
+    given = [list(items) for comma, items in groupby(arguments.items, lambda item: item == ",") if not comma]
+    named = {items[0]: items[2:] for items in given if items[1:2] == ["="]}
+    if name not in _READING_FILTERS or not given or "default" in named:
+        return []
+    if len(given) > 1 and _is_string(test := given[1][0]) and test[1:-1] in ("defined", "undefined"):
+        return []
+    attribute = named.get("attribute") or ([] if given[0][1:2] == ["="] else given[0])
+    if any(isinstance(item, Group) for item in attribute):  # it is written out twice, so it must not nest
+        raise ExpressionError(f"Give '{name}' its attribute as text or a name, such as 'price' or input.field.")
+    return attribute
+
+
 class _Writer:
     def __init__(self, tags: list[Tag]) -> None:
         self.paths: list[Path] = []
@@ -311,6 +327,8 @@ class _Writer:
             raise ExpressionError(f"Unknown filter {quote(name)}.{suggest(name, filters.NAMES)}")
         elif name == "money" and shown:
             name = "_money_text"
+        elif arguments and (attribute := _needed_attribute(name, arguments)):
+            name = f"_having({self.expression(attribute)}, {_literal(name)})|{name}"
         return name + (self._item(arguments) if arguments else "")
 
     def _value(self, operand: Operand, optional: bool) -> str:
