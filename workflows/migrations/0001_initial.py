@@ -16,6 +16,51 @@ class Migration(migrations.Migration):
 
     operations = [
         migrations.CreateModel(
+            name="Definition",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("name", models.CharField(max_length=64)),
+                ("definition", accounts.fields.JSONText(null=True)),
+                ("updated_at", models.DateTimeField(auto_now=True)),
+                ("kind", models.CharField(choices=[("recipe", "Recipe"), ("workflow", "Workflow")], max_length=8)),
+                ("draft", accounts.fields.JSONText(null=True)),
+                ("edits", models.PositiveIntegerField(default=0, help_text="Lets an editor notice another's change.")),
+                (
+                    "account",
+                    models.ForeignKey(
+                        editable=False,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="+",
+                        to="accounts.account",
+                    ),
+                ),
+            ],
+            options={
+                "ordering": ["name"],
+                "abstract": False,
+            },
+        ),
+        migrations.CreateModel(
+            name="Recipe",
+            fields=[],
+            options={
+                "proxy": True,
+                "indexes": [],
+                "constraints": [],
+            },
+            bases=("workflows.definition",),
+        ),
+        migrations.CreateModel(
+            name="Workflow",
+            fields=[],
+            options={
+                "proxy": True,
+                "indexes": [],
+                "constraints": [],
+            },
+            bases=("workflows.definition",),
+        ),
+        migrations.CreateModel(
             name="Run",
             fields=[
                 ("id", models.UUIDField(default=uuid.uuid4, primary_key=True, serialize=False)),
@@ -240,6 +285,22 @@ class Migration(migrations.Migration):
             },
         ),
         migrations.CreateModel(
+            name="Takeovers",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("count", models.BigIntegerField(default=0)),
+                (
+                    "account",
+                    models.ForeignKey(
+                        editable=False,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="+",
+                        to="accounts.account",
+                    ),
+                ),
+            ],
+        ),
+        migrations.CreateModel(
             name="Version",
             fields=[
                 ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
@@ -261,39 +322,12 @@ class Migration(migrations.Migration):
                 ),
             ],
         ),
-        migrations.CreateModel(
-            name="Definition",
-            fields=[
-                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
-                ("name", models.CharField(max_length=64)),
-                ("definition", accounts.fields.JSONText(null=True)),
-                ("updated_at", models.DateTimeField(auto_now=True)),
-                ("kind", models.CharField(choices=[("recipe", "Recipe"), ("workflow", "Workflow")], max_length=8)),
-                ("draft", accounts.fields.JSONText(null=True)),
-                ("edits", models.PositiveIntegerField(default=0, help_text="Lets an editor notice another's change.")),
-                (
-                    "account",
-                    models.ForeignKey(
-                        editable=False,
-                        on_delete=django.db.models.deletion.CASCADE,
-                        related_name="+",
-                        to="accounts.account",
-                    ),
-                ),
-                (
-                    "version",
-                    models.ForeignKey(
-                        null=True,
-                        on_delete=django.db.models.deletion.RESTRICT,
-                        related_name="+",
-                        to="workflows.version",
-                    ),
-                ),
-            ],
-            options={
-                "ordering": ["name"],
-                "abstract": False,
-            },
+        migrations.AddField(
+            model_name="definition",
+            name="version",
+            field=models.ForeignKey(
+                null=True, on_delete=django.db.models.deletion.RESTRICT, related_name="+", to="workflows.version"
+            ),
         ),
         migrations.AddIndex(
             model_name="run",
@@ -320,6 +354,10 @@ class Migration(migrations.Migration):
             index=models.Index(
                 condition=models.Q(("mail_due_at__isnull", False)), fields=["mail_due_at"], name="inbox_mail"
             ),
+        ),
+        migrations.AddConstraint(
+            model_name="takeovers",
+            constraint=models.UniqueConstraint(fields=("account",), name="takeovers_account"),
         ),
         migrations.AddConstraint(
             model_name="version",
