@@ -14,8 +14,11 @@ from django.db.migrations.executor import MigrationExecutor
 from accounts.database import borrowed
 from accounts.encryption import WrongKey
 from accounts.installation import signing_key
+from audit.logs import sealed
 from config import home
 from workflows.functions import functions_of
+
+logger = logging.getLogger(__name__)
 
 
 def _unmigrated() -> bool:
@@ -64,6 +67,18 @@ def prepare() -> None:
         prepare_database()
         open_keys()
     functions_of("")
+    if settings.OTEL_ENDPOINT:
+        _export_traces()
+
+
+def _export_traces() -> None:
+    """Only a warning without the extra, since a platform may set the variable for everything that it runs."""
+    try:
+        from config import traces
+    except ModuleNotFoundError:
+        logger.warning("An OTLP endpoint is set, but traces are exported only with Dragoman's `otel` extra installed.")
+    else:
+        sealed.connect(traces.export)
 
 
 def prepare_or_exit() -> None:
