@@ -94,6 +94,11 @@ class Configured(TenantModel):
         return self.definition
 
 
+def name_of(user: Any) -> str:
+    """Two sign-ins may share an address (see `config.sign_ins`), so the user name is not for people to read."""
+    return user.email or user.get_username()
+
+
 class Member(TenantModel):
     user = models.ForeignKey(settings.AUTH_USER_MODEL, models.CASCADE, related_name="+")
     role = models.CharField(max_length=10, choices=Role)
@@ -102,7 +107,7 @@ class Member(TenantModel):
         constraints = [models.UniqueConstraint(fields=["account", "user"], name="member_once")]
 
     def __str__(self) -> str:
-        return self.user.get_username()
+        return name_of(self.user)
 
 
 class BearerSecret(TenantModel):
@@ -161,6 +166,16 @@ class Invitation(BearerSecret):
 
     email = models.EmailField()
     role = models.CharField(max_length=10, choices=Role)
+
+
+class SignInAttempt(models.Model):
+    """One that failed, or is being checked. It has a row in each bucket that it counts against."""
+
+    bucket = models.CharField(max_length=64, db_index=True)
+    at = models.DateTimeField(default=timezone.now, db_index=True)
+
+    def __str__(self) -> str:
+        return self.bucket
 
 
 class Installation(models.Model):

@@ -9,15 +9,17 @@ from django.contrib.auth.password_validation import validate_password
 from django.core.exceptions import ValidationError
 from django.core.validators import MaxLengthValidator, validate_email
 from django.db import transaction
+from django.db.models import Q
 from django.utils import timezone
 
 from accounts import shapes
-from accounts.models import Account, Invitation, Member, Token
+from accounts.models import Account, Invitation, Member, Token, name_of
 from accounts.networks import Allowance
 from accounts.problems import Invalid, Problem, within
 from accounts.roles import Actor, Right, Role
 from accounts.scope import all_accounts, scope
 from audit import changes
+from config import sign_ins
 from registry.models import Trust
 from registry.trust import VERDICTS
 
@@ -85,7 +87,7 @@ def random_password() -> str:
 
 
 def user_for(email: str, password: str | None = None) -> User:
-    """The person who signs in with this address, made if new. A password replaces the one that they had."""
+    """The operator's sign-in for this address, made if new. A password replaces the one that they had."""
     email = _address(email)
     user = User.objects.filter(username=email).first() or User(username=email, email=email)
     if password is not None:
@@ -111,21 +113,29 @@ def _address(email: str) -> str:
 
 @transaction.atomic
 def set_member(actor: Actor, user: User, role: str | None) -> None:
-    """Add a member or change their role. With no role, remove them."""
+    """Add a member or change their role. With no role, remove them.
+
+    An account has one member for each address, so this sign-in takes the place of another that shares its address.
+    """
     actor.require(Right.GOVERN)
     changes.lock(actor.account.pk)
-    member = Member.objects.filter(user=user).first()
+    same = Member.objects.filter(Q(user=user) | (Q(user__email=user.email) & ~Q(user__email="")))
+    member = same.first()
     before = member and member.role
-    if before == role:
+    if before == role and (member is None or member.user_id == user.pk):
         return
-    if before == Role.OWNER and not actor.operator and Member.objects.filter(role=Role.OWNER).count() == 1:
+    last_owner = before == Role.OWNER and Member.objects.filter(role=Role.OWNER).count() == 1
+    if last_owner and role != Role.OWNER and not actor.operator:
         raise Invalid("The account would be left without an owner.")
     if role is None:
-        Member.objects.filter(user=user).delete()
-    else:
-        Member.objects.update_or_create(account=actor.account, user=user, defaults={"role": Role(role)})
+        same.delete()
+    elif not same.update(user=user, role=Role(role)):
+        Member.objects.create(account=actor.account, user=user, role=Role(role))
+    if member:
+        with all_accounts():
+            sign_ins.invited().filter(pk=member.user_id).exclude(pk__in=Member.objects.values("user")).delete()
     action = "removed" if role is None else "changed" if before else "created"
-    changes.record(actor, action, "member", user.get_username(), before, role)
+    changes.record(actor, action, "member", name_of(user), before, role)
 
 
 @transaction.atomic
@@ -148,7 +158,7 @@ def find_invitation(secret: str) -> Invitation | None:
 
 @transaction.atomic
 def accept_invitation(invitation: Invitation, user: User) -> None:
-    if user.get_username() != invitation.email:
+    if name_of(user).lower() != invitation.email:
         raise Invalid(f"This invitation is for {invitation.email}.")
     with scope(invitation.account_id):
         if not Invitation.objects.filter(pk=invitation.pk, revoked_at=None).update(revoked_at=timezone.now()):

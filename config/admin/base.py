@@ -14,12 +14,14 @@ from django.http import Http404, HttpRequest, HttpResponseBase, HttpResponseRedi
 from django.template.response import TemplateResponse
 from django.urls import URLPattern, path, reverse
 from django.utils.http import url_has_allowed_host_and_scheme
+from django.utils.text import capfirst
 from django.views.decorators.http import require_http_methods
 from unfold.admin import ModelAdmin
 
 from accounts.problems import Conflict, Invalid
 from accounts.roles import Right
-from config.admin.requests import AdminRequest
+from config.admin.requests import AdminRequest, from_script
+from config.admin.site import site
 
 View = TypeVar("View", bound=Callable[..., HttpResponseBase])
 
@@ -53,16 +55,22 @@ class Pages(ModelAdmin):
     actions = None
     list_right = Right.READ
     show_full_result_count = False
+    add_label = ""  # of the list's button
+    empty_text = ""  # what an empty list says
 
     def get_urls(self) -> list[URLPattern]:
         prefix = f"{self.opts.app_label}_{self.opts.model_name}"
-        listing = require_http_methods(["GET"])(self.admin_site.admin_view(self.changelist_view))
-        urls = [path("", listing, name=f"{prefix}_changelist")]
+        urls = [path("", self._guarded(self.changelist_view, {"GET": self.list_right}), name=f"{prefix}_changelist")]
         for name in dir(type(self)):
             if declared := getattr(getattr(type(self), name), "page", None):
                 route, rights = declared
                 urls.append(path(route, self._guarded(getattr(self, name), rights), name=f"{prefix}_{name}"))
         return urls
+
+    def get_changelist_instance(self, request: HttpRequest) -> Any:
+        listing = super().get_changelist_instance(request)
+        listing.title = capfirst(self.opts.verbose_name_plural)
+        return listing
 
     def _guarded(self, view: Callable[..., Any], rights: dict[str, Right]) -> Callable[..., Any]:
         @require_http_methods(list(rights))
@@ -86,9 +94,15 @@ class Pages(ModelAdmin):
             raise Http404(f"There is no such {self.opts.verbose_name} in this account.") from None
 
     def render(self, request: HttpRequest, template: str, title: str, **context: Any) -> TemplateResponse:
-        request.current_app = self.admin_site.name
-        frame = self.admin_site.each_context(request) | {"title": title, "section": self.opts}
-        return TemplateResponse(request, f"dragoman/{template}.html", frame | context)
+        """`parent`, a title and a link, goes between the menu's entry and the title in the breadcrumbs."""
+        return site.render(request, template, title, **context)
+
+    def link(self, page: str, *arguments: Any) -> str:
+        return reverse(f"admin:{self.opts.app_label}_{self.opts.model_name}_{page}", args=arguments)
+
+    def done(self, request: HttpRequest, message: str, page: str, *arguments: Any) -> HttpResponseRedirect:
+        messages.success(request, message)
+        return HttpResponseRedirect(self.link(page, *arguments))
 
     def lookup_allowed(self, lookup: str, value: str, request: HttpRequest | None = None) -> bool:
         """Django would let a query string test any column, the hidden ones too."""
@@ -115,7 +129,7 @@ class Pages(ModelAdmin):
 
 def _refusal(request: HttpRequest, error: Invalid) -> HttpResponseBase:
     """A script gets the problems as data, and a person gets them on the page that they came from."""
-    if request.headers.get("Accept") == "application/json":
+    if from_script(request):
         problems = [{"message": each.message, "path": each.path, "line": each.line} for each in error.problems]
         return JsonResponse({"problems": problems}, status=409 if isinstance(error, Conflict) else 400)
     for problem in error.problems:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from django.core.exceptions import PermissionDenied
 from django.http import HttpRequest, HttpResponseBase
 
-from accounts.models import Account, Member
+from accounts.models import Account, Member, name_of
 from accounts.roles import Actor, Role
 from accounts.scope import all_accounts, scope
 
@@ -19,6 +19,10 @@ POLICY = (
 class AdminRequest(HttpRequest):
     actor: Actor  # absent for someone who belongs to no account
     accounts: list[Account]
+
+
+def from_script(request: HttpRequest) -> bool:
+    return request.headers.get("Accept") == "application/json"
 
 
 class AccountMiddleware:
@@ -60,4 +64,4 @@ class AccountMiddleware:
             return None
         if request.headers.get("Sec-Fetch-Mode", "navigate") == "navigate" and named:
             request.session["account"] = named
-        return Actor(account, request.user.get_username(), roles.get(account.pk, Role.OWNER), operator)
+        return Actor(account, name_of(request.user), roles.get(account.pk, Role.OWNER), operator)

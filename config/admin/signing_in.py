@@ -1,13 +1,65 @@
+"""The sign-in form, and the cookie by which a browser that has signed in before is known."""
+
+import hashlib
+import secrets
+from datetime import timedelta
+from ipaddress import IPv6Address, ip_network
 from typing import Any
 
-from django.contrib.auth.forms import AuthenticationForm as PlainForm
-from unfold.forms import AuthenticationForm
+from django import forms
+from django.conf import settings
+from django.contrib.auth.forms import AuthenticationForm
+from django.http import HttpRequest, HttpResponseBase
+
+from accounts.problems import Invalid
+from config import sign_ins
+
+KNOWN_FOR = timedelta(days=365)
 
 
 class SignInForm(AuthenticationForm):
-    def clean_username(self) -> str:
-        return self.cleaned_data["username"].lower()
+    username = forms.CharField(
+        label="Email",
+        max_length=150,
+        widget=forms.TextInput({"autofocus": True, "autocomplete": "username", "inputmode": "email"}),
+    )
 
-    def confirm_login_allowed(self, user: Any) -> None:
-        """Membership opens the admin, not the staff flag."""
-        PlainForm.confirm_login_allowed(self, user)
+    def clean(self) -> dict[str, Any]:
+        if self.errors:
+            return self.cleaned_data
+        email, password = self.cleaned_data["username"].lower(), self.cleaned_data["password"]
+        request: Any = self.request
+        browser = request.get_signed_cookie(_cookie(email), None, salt=email, max_age=KNOWN_FOR)
+        try:
+            self.user_cache = sign_ins.authenticate(email, password, _source(request), browser)
+        except Invalid as error:
+            raise forms.ValidationError(str(error)) from None
+        if self.user_cache is None:
+            raise forms.ValidationError("The email or the password is wrong.")
+        return self.cleaned_data
+
+
+def remember_browser(response: HttpResponseBase, email: str) -> None:
+    response.set_signed_cookie(
+        _cookie(email),
+        secrets.token_hex(16),
+        salt=email,
+        max_age=KNOWN_FOR,
+        path="/admin/login/",
+        secure=settings.SESSION_COOKIE_SECURE,
+        httponly=True,
+        samesite="Strict",
+    )
+
+
+def _cookie(email: str) -> str:
+    return f"known-{hashlib.sha256(email.encode()).hexdigest()[:12]}"
+
+
+def _source(request: HttpRequest) -> str:
+    """Whoever has one IPv6 address has a whole /64 of them."""
+    address = request.META.get("REMOTE_ADDR", "")
+    try:
+        return str(IPv6Address(address).ipv4_mapped or ip_network((address, 64), strict=False))
+    except ValueError:
+        return address

@@ -41,7 +41,7 @@ document.addEventListener("submit", (event) => {
   const form = event.target;
   const question = event.submitter?.dataset.confirm;
   if (question && !confirm(question)) return event.preventDefault();
-  if (form.getAttribute("method") !== "post") return;
+  if (form.getAttribute("method")?.toLowerCase() !== "post") return;
   form.setAttribute("action", dragoman.url(form.getAttribute("action") ?? ""));
   if (event.submitter?.hasAttribute("formaction")) event.submitter.formAction = dragoman.url(event.submitter.formAction);
 });
@@ -52,4 +52,20 @@ document.addEventListener("click", async (event) => {
   const source = document.getElementById(button.dataset.copy);
   getSelection().selectAllChildren(source);
   await navigator.clipboard?.writeText(source.textContent).then(() => (button.textContent = "Copied"), () => {});
+});
+
+// The session is in the account of the last page that any tab opened. A link from another account's page names its own.
+addEventListener("pageshow", () => localStorage.setItem("account", dragoman.meta("account")));
+document.addEventListener("click", (event) => {
+  const link = event.target.closest("a[href^='/admin/'], a[href^='?']");
+  const left = localStorage.getItem("account") !== dragoman.meta("account");
+  if (link && left && !new URL(link.href).searchParams.has("account")) link.href = dragoman.url(link.href);
+  for (const menu of document.querySelectorAll(".menu[open]")) menu.open = menu.contains(event.target);
+});
+
+document.addEventListener("keydown", (event) => {
+  const menu = event.key === "Escape" && event.target.closest(".menu[open]");
+  if (!menu) return;
+  menu.open = false;
+  menu.querySelector("summary").focus();
 });

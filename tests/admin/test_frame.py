@@ -1,0 +1,60 @@
+"""Signing in, the account that a page is in, and refusals."""
+
+from datetime import timedelta
+
+import pytest
+from django.db.models import F
+from django.test import Client
+
+from accounts.models import SignInAttempt
+from accounts.roles import Role
+from config import sign_ins, tenants
+from tests.admin.conftest import PASSWORD, member
+
+
+def try_password(client, user, password, source="192.0.2.1"):
+    return client.post("/admin/login/", {"username": user.email.upper(), "password": password}, REMOTE_ADDR=source)
+
+
+def test_guessing_is_throttled_for_a_while(team):
+    user, client = member(team), Client()
+    for _ in range(sign_ins.TRIES_FROM_ONE_PLACE):
+        assert "is wrong" in try_password(client, user, "guess", "2001:db8::1").text
+    assert "Too many" in try_password(client, user, PASSWORD, "2001:db8::2").text
+    assert try_password(Client(), user, PASSWORD).status_code == 302
+
+    SignInAttempt.objects.update(at=F("at") - sign_ins.WINDOW - timedelta(seconds=1))
+    assert try_password(client, user, PASSWORD, "2001:db8::1").status_code == 302
+
+
+def test_strangers_cannot_lock_out_a_browser_that_has_signed_in(team, monkeypatch):
+    monkeypatch.setattr(sign_ins, "TRIES_FOR_ONE_PERSON", 3)
+    user, known = member(team), Client()
+    try_password(known, user, PASSWORD)
+    known.post("/admin/logout/")
+    for host in range(3):
+        try_password(Client(), user, "guess", f"198.51.100.{host}")
+    assert "Too many" in try_password(Client(), user, PASSWORD).text
+    assert try_password(known, user, PASSWORD).status_code == 302
+
+
+@pytest.mark.parametrize(("password", "accepted"), [("password", False), ("quite another phrase", True)])
+def test_changing_the_password(team, sign_in, password, accepted):
+    fields = {"old_password": PASSWORD, "new_password1": password, "new_password2": password}
+    sign_in(team).post("/admin/password_change/", fields)
+    assert tenants.user_for(team.owner.name).check_password(password) is accepted
+
+
+def test_a_member_of_two_accounts_switches(team, make_team, sign_in):
+    other, client = make_team(), sign_in(team)
+    assert client.get(f"/admin/?account={other.slug}").status_code == 403
+    with other.scope():
+        tenants.set_member(other.operator, tenants.user_for(team.owner.name), Role.VIEWER)
+    client.get(f"/admin/?account={other.slug}")
+    assert f'id="current-account">{other.slug}<' in client.get("/admin/").text
+
+
+def test_refusals_explain_themselves(team, sign_in):
+    client = sign_in(team, Role.VIEWER)
+    assert "no page at this address" in client.get("/admin/nowhere/").text
+    assert "has expired" in Client(enforce_csrf_checks=True).post("/admin/login/").text
