@@ -19,7 +19,7 @@ const dragoman = {
     const reply = await fetch(dragoman.url(address), { headers, ...sent }).catch(() => null);
     if (!reply) return failure("The server cannot be reached.");
     if (reply.redirected) return failure("You are signed out. Sign in from another tab, then try again.");
-    return reply.json().catch(() => failure(`The server answered ${reply.status} ${reply.statusText}.`));
+    return reply.text().then(dragoman.exact).catch(() => failure(`The server answered ${reply.status} ${reply.statusText}.`));
   },
 
   /** el("a", {href, class: "button", onclick}, "text", child, ...) */
@@ -33,8 +33,15 @@ const dragoman = {
     return element;
   },
 
+  /** JSON.parse, but an integer that a number would round stays as written, and JSON.stringify writes it back. */
+  exact: (text) =>
+    JSON.parse(text, (_, value, read) => {
+      const rounded = typeof value === "number" && !Number.isSafeInteger(value) && /^-?\d+$/.test(read?.source ?? "");
+      return rounded ? JSON.rawJSON(read.source) : value;
+    }),
+
   /** What the template's `json_script` put there. */
-  data: (id) => JSON.parse(document.getElementById(id).textContent),
+  data: (id) => dragoman.exact(document.getElementById(id).textContent),
 };
 
 document.addEventListener("submit", (event) => {
