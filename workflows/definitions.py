@@ -62,11 +62,15 @@ def save_draft(actor: Actor, name: str, kind: str, data: Any, edits: int = 0) ->
         raise Invalid(Problem(f"There is a {definition.kind} named {name} already.", ("name",)))
     if definition.edits != edits:
         raise Conflict(f"Someone else has changed {name} since you opened it.")
-    before, definition.kind = definition.draft, kind
+    before, author, definition.kind = definition.draft, definition.drafted_by, kind
+    if before is None:
+        definition.draft_base = definition.version.number if definition.version else 0
+    definition.drafted_by = actor.name
     definition.draft = None if repr(data) == repr(definition.definition) else data
     definition.edits += 1
     definition.save()
-    changes.note(actor, "drafted", kind, name, before, definition.draft)
+    if (before is None) != (definition.draft is None) or author != actor.name:  # the editor saves at every pause
+        changes.note(actor, "drafted", kind, name, before, definition.draft)
     return definition
 
 

@@ -26,6 +26,7 @@ class Options(Struct, omit_defaults=True):
     skills: list[str] = []  # those to choose from, if it has no name yet
     model: str | None = None  # reads the caller's prose
     draft: tuple[str, Any] | None = None  # the kind and definition to run in place of the released one
+    inspected: bool = False  # someone is watching, so the exchanges of calls that succeed are kept too
 
 
 class NewRun(Struct, kw_only=True):
@@ -59,11 +60,12 @@ class Intake:
         skills: list[str] | None = None,
         model: str | None = None,
         draft: tuple[str, Any] | None = None,
+        inspected: bool = False,
     ) -> None:
         run_id, message.id = run_id or uuid4(), message.id or str(uuid4())
         submitted = events.status_entry(State.SUBMITTED)
         assert submitted.status
-        options = Options(trace or Trace(), submitted.status.timestamp, skills or [], model, draft)
+        options = Options(trace or Trace(), submitted.status.timestamp, skills or [], model, draft, inspected)
         self.entries = [Entry(message=message), submitted]
         self.opening: records.Opening | None = None
         self.extra: Callable[[], object] | None = None  # more to write in the same transaction

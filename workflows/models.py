@@ -39,6 +39,8 @@ class Definition(Configured):
     kind = models.CharField(max_length=8, choices=Kind)
     version = models.ForeignKey(Version, models.RESTRICT, null=True, related_name="+")
     draft = JSONText(null=True)
+    draft_base = models.PositiveIntegerField(default=0, help_text="The number of the version that it began from.")
+    drafted_by = models.TextField(blank=True)
     edits = models.PositiveIntegerField(default=0, help_text="Lets an editor notice another's change.")
 
 

@@ -30,7 +30,8 @@ class Outcome(Struct, omit_defaults=True):
         elif self.output is not None:
             parts.append(Part(data=self.output))
         if self.text and self.text != self.output:
-            parts.append(Part(text=self.text))
+            # Readers join adjacent plain text parts as chunks of one text.
+            parts.append(Part(text=self.text, media_type="text/plain" if parts and not parts[0].is_data else ""))
         return parts + [file_part(file) for file in self.files]
 
 

@@ -59,6 +59,7 @@ def start(
     draft: tuple[str, Any] | None = None,
     idempotency_key: str = "",
     trace: Trace | None = None,
+    inspected: bool = False,
 ) -> Run:
     """Start a released recipe or workflow, or a `draft`: its kind, and a definition that has passed its checks."""
     actor.require(Right.RUN)
@@ -68,7 +69,9 @@ def start(
     check_data(message.parts, (Runnable(catalog.account, name, *draft) if draft else catalog.runnable(name)).input)
     check_room(catalog.account)
     run_id = uuid5(IDEMPOTENCY, f"{actor.account.pk} {name} {idempotency_key}") if idempotency_key else None
-    intake = Intake(catalog, message, name=name, caller=actor.name, run_id=run_id, draft=draft, trace=trace)
+    intake = Intake(
+        catalog, message, name=name, caller=actor.name, run_id=run_id, draft=draft, trace=trace, inspected=inspected
+    )
     [is_new] = accept([intake])
     run = Run.objects.get(pk=intake.run.id)
     if not is_new and first_message(run).parts != message.parts:
@@ -222,5 +225,7 @@ def _inherit_steps(failed: Run, run_id: UUID) -> None:
 
 def run_again(actor: Actor, run: Run) -> Run:
     """A new run from the start, with the same message."""
+    if not run.name:
+        raise Conflict("No skill was ever chosen for this run, so there is nothing to run again.")
     message = Message("user", first_message(run).parts)
     return start(actor, run.name, message, draft=msgspec.convert(run.options, Options).draft)

@@ -1,6 +1,6 @@
 """What can be found wrong with a recipe or a workflow before it runs."""
 
-from workflows.checks.links import Known, check_references, uses
+from workflows.checks.links import Known, check_references, scopes_of, uses
 from workflows.checks.structure import parse
 
-__all__ = ["Known", "check_references", "parse", "uses"]
+__all__ = ["Known", "check_references", "parse", "scopes_of", "uses"]

@@ -41,6 +41,13 @@ def check_references(name: str, spec: Definition, known: Known) -> list[Problem]
     return list(dict.fromkeys([*checker.unknown_names(spec), *checker.expression_problems(spec)]))
 
 
+def scopes_of(spec: Definition, known: Known) -> dict[Path, Scope]:
+    """What expressions can see: at each step, at the output and the text, and at () in the body of a recipe."""
+    checker = _Checker(known)
+    checker.expression_problems(spec)
+    return checker.scopes
+
+
 def uses(spec: Definition) -> set[tuple[str, str]]:
     """What `spec` depends on, as (kind, name): agent, skill ("agent/skill"), definition, model or credential."""
     links = ((kind, name) for _, kind, name in _links(spec) if kind != "function")
@@ -85,6 +92,7 @@ class _Checker:
     def __init__(self, known: Known) -> None:
         self.known = known
         self.problems: list[Problem] = []
+        self.scopes: dict[Path, Scope] = {}
         self._validators: dict[str, Validator] = {}
 
     def _validator(self, schema: Schema | None) -> Validator:
@@ -123,7 +131,7 @@ class _Checker:
 
     def expression_problems(self, spec: Definition) -> list[Problem]:
         roots = {"input": spec.input_schema, "steps": None, "run": _RUN, "message": _MESSAGE}
-        scope = Scope({name: self._shape(schema) for name, schema in roots.items()})
+        scope = self.scopes[()] = Scope({name: self._shape(schema) for name, schema in roots.items()})
         result = self._validator(spec.output_schema)
         raw = {"output": self._shape(None)}
         if isinstance(spec, specs.Workflow):
@@ -140,6 +148,7 @@ class _Checker:
         self.problems += scope.adding(**raw).misfits(spec.output, result, ("output",))
         finished = scope.adding(output=self._shape(_output_schema(spec)))
         self.problems += finished.name_problems({"text": spec.text, "files": spec.files}, ())
+        self.scopes |= {("output",): scope.adding(**raw), ("text",): finished, ("files",): finished}
         return self.problems
 
     def _steps(self, steps: list[specs.Step], path: Path, scope: Scope) -> Scope:
@@ -160,6 +169,7 @@ class _Checker:
         return scope
 
     def _step(self, step: specs.Step, path: Path, scope: Scope) -> None:
+        self.scopes[path] = scope
         self.problems += scope.name_problems(step_templates(step), path)
         for place, condition in conditions(step):
             template = condition_template(condition)

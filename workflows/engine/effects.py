@@ -125,7 +125,7 @@ class Effect:
         progress = records.Progress(
             id=UUID(self.memo.pop("invocation")), status=status, error=masked(error), ended_at=stamp(), **columns
         )
-        if records.keeps_exchange(account, status):
+        if self.execution.lease.options.inspected or records.keeps_exchange(account, status):
             progress.request = records.exchange_copy(account, self.exit.sent) if self.exit else None
             progress.response = records.exchange_copy(account, b"".join(reply.received)) if reply else None
         else:

@@ -147,6 +147,7 @@ def _agent(step: specs.Step, frame: Frame, attempt: Attempt) -> Outcome:
         skill=step.skill,
         context=context,
         on_input=step.on_input,
+        answering=frame.answering,
     ).run()
 
 
@@ -220,6 +221,9 @@ def _for_each(step: specs.Step, frame: Frame, attempt: Attempt) -> Outcome:
         raise StepError("invalid_input", f"for_each.items must give a list, not {type(items).__name__}.")
     if len(items) > settings.LIMIT_LOOP_ITEMS:
         raise StepError("too_many_items", f"{len(items)} items pass the limit of {settings.LIMIT_LOOP_ITEMS}.")
+    if "items" not in attempt.memo:  # for whoever shows the run's progress
+        attempt.memo["items"] = len(items)
+        attempt.note()
     outputs: list[Any] = [None] * len(items)
     indexes = iter(range(len(items)))
 
