@@ -24,6 +24,11 @@ class Migration(migrations.Migration):
                 ("updated_at", models.DateTimeField(auto_now=True)),
                 ("kind", models.CharField(choices=[("recipe", "Recipe"), ("workflow", "Workflow")], max_length=8)),
                 ("draft", accounts.fields.JSONText(null=True)),
+                (
+                    "draft_base",
+                    models.PositiveIntegerField(default=0, help_text="The number of the version that it began from."),
+                ),
+                ("drafted_by", models.TextField(blank=True)),
                 ("edits", models.PositiveIntegerField(default=0, help_text="Lets an editor notice another's change.")),
                 (
                     "account",
