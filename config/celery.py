@@ -64,5 +64,6 @@ def stop_quietly(sender: Any, **_: Any) -> None:
 
 @signals.worker_shutdown.connect
 def stop(**_: Any) -> None:
+    logger.info("Worker stopping")
     worker.stop()
     logger.info("Worker stopped")

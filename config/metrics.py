@@ -19,6 +19,7 @@ from audit import tallies
 from audit.models import Invocation
 from hosted import push
 from protocol.types import State
+from workflows.engine.leases import takeovers
 
 CONTENT_TYPE = CONTENT_TYPE_PLAIN_0_0_4
 
@@ -62,6 +63,7 @@ def _runs() -> Iterator[Metric]:
     [(queued, age)] = execute(f"SELECT count(*), {NOW} - min(due_at) FROM workflows_run WHERE due_at <= {NOW}")
     yield GaugeMetricFamily("dragoman_queued_runs", "Runs that are due and that no worker has taken.", queued)
     yield GaugeMetricFamily("dragoman_queue_age_seconds", "How long the oldest of those has waited.", age or 0)
+    yield CounterMetricFamily("dragoman_lease_takeovers", "Runs taken over from a worker that was lost.", takeovers())
 
 
 def _push() -> Iterator[Metric]:
