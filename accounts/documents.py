@@ -4,7 +4,8 @@ import difflib
 import json
 import math
 import re
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from typing import Any, NamedTuple
 
 import yaml
@@ -34,7 +35,15 @@ _HINTS = {
 
 class Document(NamedTuple):
     data: Any
-    source: bytes
+    source: str
+
+    @contextmanager
+    def placing(self) -> Iterator[Any]:
+        """Gives the data, and gives lines to the problems that are raised about it."""
+        try:
+            yield self.data
+        except Invalid as error:
+            raise self.locate(error) from None
 
     def locate(self, error: Invalid) -> Invalid:
         """`error` with a line for each problem: that of its path, or of the nearest thing that holds it."""
@@ -49,20 +58,28 @@ class Document(NamedTuple):
         return type(error)(*(problem._replace(line=problem.line or line(problem.path)) for problem in error.problems))
 
 
-def load(source: bytes | str) -> Document:
-    if isinstance(source, str):
-        source = source.encode(errors="surrogatepass")
-    if len(source) > settings.LIMIT_BUNDLE_BYTES:
+def decode(content: bytes) -> str:
+    """Text in any of the encodings that YAML and JSON allow."""
+    try:
+        return content.decode(json.detect_encoding(content))
+    except UnicodeDecodeError as error:
+        line = content.count(b"\n", 0, error.start) + 1
+        raise Invalid(Problem("Cannot read this character. Save the file as UTF-8.", line=line)) from None
+
+
+def load(content: bytes | str) -> Document:
+    if isinstance(content, str):
+        content = content.encode(errors="surrogatepass")
+    if len(content) > settings.LIMIT_BUNDLE_BYTES:
         raise Invalid(f"The document is larger than the limit of {settings.LIMIT_BUNDLE_BYTES} bytes.")
+    source = decode(content)
     try:
         # JSON is not quite a subset of what libyaml reads: an escaped emoji, for one, is refused there.
         data = json.loads(source, object_pairs_hook=_unique, parse_constant=str)
     except (ValueError, RecursionError):
         data = _Reader(source).read()
-    try:
+    with Document(data, source).placing():
         return Document(storable(data), source)
-    except Invalid as error:
-        raise Document(data, source).locate(error) from None
 
 
 def storable(value: Any, path: Path = ()) -> Any:
@@ -111,9 +128,9 @@ def _scalar(text: str) -> Any:
 class _Reader:
     """Builds data from libyaml's events. Its own composer recurses in C without a limit, and knows only YAML 1.1."""
 
-    def __init__(self, source: bytes) -> None:
-        self.source = source
-        self.events = yaml.parse(source, Loader=yaml.CSafeLoader)
+    def __init__(self, source: str) -> None:
+        self.source = source.encode()  # libyaml places a bad character by its byte
+        self.events = yaml.parse(self.source, Loader=yaml.CSafeLoader)
         self.lines: dict[Path, int] = {}
         self.anchors: dict[str, tuple[Any, int]] = {}
         self.size = 0
@@ -132,7 +149,7 @@ class _Reader:
         except yaml.MarkedYAMLError as error:
             raise Invalid(_syntax_problem(error)) from None
         except yaml.reader.ReaderError as error:
-            message = f"Cannot read this character ({error.reason}). Remove it, or save the file as UTF-8."
+            message = f"Cannot read this character ({error.reason}). Remove it."
             raise Invalid(Problem(message, line=self.source.count(b"\n", 0, error.position) + 1)) from None
         return documents[0] if documents else None
 

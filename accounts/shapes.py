@@ -133,8 +133,18 @@ def read(value: object, type: Any) -> Any:
 
 def json_schema(type: Any) -> dict[str, Any]:
     """The JSON Schema of what `read` accepts, for editors. A Duration or Rate default needs `default_factory`."""
-    schema = msgspec.json.schema(type, schema_hook=lambda custom: dict(_SCHEMAS[custom]))
-    return {"$schema": "https://json-schema.org/draft/2020-12/schema", **schema}
+    definitions = components([type], "#/$defs/{name}")
+    top = definitions.pop(type.__name__)
+    return {"$schema": "https://json-schema.org/draft/2020-12/schema", **top, "$defs": definitions}
+
+
+def components(types: list[type], reference: str) -> dict[str, Any]:
+    """The schemas of some structs and of those inside them, by name."""
+    _, found = msgspec.json.schema_components(
+        types, ref_template=reference, schema_hook=lambda custom: dict(_SCHEMAS[custom])
+    )
+    # In JSON Schema `$` is the very end already, and not every tool can read a lookahead.
+    return json.loads(json.dumps(found).replace(r"$(?!\\n)", "$"))
 
 
 def suggest(word: object, choices: Iterable[object]) -> str:

@@ -1,6 +1,7 @@
 """The one way that configuration changes. The admin and the API apply bundles of a single object."""
 
 from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from django.db import transaction
@@ -9,7 +10,7 @@ from accounts.problems import Conflict, Invalid
 from accounts.roles import Actor, Right
 from audit import changes
 from audit.models import Change
-from config.bundles.format import SECTIONS, stored
+from config.bundles.format import SECTIONS, entry_of, stored
 from config.bundles.plan import Place, Plan
 from hosted import publishing
 from registry import trust
@@ -33,6 +34,7 @@ def apply(
 ) -> list[Change]:
     """Change all that the bundle names, or nothing. This may fetch cards and run tests, so hold no transaction.
 
+    A bundle that depends on what is stored is given as a function, which is called again if that changes meanwhile.
     `prune` removes what the bundle leaves out, and `force` releases recipes whose tests fail.
     """
     actor.require(Right.BUILD)
@@ -51,10 +53,36 @@ def apply(
 
 def put(actor: Actor, section: str, name: str, entry: Any, **options: bool) -> list[Change]:
     """Create or change one object. Its own problems are placed from its top."""
+
+    def bundle() -> Any:
+        other = {"recipes": "workflows", "workflows": "recipes"}.get(section)
+        if other and stored(other).filter(name=name).exclude(definition=None).exists():
+            raise Conflict(f"Recipes and workflows share one set of names, and a {SECTIONS[other]} has this one.")
+        return {section: {name: entry}}
+
+    with _placed_from(section, name):
+        return apply(actor, bundle, **options)  # type: ignore[arg-type]
+
+
+def put_caller(actor: Actor, hosted: str, name: str, entry: Any) -> list[Change]:
+    """Create or change one caller, and leave the rest of its hosted agent as it is."""
+
+    def bundle() -> Any:
+        if (agent := stored("hosted").filter(name=hosted).first()) is None:
+            raise Conflict(f"The hosted agent {hosted} has been removed.")
+        whole = entry_of(agent)
+        return {"hosted": {hosted: whole | {"callers": whole.get("callers", {}) | {name: entry}}}}
+
+    with _placed_from("hosted", hosted, "callers", name):
+        return apply(actor, bundle)
+
+
+@contextmanager
+def _placed_from(*top: str) -> Iterator[None]:
     try:
-        return apply(actor, {section: {name: entry}}, **options)  # type: ignore[arg-type]
+        yield
     except Invalid as error:
-        placed = [p._replace(path=p.path[2:]) if p.path[:2] == (section, name) else p for p in error.problems]
+        placed = [p._replace(path=p.path[len(top) :]) if p.path[: len(top)] == top else p for p in error.problems]
         raise type(error)(*placed) from error.__cause__
 
 

@@ -1,12 +1,15 @@
 """A bundle: one document that describes an account's objects by name."""
 
-from collections.abc import Mapping
 from typing import Any, Literal
 
 from msgspec import Struct
+from msgspec.structs import asdict
 
+from accounts import documents, shapes
 from accounts.models import Account
 from accounts.shapes import Name
+from audit.models import Change
+from config.bundles.environment import resolve_environment  # noqa: F401
 from hosted.models import HostedAgent
 from hosted.specs import HostedSpec
 from registry.models import Agent, Credential, LanguageModel
@@ -23,7 +26,6 @@ SECTIONS = {
     "workflows": "workflow",
     "hosted": "hosted agent",
 }
-WITH_REFERENCES = ("credentials", "agents", "models")  # where {env: NAME} may stand
 
 
 class Bundle(Struct, forbid_unknown_fields=True):
@@ -36,16 +38,33 @@ class Bundle(Struct, forbid_unknown_fields=True):
     hosted: dict[Name, HostedSpec] | None = None
 
 
+class Difference(Struct):
+    """What a bundle does to one object. A dry run adds the unified `diff`."""
+
+    kind: str
+    name: str
+    action: str
+    diff: str
+
+
+def json_schema() -> dict[str, Any]:
+    return shapes.json_schema(Bundle) | {"title": "Dragoman bundle"}
+
+
+def differences(changes: list[Change], with_diff: bool) -> list[dict[str, str]]:
+    return [
+        asdict(Difference(one.kind, one.name, one.action, documents.diff(one.before, one.after) if with_diff else ""))
+        for one in changes
+    ]
+
+
 def stored(section: str) -> Any:
     """The account's objects in a section. Recipes and workflows that are only drafts are among them."""
     if section in ("recipes", "workflows"):
-        return Definition.objects.filter(kind=Kind(SECTIONS[section]))
-    models: dict[str, Any] = {
-        "credentials": Credential,
-        "agents": Agent,
-        "models": LanguageModel,
-        "hosted": HostedAgent,
-    }
+        return Definition.objects.filter(kind=Kind(SECTIONS[section])).select_related("version")
+    if section == "hosted":
+        return HostedAgent.objects.select_related("account").prefetch_related("callers")
+    models: dict[str, Any] = {"credentials": Credential, "agents": Agent, "models": LanguageModel}
     return models[section].objects.all()
 
 
@@ -66,13 +85,3 @@ def export(account: Account) -> dict[str, Any]:
         if entries := {thing.name: entry_of(thing) for thing in things}:
             bundle[section] = entries
     return bundle
-
-
-def resolve_environment(bundle: Any, environment: Mapping[str, str]) -> None:
-    """Put each variable's value beside its `{env: NAME}`. Only a command may call this, never a server."""
-    for section in WITH_REFERENCES:
-        entries = bundle.get(section) if isinstance(bundle, dict) else None
-        for entry in entries.values() if isinstance(entries, dict) else ():
-            for value in entry.values() if isinstance(entry, dict) else ():
-                if isinstance(value, dict) and isinstance(value.get("env"), str) and value["env"] in environment:
-                    value["value"] = environment[value["env"]]

@@ -27,12 +27,12 @@ class Plan:
     """`after` is a catalog of objects that are not saved yet, which is enough to check and test them."""
 
     def __init__(self, actor: Actor, bundle: Any, removed: Collection[Place], prune: bool) -> None:
-        if bundle is None:
+        account = Account.objects.get(pk=actor.account.pk)  # first, so that any later change moves the revision
+        if (bundle := bundle() if callable(bundle) else bundle) is None:
             raise Invalid("The bundle is empty.")
         shapes.read(storable(bundle), Bundle)
         self.actor = actor
         self.entries: dict[str, dict[str, Any]] = {section: bundle.get(section) or {} for section in SECTIONS}
-        account = Account.objects.get(pk=actor.account.pk)
         self.revision, self.before, self.after = account.revision, Catalog(account), Catalog(account)
         self.hosted = self.after.load(HostedAgent)
         self.removed = [*removed, *(self._unlisted() if prune else ())]

@@ -1,15 +1,11 @@
-"""What Dragoman's commands share: a prepared database, an account's scope, and errors without tracebacks."""
+"""What commands on the database share: preparing it, an account's scope, and keys and tokens."""
 
 import getpass
-import sys
 from argparse import ArgumentParser
-from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
-from typing import Any, TypeVar
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from typing import TypeVar
 
-from django.conf import settings
-from django.core.exceptions import ImproperlyConfigured, PermissionDenied
-from django.core.management.base import BaseCommand, CommandError
 from django.db.models import Q, QuerySet
 
 from accounts.database import DATABASE_AWAY
@@ -20,40 +16,31 @@ from accounts.roles import Actor
 from accounts.scope import scope
 from accounts.shapes import Duration, suggest
 from config import startup, tenants
-from protocol.errors import CallError
+from config.management import plain
 from workflows import live
 
 S = TypeVar("S", bound=BearerSecret)
 
 
-class Command(BaseCommand):
-    requires_system_checks: Any = []
-    suppressed_base_arguments = {
-        "--version",
-        "--verbosity",
-        "--settings",
-        "--pythonpath",
-        "--traceback",
-        "--no-color",
-        "--force-color",
-    }
-
+class Command(plain.Command):
     def prepare(self) -> None:
         startup.prepare()
 
-    def execute(self, *args: Any, **options: Any) -> Any:
-        self.stderr.style_func = None  # it carries progress too, which is no error
-        try:
-            self.prepare()
-            return super().execute(*args, **options)
-        except (Invalid, CallError, PermissionDenied, ImproperlyConfigured, WrongKey) as error:
-            raise CommandError(str(error)) from None
-        except DATABASE_AWAY as error:
-            raise CommandError(f"The database cannot be reached: {error}") from None
-        except KeyboardInterrupt:
-            raise SystemExit(130) from None
-        finally:
-            live.flush()
+    def surroundings(self) -> AbstractContextManager[None]:
+        return database(self.prepare)
+
+
+@contextmanager
+def database(prepare: Callable[[], None]) -> Iterator[None]:
+    try:
+        prepare()
+        yield
+    except WrongKey as error:
+        raise Invalid(str(error)) from None
+    except DATABASE_AWAY as error:
+        raise Invalid(f"The database cannot be reached: {error}") from None
+    finally:
+        live.flush()
 
 
 def add_account(parser: ArgumentParser) -> None:
@@ -76,18 +63,6 @@ def acting_in(slug: str) -> Iterator[Actor]:
         raise Invalid(f"There is no account named {slug}.{hint or f' Make it: dragoman account create {slug}'}")
     with scope(account.pk):
         yield tenants.operator(account, operator_name())
-
-
-def read_file(path: str, limit_setting: str) -> bytes:
-    limit = getattr(settings, limit_setting)
-    try:
-        with nullcontext(sys.stdin.buffer) if path == "-" else open(path, "rb") as file:
-            content = file.read(limit + 1)
-    except OSError as error:
-        raise Invalid(f"{path} cannot be read: {error.strerror}.") from None
-    if len(content) > limit:
-        raise Invalid(f"{path} passes the limit of {limit} bytes ({limit_setting}).")
-    return content
 
 
 def add_expiry(parser: ArgumentParser) -> None:

@@ -1,17 +1,12 @@
-from argparse import ArgumentParser
 from typing import Any
 
 from accounts import documents
-from config.bundles.format import export
-from config.management import base
+from config.management import portable
 
 
-class Command(base.Command):
+class Command(portable.Command):
     help = "Print an account's configuration as a bundle. It holds no secret."
 
-    def add_arguments(self, parser: ArgumentParser) -> None:
-        base.add_account(parser)
-
-    def handle(self, *, account: str, **_: Any) -> None:
-        with base.acting_in(account) as actor:
-            self.stdout.write(documents.dump(export(actor.account)))
+    def handle(self, *, account: str | None, **_: Any) -> None:
+        with self.backend(account) as backend:
+            self.stdout.write(documents.dump(backend.export()))

@@ -1,16 +1,11 @@
-import sys
 from argparse import ArgumentParser
 from typing import Any
-
-from django.contrib.auth.models import User
-from django.db import transaction
 
 from accounts.models import Member
 from accounts.problems import Invalid
 from accounts.roles import Role
-from audit import changes
 from config import tenants
-from config.management import base
+from config.management import base, people
 
 
 class Command(base.Command):
@@ -19,9 +14,8 @@ class Command(base.Command):
     def add_arguments(self, parser: ArgumentParser) -> None:
         actions = parser.add_subparsers(dest="action", required=True)
         add = actions.add_parser("add", help="Add a person, or change their role. They sign in with this email.")
-        add.add_argument("email")
+        people.add_arguments(add)
         add.add_argument("--role", required=True, choices=Role.values)
-        add.add_argument("--password-stdin", action="store_true", help="Otherwise a new person gets a random one.")
         add.add_argument("--operator", action="store_true", help="Also make them an operator of the installation.")
         remove = actions.add_parser("remove", help="Remove a person from the account.")
         remove.add_argument("email")
@@ -29,24 +23,18 @@ class Command(base.Command):
             base.add_account(each)
 
     def handle(self, *, action: str, account: str, **options: Any) -> None:
-        with base.acting_in(account) as actor, transaction.atomic():
+        with base.acting_in(account) as actor:
+            members = Member.objects.select_related("user").order_by("user__username")
             if action == "list":
-                for member in Member.objects.select_related("user").order_by("user__username"):
+                for member in members:
                     self.stdout.write(f"{member}\t{member.role}")
-                return
-            known = User.objects.filter(username=options["email"].strip().lower()).first()
-            if action == "remove":
-                if not (known and Member.objects.filter(user=known).exists()):
+            elif action == "remove":
+                if (found := members.filter(user__username=options["email"].strip().lower()).first()) is None:
                     raise Invalid(f"{options['email']} is not a member of {account}.")
-                tenants.set_member(actor, known, None)
-                return
-            given = sys.stdin.readline().rstrip("\r\n") if options["password_stdin"] else None
-            made = tenants.random_password() if given is None and known is None else None
-            user = tenants.user_for(options["email"], made or given)
-            tenants.set_member(actor, user, options["role"])
-            if options["operator"] and not user.is_superuser:
-                User.objects.filter(pk=user.pk).update(is_superuser=True, is_staff=True)
-                changes.note(actor, "created", "operator", user.username)
-        self.stderr.write(f"{user.username} is {options['role']} in {account}." + (" Their password:" if made else ""))
-        if made:
-            self.stdout.write(made)
+                tenants.set_member(actor, found.user, None)
+                self.stderr.write(f"Removed {found} from {account}.")
+            else:
+                with people.person(self, options, f"{options['role']} in {account}") as user:
+                    tenants.set_member(actor, user, options["role"])
+                    if options["operator"]:
+                        people.set_operator(user, True)

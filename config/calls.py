@@ -1,0 +1,44 @@
+"""Calling a registered agent by hand, and answering a run that asks whoever started it."""
+
+from typing import Any
+
+from django.db import transaction
+from msgspec import UNSET
+
+from accounts.problems import Conflict, Invalid, Problem
+from accounts.roles import Actor, Right
+from accounts.shapes import suggest
+from audit import changes
+from protocol.types import Message, data_of
+from workflows import definitions, runs
+from workflows.models import Kind, Run
+
+
+def call_agent(
+    actor: Actor, name: str, message: Message, skill: str | None = None, context: str = "", **options: Any
+) -> Run:
+    """A run of one step, so that the policy, the audit trail and the exit apply as they do to any call."""
+    actor.require(Right.RUN)
+    catalog = runs.current_catalog(actor.account)
+    if name not in catalog.agents:
+        raise Invalid(f"There is no registered agent named {name}.{suggest(name, catalog.agents)}")
+    step = {"id": "call", "agent": name, "skill": skill, "on_input": "caller"}
+    step |= {"text": "{{ message.text }}", "files": "{{ message.files }}"}
+    if context:  # a stranger's text, so it goes as data and not in the template
+        message.metadata = message.metadata | {"context": context}
+        step["context"] = "{{ message.metadata.context }}"
+    draft = {"steps": [step if data_of(message.parts) is UNSET else step | {"input": "{{ input }}"}]}
+    try:
+        definitions.checked(catalog, name, Kind.WORKFLOW, draft)
+    except Invalid as error:
+        raise Invalid(*(Problem(problem.message, problem.path[2:]) for problem in error.problems)) from None
+    return runs.start(actor, f"call {name}"[:64], message, draft=(Kind.WORKFLOW, draft), **options)
+
+
+@transaction.atomic
+def answer(actor: Actor, run: Run, message: Message) -> None:
+    actor.require(Right.RUN)
+    if run.namespace:
+        raise Conflict("This run is an A2A task, so only its caller can answer it.")
+    runs.answer(run.pk, message)
+    changes.note(actor, "answered", "run", str(run.pk))
