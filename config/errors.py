@@ -2,20 +2,25 @@
 
 import logging
 import sys
+from collections.abc import Iterable
 
 from django.http import HttpRequest, HttpResponse, JsonResponse
 from django.views import defaults
 
 from accounts.database import DATABASE_AWAY
+from accounts.problems import Problem
 
 logger = logging.getLogger(__name__)
 RETRY = {"Retry-After": "2"}
 BRIEFLY = "The service is briefly unavailable. Try again in a moment."
 
 
-def error_response(status: int, code: str, message: str, headers: dict[str, str] | None = None) -> JsonResponse:
+def error_response(
+    status: int, code: str, message: str, headers: dict[str, str] | None = None, problems: Iterable[Problem] = ()
+) -> JsonResponse:
     """In the management API's shape."""
-    return JsonResponse({"error": {"code": code, "message": message, "problems": []}}, status=status, headers=headers)
+    error = {"code": code, "message": message, "problems": [problem._asdict() for problem in problems]}
+    return JsonResponse({"error": error}, status=status, headers=headers)
 
 
 def unavailable(message: str = BRIEFLY) -> JsonResponse:

@@ -17,7 +17,7 @@ from accounts.scope import scope
 from audit.models import Change, Invocation
 from config import serving, tenants
 from config.bundles.apply import apply
-from config.bundles.format import resolve_environment
+from config.bundles.environment import resolve_environment
 from config.management import base
 from hosted import publishing
 from hosted.models import HostedAgent, Key

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from typing import Any
 
-import httpx2
 from django.conf import settings
 from django.core.exceptions import ImproperlyConfigured
 from django.core.management.base import CommandError
@@ -14,6 +13,9 @@ from accounts.encryption import key_id
 from accounts.problems import Invalid
 from config import startup
 from config.management import base
+from protocol.errors import CallError
+from registry.exit import Exit, within
+from registry.guard import Permit
 from workflows import live
 from workflows.functions import functions_of
 
@@ -57,11 +59,11 @@ def python_recipes() -> str:
 def public_url() -> str:
     if not settings.PUBLIC_URL:
         return "not set, so cards announce the address that is served. Behind a proxy, set it"
-    url = f"{settings.PUBLIC_URL}/readyz"
+    url = f"{settings.PUBLIC_URL}/readyz"  # asked as a worker asks for one of our own agents
     try:
-        response = httpx2.get(url, timeout=5, trust_env=False)
-    except httpx2.HTTPError as error:
-        raise Invalid(f"{url} cannot be reached from here: {error}. Cards send callers there.") from None
+        response = Exit(Permit(everything=True), within(10), own_agents=False).client().get(url)
+    except CallError as error:
+        raise Invalid(f"{url} cannot be reached from here: {error}") from None
     if response.content != b'{"status": "ok"}':
         raise Invalid(f"{url} answers {response.status_code}, and not as a Dragoman that is ready.")
     return f"{settings.PUBLIC_URL} answers"
