@@ -41,7 +41,7 @@ async def check_rate(account: Account, visitor: Visitor, address: str, *, sendin
         return
     if not sending:
         rate = Rate(rate.count * READS_PER_SEND, rate.seconds)
-    who = "" if visitor.is_authenticated else _subscriber(address)
+    who = "" if visitor.is_authenticated else subscriber(address)
     bucket = f"dragoman.rate.{visitor.namespace.hex}.{sending:d}.{rate.seconds}.{who}"
     used, seconds_left = await _lane.ask(_count, _Use(bucket, rate.seconds, account.pk))
     if used > rate.count:
@@ -49,7 +49,7 @@ async def check_rate(account: Account, visitor: Visitor, address: str, *, sendin
         raise ProtocolError(Code.RATE_LIMITED, message, retry_after=max(1, math.ceil(seconds_left)))
 
 
-def _subscriber(address: str) -> str:
+def subscriber(address: str) -> str:
     """One IPv6 subscriber has a whole /64."""
     try:
         parsed = IPv6Address(address)

@@ -1,4 +1,13 @@
+import json
+import os
+import subprocess
+from contextlib import contextmanager
+from pathlib import Path
+
 import pytest
+
+from tests.harness.peers import QUIET, python_of
+from tests.harness.services import Process, free_port
 
 SHOP = """
 recipes:
@@ -18,7 +27,29 @@ hosted:
   shop: {skills: [total]}
   counter: {skills: [count]}
   sleeper: {skills: [nap]}
+  everything: {skills: [total, count]}
 """
+
+
+def _command(peer, *words):
+    return [python_of(peer), Path(__file__).with_name("programs") / f"{peer}.py", *words]
+
+
+@contextmanager
+def served_by(peer):
+    port = free_port()
+    process = Process(_command(peer, "serve", port), port, env=os.environ | QUIET)
+    try:
+        yield f"http://127.0.0.1:{port}"
+    finally:
+        process.kill()
+
+
+def called_by(peer, caller, *words):
+    command = _command(peer, "call", caller.url, caller.key, *words)
+    done = subprocess.run(command, env=os.environ | QUIET, capture_output=True, text=True, timeout=180)
+    assert done.returncode == 0, done.stderr
+    return json.loads(done.stdout)
 
 
 @pytest.fixture

@@ -1,0 +1,143 @@
+"""Keys, tokens, allowances and limits."""
+
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from django.db.models import F
+from joserfc import jwt
+from joserfc.jwk import ECKey, OctKey
+
+from audit.models import Invocation
+from hosted import limits, oidc, publishing
+from hosted.models import Caller, HostedAgent, Key, RateWindow
+from tests.harness.rpc import Rpc
+from tests.harness.services import eventually
+from tests.hosted.conftest import answer, refusal, state
+
+
+def status(caller, *parts, **fields):
+    return caller.post("SendMessage", {"message": caller.message(*parts or ["Hi"], **fields)}).status_code
+
+
+def test_a_call_without_a_key_of_this_agent_is_refused_and_recorded(shop):
+    echo = shop.client("echo")
+    for key in (None, "dgk_wrong", shop.client("greet").key):
+        reply = Rpc(echo.url, key).post("ListTasks", {})
+        assert (reply.status_code, reply.json()["id"], "WWW-Authenticate" in reply.headers) == (401, 1, True)
+    assert Invocation.objects.filter(status="rejected", agent="echo").count() == 3
+    for url in (f"{shop.url}/a2a/{shop.slug}/none", f"{shop.url}/a2a/none/echo", f"{shop.url}/a2a/"):
+        assert status(Rpc(url, echo.key)) == 404
+
+
+def test_a_key_expires_is_revoked_at_once_and_its_successor_keeps_the_tasks(shop):
+    old, new = shop.client("echo", "acme"), shop.client("echo", "acme")
+    task = old.send("Hi")
+    used = eventually(Key.objects.exclude(last_used_at=None).first)
+    publishing.revoke_key(shop.owner, used)
+    assert status(old) == 401
+    assert new.call("GetTask", {"id": task["id"]}) == task
+    brief = Rpc(new.url, publishing.create_key(shop.owner, HostedAgent.objects.get(name="echo"), "acme", 1)[1])
+    eventually(lambda: brief.post("ListTasks", {}).status_code == 401)
+    publishing.remove_caller(shop.owner, Caller.objects.get(name="acme"))
+    assert status(new) == 401
+
+
+def test_a_caller_has_only_its_allowed_skills(shop):
+    callers = {"acme": {"skills": ["greet"]}, "nobody": {"skills": []}}
+    shop.apply({"hosted": {"both": {"skills": ["price", "greet"], "callers": callers}}})
+    acme, order = shop.client("both", "acme"), {"data": {"sku": "VIS-M6", "quantity": 1}}
+    assert answer(acme.send("Ada")) == [{"text": "Hello, Ada"}]
+    assert status(acme, order, metadata={"skillId": "price"}) == status(shop.client("both", "nobody")) == 403
+    assert refusal(acme, "SendMessage", {"message": acme.message(order)}) == "INVALID_PARAMS"
+    for method in ("GetExtendedAgentCard", "agent/getAuthenticatedExtendedCard"):
+        assert [skill["id"] for skill in acme.call(method, {})["skills"]] == ["greet"]
+
+
+def test_a_rate_limit_is_exact_spares_reads_and_others_and_ends(shop):
+    shop.apply({"hosted": {"echo": {"skills": ["echo"], "callers": {"acme": {"rate_limit": "5/h"}}}}})
+    acme = shop.client("echo", "acme")
+    with ThreadPoolExecutor(8) as pool:
+        assert sorted(pool.map(lambda _: status(acme), range(8))) == [200] * 5 + [429] * 3
+    assert 3000 < int(acme.post("SendMessage", {"message": acme.message("Hi")}).headers["Retry-After"]) <= 3600
+    assert acme.call("ListTasks", {})["totalSize"] == 5
+    assert status(shop.client("echo", "other")) == 200
+    RateWindow.objects.update(ends_at=F("ends_at") - 3600)
+    assert status(acme) == 200
+
+
+def test_addresses_are_limited_by_subscriber():
+    assert limits.subscriber("2001:db8::1") == limits.subscriber("2001:db8::2") != limits.subscriber("2001:db8:1::1")
+    assert limits.subscriber("::ffff:192.0.2.1") == limits.subscriber("192.0.2.1") != limits.subscriber("192.0.2.2")
+
+
+def test_the_operator_switches_calls_off_and_caps_the_queue(shop):
+    echo = shop.client("echo")
+    shop.set(inbound=False)
+    assert status(echo) == echo.http.get(f"{echo.url}/.well-known/agent-card.json").status_code == 403
+    shop.set(inbound=True, max_queued=2, max_running=0)
+    for _ in range(2):
+        echo.send("Hi", wait=False)
+    full = echo.post("SendMessage", {"message": echo.message("Hi"), "configuration": {"returnImmediately": True}})
+    assert (full.status_code, "limit of 2" in full.text, "Retry-After" in full.headers) == (429, True, True)
+    shop.set(max_running=10)
+    eventually(lambda: status(echo) == 200)
+
+
+def test_a_public_agent_gives_strangers_only_unguessable_ids(shop):
+    shop.apply({"hosted": {"confirm": {"skills": ["confirm"], "public": True, "rate_limit": "6/h"}}})
+    keyed = shop.client("confirm")
+    anyone = Rpc(keyed.url)
+    first, second = (anyone.send("Go.", messageId="same") for _ in range(2))
+    assert first["id"] != second["id"]
+    assert state(anyone.send("yes", taskId=first["id"])) == "completed"
+    assert anyone.send("Go.", contextId=first["contextId"])["contextId"] == first["contextId"]
+    assert refusal(anyone, "SendMessage", {"message": anyone.message("Go.", contextId="1")}) == "INVALID_PARAMS"
+    assert refusal(anyone, "GetTask", {"id": keyed.send("Go.")["id"]}) == "TASK_NOT_FOUND"
+    for method in ("ListTasks", "GetExtendedAgentCard", "tasks/send"):
+        assert anyone.post(method, {"id": "1", "message": anyone.message("Go.")}).status_code == 401
+    assert (status(anyone), status(keyed), status(Rpc(keyed.url, "dgk_wrong"))) == (429, 200, 401)
+
+
+@pytest.fixture
+def issuer(shop, make_server):
+    """Trusted by the echo agent. `caller(**claims)` has a token of it."""
+
+    def respond(request):
+        if request.path == "/.well-known/openid-configuration":
+            return {"issuer": server.url, "jwks_uri": f"{server.url}/keys"}
+        return {"keys": [server.key.as_dict(private=False)]}
+
+    def caller(key=None, alg="ES256", **changes):
+        key = key or server.key
+        claims = {"iss": server.url, "aud": "shop", "sub": "robot", "exp": int(time.time()) + 600} | changes
+        claims = {name: value for name, value in claims.items() if value is not None}
+        return Rpc(f"{shop.url}/a2a/{shop.slug}/echo", jwt.encode({"alg": alg, "kid": key.kid}, claims, key))
+
+    server = make_server(respond)
+    server.key, server.caller = ECKey.generate_key(parameters={"kid": "1"}), caller
+    trust = {"oidc": {"issuer": server.url, "audience": "shop"}, "callers": {"acme": {"subject": "robot"}}}
+    shop.apply({"hosted": {"echo": {"skills": ["echo"]} | trust}})
+    return server
+
+
+def test_a_token_is_its_subjects_caller(shop, issuer):
+    task = issuer.caller(aud=["other", "shop"]).send("Hi")
+    assert shop.client("echo", "acme").call("GetTask", {"id": task["id"]}) == task
+    assert status(issuer.caller(sub="stranger")) == 403
+    forged = [{"key": ECKey.generate_key(parameters={"kid": kid})} for kid in "12"]
+    forged.append({"key": OctKey.generate_key(parameters={"kid": "1"}), "alg": "HS256"})
+    for fault in [{"aud": "other"}, {"iss": "other"}, {"exp": 1}, {"exp": None}, {"sub": ["robot"]}, *forged]:
+        assert status(issuer.caller(**fault)) == 401, fault
+    for token in ("a.b.c", "..", "eyJhbGciOiJub25lIn0.e30.", "W10.W10.W10"):
+        assert status(Rpc(issuer.caller().url, token)) == 401
+
+
+def test_an_issuer_may_be_away_and_may_change_its_key(issuer, monkeypatch):
+    monkeypatch.setattr(oidc, "RETRY_SECONDS", 0)
+    respond, issuer.respond = issuer.respond, lambda request: (500, b"")
+    assert status(issuer.caller()) == 503
+    issuer.respond = respond
+    assert status(issuer.caller()) == 200
+    issuer.key = ECKey.generate_key(parameters={"kid": "2"})
+    assert status(issuer.caller()) == 200
