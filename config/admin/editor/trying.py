@@ -1,0 +1,78 @@
+"""Trying a draft, which touches no live traffic."""
+
+from uuid import UUID
+
+from django.http import HttpResponseBase, JsonResponse
+from django.shortcuts import get_object_or_404
+from django.urls import reverse
+from msgspec import Struct
+
+from accounts import documents
+from accounts.problems import Invalid
+from accounts.roles import Right
+from config.admin.base import Pages, page
+from config.admin.editor import review
+from config.admin.editor.drafts import Asked, body_of, listed
+from config.admin.requests import AdminRequest
+from config.templatetags.dragoman import pretty
+from protocol.jsontext import dumps
+from protocol.types import TERMINAL, Message, Part, State
+from workflows import definitions, runs
+from workflows.engine.trials import run_tests
+from workflows.models import Definition, Run, Step
+
+
+class Trial(Struct):
+    source: str
+    input: str = ""  # JSON
+    text: str = ""
+
+
+class TrialPages(Pages):
+    @page("<object_id>/try/", post=Right.RUN)
+    def start(self, request: AdminRequest, thing: Definition) -> HttpResponseBase:
+        request.actor.require(Right.BUILD)  # the definition comes with the request
+        trial, catalog = body_of(request, Trial), runs.current_catalog(request.actor.account)
+        draft = review.read(trial.source)
+        try:
+            definitions.checked(catalog, thing.name, thing.kind, draft)
+            parts = [Part(data=documents.load(trial.input).data)] if trial.input else []
+            parts += [Part(text=trial.text)] if trial.text else []
+            message = Message("user", parts or [Part(data={})])
+            run = runs.start(request.actor, thing.name, message, draft=(thing.kind, draft))
+        except Invalid as error:
+            return JsonResponse({"problems": listed(error.problems)})
+        progress = self.link("progress", run.pk)
+        return JsonResponse({"progress": progress, "page": reverse("admin:workflows_run_change", args=[run.pk])})
+
+    @page("progress/<uuid:run_id>/", get=Right.READ_PAYLOADS)
+    def progress(self, request: AdminRequest, run_id: UUID) -> HttpResponseBase:
+        run = get_object_or_404(Run, pk=run_id)
+        steps = Step.objects.filter(run=run).order_by("started_at", "attempt").values_list("path", "status")
+        outcome = runs.outcome_of(run) if run.state == State.COMPLETED else None
+        return JsonResponse(
+            {
+                "state": run.state,
+                "ended": run.state in TERMINAL,
+                "waits": runs.waits_for_a_person(run),
+                "steps": {path.rpartition("/")[2]: status for path, status in steps},
+                "error": run.error_message,
+                "output": outcome and pretty(outcome.output),
+                "text": outcome.text if outcome and outcome.text != outcome.output else "",
+            }
+        )
+
+    @page("<object_id>/tests/", post=Right.BUILD)
+    def tests(self, request: AdminRequest, thing: Definition) -> HttpResponseBase:
+        catalog, draft = runs.current_catalog(request.actor.account), review.read(body_of(request, Asked).source)
+        try:
+            recipe = definitions.checked(catalog, thing.name, thing.kind, draft)
+        except Invalid as error:
+            return JsonResponse({"problems": listed(error.problems)})
+        results = run_tests(catalog, recipe, request.actor.name)
+        shown = [
+            {"fault": one.fault}
+            | ({} if one.output is None else {"output": pretty(one.output), "json": dumps(one.output)})
+            for one in results
+        ]
+        return JsonResponse({"results": shown})
