@@ -10,6 +10,7 @@ from accounts.models import BusyModel, TenantModel
 
 UNUSUAL_STATUS = ~Q(status="completed")
 UNUSUAL_KIND = ~Q(kind="agent")
+UNPURGED = ~Q(salt="")
 
 
 def milliseconds(start: datetime, end: datetime) -> int:
@@ -79,7 +80,7 @@ class Invocation(BusyModel):
             models.Index(fields=["account", "kind", "started_at"], condition=UNUSUAL_KIND, name="invocation_kind"),
             models.Index(fields=["run_id"], name="invocation_run"),
             models.Index(fields=["account", "task_id"], name="invocation_task"),
-            models.Index(fields=["trace_id"], name="invocation_trace"),
+            models.Index(fields=["account", "ended_at"], condition=UNPURGED, name="invocation_unpurged"),
             models.Index(
                 fields=["account", "ended_at"],
                 condition=Q(sequence__isnull=True, ended_at__isnull=False),

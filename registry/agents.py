@@ -14,7 +14,7 @@ from protocol.addresses import origin
 from protocol.errors import CallError
 from registry import cards, credentials, trust
 from registry.directory import Directory
-from registry.models import Agent, LanguageModel
+from registry.models import Agent, LanguageModel, Trust
 from registry.specs import AgentSpec, ModelSpec, origin_at, value_of, with_known_addresses
 
 
@@ -56,6 +56,8 @@ def prepare_agent(actor: Actor, directory: Directory, name: str, data: Any, skil
         if moved:  # otherwise the accepted card still holds, and an outage should not stop other changes
             raise Invalid(Problem(error.message, ("card",))) from error
     bind(actor, directory, spec.credential, agent.interface.url)
+    if spec.trust == "verified" and moved and not agent.as_published:
+        raise Invalid(Problem("Only the endpoint that a card announces can be verified.", ("endpoint",)))
     agent.trust = trust.level_of(agent)
     return agent
 
@@ -83,19 +85,20 @@ def accept_held_card(actor: Actor, name: str, seen: Any) -> None:
     actor.require(Right.BUILD)
     changes.lock(actor.account.pk)
     directory = Directory(actor.account)
-    agent = directory.agents[name]
-    if not agent.held or agent.held["reasons"] != seen:
+    agent = directory.agents.get(name)
+    if not agent or not agent.held or agent.held["reasons"] != seen:
         raise Conflict("The card has changed again. Look at it once more.")
     fetched = msgspec.convert(agent.held, cards.Fetched)
     if not value_of(agent.spec.endpoint) and cards.foreign_endpoint(fetched):
         # Accepting the move is the same as asking for it, with all that this needs.
-        if agent.spec.trust != "unknown":
+        if agent.trust != Trust.UNKNOWN:
             actor.require(Right.GOVERN)
         endpoint = fetched.card.interfaces[0].url
         credential = agent.spec.credential
         if credential and origin(endpoint) not in directory.credentials[credential].origins:
             raise Invalid(f"Set the agent's endpoint to {endpoint}, and give the secret of {credential} again.")
         agent.definition = agent.definition | {"endpoint": endpoint}
+        del agent.spec
     cards.accept(agent, fetched)
     agent.trust = trust.level_of(agent)
     changes.save(actor, agent, "agent")

@@ -2,19 +2,21 @@
 
 import base64
 import json
+import math
+import re
 import threading
 import time
-from collections import defaultdict
 from collections.abc import Sequence
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import quote_plus
 
 import httpx2
 from joserfc import jwt
-from joserfc.errors import JoseError
 from joserfc.jwk import RSAKey
 
+from accounts.database import release
 from accounts.encryption import WrongKey, decrypt
 from protocol.addresses import origin
 from protocol.card import Security
@@ -22,11 +24,13 @@ from protocol.errors import CallError
 from registry.exit import Exit, within
 from registry.guard import Permit
 from registry.models import Credential
+from registry.sockets import Deadline
 from registry.specs import value_of
 
 BEARER = Security("bearer")
 X_API_KEY = Security("api_key", "header", "X-API-Key")
 TOKEN_SECONDS = 15
+_TOKEN = re.compile(r"[!-~]+")
 
 
 class Secret:
@@ -45,7 +49,7 @@ class Secret:
         message = f"The credential {self.credential.name} cannot be used. {reason}"
         return CallError("credential_error", message, retryable=retryable, nothing_ran=True)
 
-    def apply(self, request: httpx2.Request) -> list[str]:
+    def apply(self, request: httpx2.Request, deadline: Deadline) -> list[str]:
         secret, spec = self.reveal(), self.credential.spec
         if spec.type == "basic":
             pair = _basic(spec.username, secret)
@@ -60,7 +64,7 @@ class Secret:
                 request.headers["Cookie"] = f"{place.name}={secret}"
             else:
                 request.headers[place.name] = secret
-        return list({secret, quote_plus(secret)})
+        return [secret]
 
     def _places(self) -> Sequence[Security]:
         spec = self.credential.spec
@@ -75,46 +79,52 @@ class Secret:
 
 
 @dataclass
-class _Cached:
-    lock: threading.Lock = field(default_factory=threading.Lock)
-    version: object = None
-    token: str = ""
-    until: float = 0
+class _Grant:
+    """One request to a token server. All the calls that wait for it share its token, or its failure."""
+
+    version: object
+    token: Future[str] = field(init=False)
+    until: float = math.inf
 
 
-_tokens: defaultdict[tuple[int, str, str], _Cached] = defaultdict(_Cached)
+_grants: dict[tuple[int, str, str], _Grant] = {}
+_lock = threading.Lock()
+_fetchers = ThreadPoolExecutor(1024, "token")  # so that each call waits only as long as its own deadline allows
 
 
-class Fetched(Secret):
-    """A token that the secret is exchanged for. One call fetches it, while the others that need it wait."""
+class Token(Secret):
+    """A token that the secret is exchanged for. It is kept in this process's memory, and nowhere else."""
 
-    used = ""
+    grant: _Grant
 
-    @property
-    def cached(self) -> _Cached:
-        return _tokens[self.credential.account_id, self.credential.name, self.origin]
-
-    def apply(self, request: httpx2.Request) -> list[str]:
-        cached, version = self.cached, (self.credential.secret, self.credential.spec)
-        if not cached.lock.acquire(timeout=2 * TOKEN_SECONDS):
-            raise self.failure("Its token server is too slow.", retryable=True)
-        try:
-            if cached.version != version or cached.until < time.time():
-                cached.token, seconds = (
-                    self._google() if self.credential.spec.type == "google_id_token" else self._oauth2()
-                )
-                cached.version, cached.until = version, time.time() + max(seconds - 60, seconds / 2)
-            self.used = cached.token
-        finally:
-            cached.lock.release()
-        request.headers["Authorization"] = f"Bearer {self.used}"
-        return [self.used]
+    def apply(self, request: httpx2.Request, deadline: Deadline) -> list[str]:
+        credential = self.credential
+        key, version = (credential.account_id, credential.name, self.origin), (credential.secret, credential.spec)
+        with _lock:
+            grant = _grants.get(key)
+            if grant is None or grant.version != version or grant.until <= time.monotonic():
+                grant = _grants[key] = _Grant(version)
+                grant.token = _fetchers.submit(self._fetch, grant)
+        self.grant = grant
+        release()
+        while not grant.token.done():
+            if (left := deadline() - time.time()) <= 0:
+                raise self.failure("Its token server did not answer in time.", retryable=True)
+            wait([grant.token], min(left, 1))
+        request.headers["Authorization"] = f"Bearer {grant.token.result()}"
+        return [grant.token.result()]
 
     def refused(self) -> bool:
-        with self.cached.lock:
-            if self.cached.token == self.used:
-                self.cached.until = 0
+        self.grant.until = 0  # which leaves alone any newer one that another call has asked for
         return True
+
+    def _fetch(self, grant: _Grant) -> str:
+        seconds = 0.0
+        try:
+            token, seconds = self._google() if self.credential.spec.type == "google_id_token" else self._oauth2()
+        finally:
+            grant.until = time.monotonic() + max(seconds - 60, seconds / 2)
+        return token
 
     def _oauth2(self) -> tuple[str, float]:
         spec, secret = self.credential.spec, self.reveal()
@@ -137,16 +147,17 @@ class Fetched(Secret):
             "target_audience": self.credential.spec.audience or self.origin.removesuffix(":443"),
         }
         header = {"alg": "RS256", "kid": str(key.get("private_key_id", ""))}
-        try:
-            assertion = jwt.encode(header, claims, RSAKey.import_key(key["private_key"]))
-        except (JoseError, ValueError):
-            raise self.failure("Its private key cannot be read.") from None
+        assertion = jwt.encode(header, claims, RSAKey.import_key(key["private_key"]))
         form = {"grant_type": "urn:ietf:params:oauth:grant-type:jwt-bearer", "assertion": assertion}
         return self._token(self._post(key["token_uri"], form), "id_token")
 
     def _post(self, url: str, form: dict[str, Any], headers: dict[str, str] | None = None) -> httpx2.Response:
         try:
-            return Exit(self.permit, within(TOKEN_SECONDS)).client().post(url, data=form, headers=headers)
+            return (
+                Exit(self.permit, within(TOKEN_SECONDS), own_agents=False)
+                .client()
+                .post(url, data=form, headers=headers)
+            )
         except CallError as error:
             raise self.failure(error.message, error.retryable) from None
         except httpx2.InvalidURL:
@@ -159,9 +170,9 @@ class Fetched(Secret):
             raise self.failure(f"Its token server answered HTTP {response.status_code}.", passing)
         try:
             reply = response.json()
-            if reply[name].isascii() and reply[name].isprintable():
-                return reply[name], float(reply.get("expires_in") or 3600)
-        except (ValueError, TypeError, KeyError, AttributeError):
+            if _TOKEN.fullmatch(reply[name]):
+                return reply[name], float(3600 if reply.get("expires_in") is None else reply["expires_in"])
+        except (ValueError, TypeError, KeyError, AttributeError, OverflowError, RecursionError):
             pass
         raise self.failure(f"Its token server gave no usable {name}.")
 
@@ -172,7 +183,7 @@ def _basic(username: str, password: str) -> str:
 
 def authorizer(credential: Credential, url: str, permit: Permit, schemes: Sequence[Security]) -> Secret:
     """`schemes` are those that the other side announces, for an API key that does not say where it goes."""
-    kind = Fetched if credential.spec.type in ("oauth2", "google_id_token") else Secret
+    kind = Token if credential.spec.type in ("oauth2", "google_id_token") else Secret
     made = kind(credential, origin(url), permit, schemes)
     if made.origin not in credential.origins:
         raise made.failure(f"It is not bound to {made.origin}.")

@@ -1,5 +1,7 @@
 """Fetching an agent's card, and deciding whether a changed one may replace the accepted one."""
 
+import difflib
+import json
 from collections.abc import Collection, Sequence
 from typing import Any
 
@@ -12,6 +14,7 @@ from protocol.card import Card, Security
 from protocol.card_reader import read_card
 from protocol.discovery import fetch_card
 from protocol.errors import CallError
+from protocol.jsontext import dumps
 from protocol.signatures import verify_card
 from registry.directory import Directory
 from registry.exit import within
@@ -73,7 +76,16 @@ def _verified(fetched: Fetched, http: httpx2.Client, pinned: dict[str, Any] | No
 def _published_key(http: httpx2.Client, kid: str, jku: str) -> dict[str, Any] | None:
     try:
         return next(key for key in http.get(jku).json()["keys"] if key.get("kid") == kid) if jku else None
-    except (CallError, httpx2.InvalidURL, ValueError, TypeError, KeyError, AttributeError, StopIteration):
+    except (
+        CallError,
+        httpx2.InvalidURL,
+        ValueError,
+        TypeError,
+        KeyError,
+        AttributeError,
+        StopIteration,
+        RecursionError,
+    ):
         return None
 
 
@@ -89,7 +101,7 @@ def foreign_endpoint(fetched: Fetched) -> str | None:
 
 
 def accept(agent: Agent, fetched: Fetched) -> None:
-    reading = msgspec.json.decode(msgspec.json.encode(fetched.card))
+    reading = json.loads(dumps(msgspec.to_builtins(fetched.card)))  # as it comes back from the database
     if reading != agent.reading:
         agent.learned = None
     agent.card_url, agent.document, agent.signing_key = fetched.url, fetched.document, fetched.signing_key
@@ -105,10 +117,11 @@ def receive(agent: Agent, fetched: Fetched, skills_in_use: Collection[str]) -> N
     if fetched.url != agent.card_url:
         fetched.reasons.append(f"It was found at another address, {fetched.url}.")
     if set(old.security) != set(new.security):
-        fetched.reasons.append("It asks for other authentication.")
+        fetched.reasons.append(f"Its authentication changes from {_ways(old.security)} to {_ways(new.security)}.")
     if agent.signing_key and agent.signing_key["thumbprint"] != (fetched.signing_key or {}).get("thumbprint"):
+        key = fetched.signing_key
         fetched.reasons.append(
-            "It is signed with another key." if fetched.signing_key else "It has lost its signature."
+            f"It is signed with another key, {key['thumbprint']}." if key else "It has lost its signature."
         )
     dropped = {skill.id for skill in old.skills} - {skill.id for skill in new.skills}
     fetched.reasons += [f"It drops the skill {skill}, which is in use." for skill in sorted(dropped & {*skills_in_use})]
@@ -116,3 +129,19 @@ def receive(agent: Agent, fetched: Fetched, skills_in_use: Collection[str]) -> N
         agent.held = msgspec.to_builtins(fetched)
     else:
         accept(agent, fetched)
+
+
+def _ways(schemes: Sequence[Security]) -> str:
+    words = ([way.type, way.location, way.name, way.token_url, *way.scopes] for way in schemes)
+    return " or ".join(" ".join(filter(None, each)) for each in words) or "none"
+
+
+def difference(agent: Agent) -> list[str]:
+    """The lines of a unified diff from the accepted card to the held one."""
+    if not agent.held:
+        return []
+    accepted, held = (
+        json.dumps({name: value for name, value in document.items() if name != "signatures"}, indent=2, sort_keys=True)
+        for document in (agent.document, agent.held["document"])
+    )
+    return list(difflib.unified_diff(accepted.splitlines(), held.splitlines(), "accepted", "held", lineterm=""))

@@ -5,11 +5,14 @@ import re
 from typing import Any
 
 from django.utils import timezone
+from joserfc.errors import JoseError
+from joserfc.jwk import RSAKey
 
 from accounts import shapes
-from accounts.encryption import decrypt, encrypt
+from accounts.encryption import WrongKey, decrypt, encrypt
 from accounts.problems import Invalid, Problem
 from accounts.roles import Actor
+from protocol.addresses import origin
 from registry.models import Credential
 from registry.specs import CredentialSpec, Env, origin_at, unset_variable, value_of, with_known_addresses
 
@@ -37,7 +40,7 @@ def prepare(actor: Actor, name: str, data: Any) -> Credential:
 
     if secret := value_of(spec.secret or ""):
         _check_secret(spec, secret)
-        if not stored or decrypt(credential.secret, actor.account.pk) != secret.encode():
+        if not stored or not _holds(credential, secret):
             credential.secret = encrypt(secret.encode(), actor.account.pk)
             credential.secret_set_at, credential.secret_set_by = timezone.now(), actor.name
         credential.secret_given = True
@@ -64,6 +67,13 @@ def bind(actor: Actor, credential: Credential, url: str) -> None:
     credential.origins = sorted([*credential.origins, target])
 
 
+def _holds(credential: Credential, secret: str) -> bool:
+    try:
+        return decrypt(credential.secret, credential.account_id) == secret.encode()
+    except WrongKey:  # giving it again is how a secret survives a lost key
+        return False
+
+
 def _variable(name: str, spec: CredentialSpec, stored: Any) -> str:
     """The name that an export gives in place of the secret."""
     if isinstance(spec.secret, Env):
@@ -81,6 +91,8 @@ def _check_fields(spec: CredentialSpec, given: set[str]) -> None:
     for key in ("header", "cookie"):
         if key in given and not HTTP_TOKEN.fullmatch(getattr(spec, key)):
             problems.append(Problem(f"This is not a valid {key} name.", (key,)))
+    if ":" in spec.username:
+        problems.append(Problem("A user name cannot hold a colon.", ("username",)))
     if problems:
         raise Invalid(*problems)
 
@@ -90,7 +102,8 @@ def _check_secret(spec: CredentialSpec, secret: str) -> None:
         try:
             key = json.loads(secret)
             usable = all(isinstance(key[field], str) for field in ("client_email", "private_key", "token_uri"))
-        except (ValueError, TypeError, KeyError):
+            usable = usable and RSAKey.import_key(key["private_key"]).is_private and bool(origin(key["token_uri"]))
+        except (JoseError, ValueError, TypeError, KeyError, RecursionError):
             usable = False
         if not usable:
             raise Invalid(Problem("The secret must be a service account's JSON key.", ("secret",)))

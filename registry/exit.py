@@ -1,9 +1,11 @@
 """The one exit to the network: cards, agents, tokens, models, HTTP recipes and webhooks all leave here."""
 
+import json
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Protocol
+from urllib.parse import quote, quote_plus
 
 import httpx2
 from django.conf import settings
@@ -19,12 +21,13 @@ from registry.sockets import Deadline
 MOST_REDIRECTS = 5
 _OWN = Permit(everything=True)
 _DROPPED_HEADERS = (b"set-cookie", b"content-encoding", b"content-length")
+_HARMLESS_HEADERS = ("accept", "accept-encoding", "user-agent", "a2a-version")  # all that follows to another origin
 
 
 class Authorizer(Protocol):
     origin: str
 
-    def apply(self, request: httpx2.Request) -> list[str]:
+    def apply(self, request: httpx2.Request, deadline: Deadline) -> list[str]:
         """Add the credential to a request. Returns each secret that it now carries."""
 
     def refused(self) -> bool:
@@ -78,10 +81,13 @@ class Exit(httpx2.BaseTransport):
             target = origin(str(url))
         except ValueError as error:
             raise CallError("invalid_address", f"The address cannot be used: {error}.", nothing_ran=True) from None
-        request = httpx2.Request(asked.method, url, headers=asked.headers, content=body or None)
+        given = asked.headers
+        if url is not asked.url and target != origin(str(asked.url)):
+            given = httpx2.Headers({name: given[name] for name in _HARMLESS_HEADERS if name in given})
+        request = httpx2.Request(asked.method, url, headers=given, content=body or None)
         request.headers["Host"] = url.netloc.decode()
         authorizer = self.authorizer if self.authorizer and self.authorizer.origin == target else None
-        secrets = authorizer.apply(request) if authorizer else []
+        secrets = authorizer.apply(request, self.deadline) if authorizer else []
         permit = _OWN if self.own_agents and is_own(url) else self.permit
         release()
         line = sockets.borrow(target, permit, self.deadline)
@@ -93,24 +99,28 @@ class Exit(httpx2.BaseTransport):
             raise
         self.received = [b"HTTP %d\n\n" % raw.status_code]
         # Servers echo a key that they refuse. A short one is left in a good reply, where it may be an ordinary word.
-        echoes = [secret.encode() for secret in secrets if len(secret) >= (12 if raw.is_success else 4)]
+        echoes = _spellings(secret for secret in secrets if len(secret) >= (12 if raw.is_success else 4))
         headers = [
             (name, b"".join(_without([value], echoes)))
             for name, value in raw.headers.raw
             if name.lower() not in _DROPPED_HEADERS
         ]
         stream = _Body(raw, line, echoes, self.received)
-        return httpx2.Response(raw.status_code, headers=headers, stream=stream, extensions=raw.extensions), authorizer
+        extensions = raw.extensions | {"reason_phrase": httpx2.codes.get_reason_phrase(raw.status_code).encode()}
+        return httpx2.Response(raw.status_code, headers=headers, stream=stream, extensions=extensions), authorizer
 
 
 def _redirected(method: str, url: httpx2.URL, response: httpx2.Response) -> httpx2.URL | None:
-    """A GET may be sent on anywhere. A body goes only to the same origin, and only with its method."""
+    """A GET may be sent on anywhere but out of TLS. A body goes only to the same origin, and only with its method."""
     if not response.has_redirect_location:
         return None
     try:
         target = url.join(response.headers["Location"])
         same_origin = origin(str(target)) == origin(str(url))
     except (ValueError, httpx2.InvalidURL):
+        response.close()
+        raise CallError("bad_reply", f"{url.host} redirects to an address that cannot be used.") from None
+    if (url.scheme, target.scheme) == ("https", "http"):
         return None
     return target if method in ("GET", "HEAD") or (same_origin and response.status_code in (307, 308)) else None
 
@@ -138,6 +148,15 @@ class _Body(httpx2.SyncByteStream):
             self._closed = True
             self._raw.close()
             sockets.give_back(self._line)
+
+
+def _spellings(secrets: Iterable[str]) -> list[bytes]:
+    """Each as it is, and as a URL or JSON would repeat it. The longest come first, as they may hold the others."""
+    found = set()
+    for secret in secrets:
+        in_json = json.dumps(secret)[1:-1]
+        found |= {secret, quote(secret), quote(secret, ""), quote_plus(secret), in_json, in_json.replace("/", "\\/")}
+    return sorted((spelling.encode() for spelling in found), key=len, reverse=True)
 
 
 def _without(chunks: Iterable[bytes], secrets: list[bytes]) -> Iterator[bytes]:

@@ -21,8 +21,21 @@ _GLOBAL_UNICAST = ip_network("2000::/3")
 _NAT64 = ip_network("64:ff9b::/96")
 # Ranges that `is_global` lets through on some Python versions, and Azure's host agent.
 _SPECIAL = [ip_network(cidr) for cidr in ("192.0.0.0/24", "192.88.99.0/24", "168.63.129.16/32", "2002::/16")]
+# Where clouds hand out the machine's own identity. A wide allowance, such as 0.0.0.0/0, does not open these.
+_AMBIENT = [
+    ip_network(cidr)
+    for cidr in (
+        "169.254.0.0/16",
+        "100.100.100.200/32",
+        "168.63.129.16/32",
+        "fe80::/10",
+        "fd00:ec2::/32",
+        "fd20:ce::/32",
+    )
+]
 
-_resolvers = ThreadPoolExecutor(64, "resolver")  # getaddrinfo has no timeout of its own
+# getaddrinfo has no timeout of its own. Threads are made as needed, so one slow name server holds up no other name.
+_resolvers = ThreadPoolExecutor(2048, "resolver")
 _served: tuple[float, frozenset[str]] = (0, frozenset())
 
 
@@ -71,7 +84,10 @@ def permitted_addresses(host: str, port: int, permit: Permit, timeout: float) ->
     allowances = [Allowance.parse(network) for network in permit.networks]
 
     def permitted(address: Address) -> bool:
-        return permit.everything or is_public(address) or any(allowed.covers(address, port) for allowed in allowances)
+        if permit.everything or is_public(address):
+            return True
+        widest = next((network.prefixlen for network in _AMBIENT if address in network), 0)
+        return any(allowed.covers(address, port) and allowed.network.prefixlen >= widest for allowed in allowances)
 
     if addresses := [str(address) for address in found if permitted(unwrapped(address))]:
         return addresses

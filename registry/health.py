@@ -10,7 +10,7 @@ from accounts.roles import Actor
 from audit import changes
 from audit.previews import masked
 from protocol.errors import CallError
-from registry import cards
+from registry import cards, trust
 from registry.agents import refetch
 from registry.directory import Directory
 from registry.models import Agent, HealthCheck
@@ -34,6 +34,7 @@ def check(directory: Directory, agent: Agent, skills_in_use: Collection[str]) ->
             return result
         if fetched:
             cards.receive(current, fetched, skills_in_use)
+            current.trust = trust.level_of(current)
             changes.save(Actor(directory.account, "health check"), current, "agent")
         Agent.objects.filter(pk=agent.pk).update(
             healthy=not error,

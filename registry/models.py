@@ -68,6 +68,11 @@ class Agent(Configured):
         return msgspec.structs.replace(best, url=value_of(self.spec.endpoint) or best.url)
 
     @property
+    def as_published(self) -> bool:
+        """Whether its messages go where its card says. What was granted for a card holds only then."""
+        return self.interface == self.card.interfaces[0]
+
+    @property
     def idempotent(self) -> bool:
         if self.spec.idempotent is None:
             return self.card.deduplicates and self.spec.credential is not None
@@ -76,7 +81,8 @@ class Agent(Configured):
     def logged(self) -> Any:
         # Signatures differ each time that a card is signed, so the digest is of what the card says.
         digest = hashlib.sha256(dumps([self.reading, self.signing_key]).encode()).hexdigest()[:12]
-        return self.definition | {"card_url": self.card_url, "card_digest": digest, "held": bool(self.held)}
+        held = self.held["reasons"] if self.held else []
+        return self.definition | {"card_url": self.card_url, "card_digest": digest, "level": self.trust, "held": held}
 
 
 class HealthCheck(TenantModel):

@@ -8,6 +8,8 @@ from accounts.problems import Invalid, Problem
 from accounts.shapes import Name
 from protocol.addresses import origin
 
+LONGEST_ADDRESS = 2000
+
 
 class Env(Struct, forbid_unknown_fields=True):
     """A value from the environment. Only the command reads one, and it passes what it found as `value`."""
@@ -49,6 +51,8 @@ def value_of(given: str | Env) -> str:
 
 
 def origin_at(key: str, url: str) -> str:
+    if len(url.encode(errors="replace")) > LONGEST_ADDRESS:
+        raise Invalid(Problem(f"This address passes the limit of {LONGEST_ADDRESS} bytes.", (key,)))
     try:
         return origin(url)
     except ValueError as error:

@@ -3,6 +3,7 @@
 from django.db import transaction
 from django.db.models import Count
 
+from accounts.fields import storable
 from accounts.models import Account
 from accounts.problems import Invalid
 from accounts.roles import Actor, Right
@@ -14,7 +15,6 @@ from protocol.types import State
 from registry import cards
 from registry.directory import Directory
 from registry.models import Agent, Listing, Trust, VerifiedCard
-from registry.specs import value_of
 
 ENDORSEMENTS_NEEDED = 2
 VERDICTS = ("allow", "approve", "deny")
@@ -32,8 +32,7 @@ def needs_approval(account: Account, agent: Agent) -> bool:
 
 
 def level_of(agent: Agent) -> Trust:
-    # What was granted for a card does not pass to an endpoint that someone set beside it.
-    as_published = not value_of(agent.spec.endpoint)
+    as_published = agent.as_published
     if as_published and VerifiedCard.objects.filter(card_url=agent.card_url).exists():
         return Trust.VERIFIED
     if agent.spec.trust == Trust.SELF_HOSTED:
@@ -73,7 +72,12 @@ def share(actor: Actor, agent: Agent) -> Listing:
     except CallError as error:
         raise Invalid(f"Only a public card can be shared. {error.message}") from None
     skills = "\n".join(f"{skill.name or skill.id}: {skill.description}" for skill in card.skills)
-    details = {"name": card.name, "description": card.description, "skills": skills, "shared_by": actor.account}
+    details = {
+        "name": storable(card.name, 200),
+        "description": storable(card.description, 2000),
+        "skills": storable(skills, 20_000),
+        "shared_by": actor.account,
+    }
     with transaction.atomic():
         listing, created = Listing.objects.get_or_create(card_url=agent.card_url, defaults=details)
         if created:
@@ -98,7 +102,7 @@ def endorse(actor: Actor, agent: Agent, endorsed: bool = True) -> None:
         listing.endorsed_by.remove(actor.account)
     elif listing.shared_by_id == actor.account.pk:
         raise Invalid("An account cannot endorse what it shared.")
-    elif value_of(agent.spec.endpoint) or not _has_called(agent):
+    elif not agent.as_published or not _has_called(agent):
         raise Invalid("Call this agent successfully, at the address on its card, before you endorse it.")
     else:
         listing.endorsed_by.add(actor.account)
@@ -107,4 +111,5 @@ def endorse(actor: Actor, agent: Agent, endorsed: bool = True) -> None:
 
 def _has_called(agent: Agent) -> bool:
     calls = Invocation.objects.filter(direction=Invocation.Direction.OUTBOUND, kind=Invocation.Kind.AGENT)
-    return calls.filter(agent=agent.name, address=agent.interface.url, status=State.COMPLETED).exists()
+    address = agent.interface.url.partition("?")[0]  # as the records have it
+    return calls.filter(agent=agent.name, address=address, status=State.COMPLETED).exists()

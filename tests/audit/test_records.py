@@ -1,0 +1,95 @@
+import json
+
+import pytest
+from django.db import OperationalError
+from django.db.models import Sum
+
+from audit import refusals, seal
+from audit.exchanges import open_exchange
+from audit.models import Invocation
+from audit.previews import LENGTH, masked, preview
+from protocol.types import Part
+from tests.harness.rpc import Rpc
+from tests.harness.services import eventually
+
+SHOP = {
+    "recipes": {"echo": {"compute": "{{ input }}"}},
+    "workflows": {"refuse": {"steps": [{"id": "stop", "fail": {"code": "no", "message": "Sold out."}}]}},
+    "hosted": {"shop": {"skills": ["echo"]}, "closed": {"skills": ["refuse"]}},
+}
+
+
+@pytest.mark.parametrize(
+    ("text", "shown"),
+    [
+        ('{"password": "a \\" b", "sku": "M6"}', '{"password": "***", "sku": "M6"}'),
+        ('{"body": "{\\"api_key\\": \\"a b\\"}"}', '{"body": "{\\"api_key\\": \\"***\\"}"}'),
+        ("{'client_secret': 'a b', 'n': 1}", "{'client_secret': '***', 'n': 1}"),
+        ('{"credentials": {"user": "a", "pin": 1}, "n": 1}', '{"credentials": ***, "n": 1}'),
+        ("GET /?access_token=abc&page=2", "GET /?access_token=***&page=2"),
+        ("Authorization: Basic YTpi done", "Authorization: *** done"),
+        ("my password is hunter2 thanks", "my password is *** thanks"),
+        ("use sk-abcdefghijklmnop or dgk_0123", "use *** or ***"),
+        ("redis://:hunter2@db/0", "redis://***@db/0"),
+        ("-----BEGIN PRIVATE KEY-----\nabc", "***"),
+        ('{"input_tokens": 5, "key": "M6", "note": "a secret plan"}', None),
+    ],
+)
+def test_secrets_are_masked_and_the_rest_is_left(text, shown):
+    assert masked(text) == (shown or text)
+
+
+def test_a_secret_that_straddles_the_cut_is_masked():
+    for padding in range(LENGTH - 40, LENGTH):
+        for secret in ("postgres://app:qqqqqqqqqqqqqqqq@db", "sk-qqqqqqqqqqqqqqqq"):
+            shown = preview([Part(text=f"{'.' * padding} {secret} {'.' * 1000}")])
+            assert "q" not in shown and len(shown) <= LENGTH and shown.endswith("…")
+
+
+@pytest.mark.parametrize(("keep", "kept"), [("failed", ["closed"]), ("always", ["closed", "shop"]), ("never", [])])
+def test_exchanges_are_kept_as_the_account_asks_and_without_the_key(team, keep, kept):
+    team.set(keep_exchanges=keep)
+    team.apply(SHOP)
+    clients = [team.client(agent) for agent in ("shop", "closed")]
+    for client in clients:
+        client.send("five bolts")
+    copies = Invocation.objects.exclude(request="", response="").order_by("agent")
+    eventually(lambda: not copies.filter(response="").exists())
+    assert [call.agent for call in copies] == kept
+    for call in copies:
+        request, response = open_exchange(team.owner, call)
+        assert json.loads(request)["params"]["message"]["parts"] == [{"text": "five bolts"}]
+        assert json.loads(response)["result"]["task"]["id"] == call.task_id
+        assert "five bolts" not in call.request and "dgk_" not in request
+    assert seal.verify(team.account).intact
+
+
+def test_a_flood_of_refusals_is_counted_in_few_records(team, monkeypatch):
+    monkeypatch.setattr(refusals, "BURST", 6)
+    monkeypatch.setattr(refusals, "REFILL_SECONDS", 3600)
+    monkeypatch.setattr(refusals, "_summarise_regularly", lambda: None)
+    team.apply(SHOP)
+    known = team.client("shop", "acme")
+    for _ in range(30):
+        known.post("NoSuchMethod", {})
+        Rpc(known.url, "dgk_wrong").post("GetTask", {"id": "1"})
+    for number in range(20):
+        Rpc(f"{known.url}{number}").post("GetTask", {"id": "1"})
+
+    with monkeypatch.context() as outage, pytest.raises(OperationalError):
+        outage.setattr(refusals, "_insert", lambda rows: (_ for _ in ()).throw(OperationalError()))
+        refusals.summarise()
+    refusals.summarise()
+
+    refused = Invocation.objects.filter(status="rejected")
+    assert refused.count() == 6 + refusals.MOST_SUMMARIES + 1
+    assert refused.aggregate(calls=Sum("count")) == {"calls": 80}
+    assert refused.filter(caller="acme").aggregate(calls=Sum("count")) == {"calls": 30}
+    assert refused.exclude(request="").count() == 2
+
+
+def test_a_forwarded_address_is_ignored_by_default(team):
+    team.apply(SHOP)
+    client = team.client("shop")
+    client.post("SendMessage", {"message": client.message("hi")}, **{"X-Forwarded-For": "203.0.113.7"})
+    assert Invocation.objects.get().source_ip == "127.0.0.1"
