@@ -183,7 +183,11 @@ class Migration(migrations.Migration):
                     ),
                     models.Index(fields=["run_id"], name="invocation_run"),
                     models.Index(fields=["account", "task_id"], name="invocation_task"),
-                    models.Index(fields=["trace_id"], name="invocation_trace"),
+                    models.Index(
+                        condition=models.Q(("salt", ""), _negated=True),
+                        fields=["account", "ended_at"],
+                        name="invocation_unpurged",
+                    ),
                     models.Index(
                         condition=models.Q(("ended_at__isnull", False), ("sequence__isnull", True)),
                         fields=["account", "ended_at"],
