@@ -6,17 +6,9 @@ from accounts.problems import Conflict
 from audit.models import Invocation
 from tests.harness.agents import echo, task
 from tests.harness.services import eventually
+from tests.workflows.engine.building import define, parked
 from workflows import inbox, runs
-from workflows.models import InboxItem, Run, Step
-
-
-def define(team, *steps, agent=None, **more):
-    agents = {"agents": {"peer": {"card": agent.url}}} if agent else {}
-    team.apply(agents | {"workflows": {"flow": {"steps": list(steps), **more}}})
-
-
-def parked(run):
-    return eventually(Run.objects.filter(pk=run.pk, leased=False, commits__gt=0).first)
+from workflows.models import InboxItem, Step
 
 
 def test_steps_see_earlier_steps_and_the_last_unskipped_one_is_the_output(team):

@@ -1,0 +1,99 @@
+"""Hosted agents that call one another, and accounts that share a worker."""
+
+import threading
+
+from django.db import transaction
+
+from tests.harness.agents import echo, task
+from tests.harness.services import eventually
+from tests.workflows.engine.building import answer, define, said
+from workflows import runs
+from workflows.engine import branches
+from workflows.models import Run
+
+CALL = {"id": "call", "agent": "peer", "text": "go"}
+
+
+def register(team, name, client):
+    credential = {"type": "bearer", "secret": client.key}
+    team.apply({"credentials": {name: credential}, "agents": {name: {"card": client.url, "credential": name}}})
+
+
+def host_inner(team, *steps, **agents):
+    team.apply({"workflows": {"inner": {"steps": list(steps)}}, "hosted": {"back": {"skills": ["inner"]}}} | agents)
+    register(team, "peer", team.client("back"))
+
+
+def test_a_circle_stops_at_the_hop_limit_even_with_retries(team):
+    define(team, {"id": "placeholder", "set": 1})
+    client = team.client("front")
+    register(team, "peer", client)
+    define(team, CALL | {"retry": {"attempts": 3, "backoff": 0}})
+    assert said(client.send("go")).startswith("The task failed: hop_limit.")
+    assert Run.objects.count() == 9
+
+
+def test_hosted_agents_do_not_deadlock_a_worker_with_room_for_one_run(team, monkeypatch):
+    monkeypatch.setattr("workflows.engine.agent_step.STREAM_SECONDS", 0.1)
+    monkeypatch.setattr("workflows.engine.agent_step.POLL_SECONDS", (0.4, 0.4))
+    team.set(max_running=1)
+    host_inner(team, {"id": "reply", "set": "inner"})
+    define(team, CALL)
+    assert [team.finish(run).output for run in [team.start("flow") for _ in range(3)]] == ["inner"] * 3
+
+
+def test_cancel_reaches_through_a_sub_workflow_and_a_child_run_to_a_remote_task(team, make_agent):
+    agent = make_agent(lambda _: task("working"))
+    host_inner(team, CALL | {"agent": "far"}, agents={"far": {"card": agent.url}})
+    team.apply({"workflows": {"sub": {"steps": [CALL]}}})
+    define(team, {"id": "sub", "workflow": "sub"})
+    run = team.start("flow")
+    eventually(lambda: agent.tasks)
+    runs.cancel(team.owner, run)
+    assert [team.finish(each).state for each in (run, Run.objects.get(name="inner"))] == ["canceled"] * 2
+    assert agent.canceled == list(agent.tasks)
+
+
+def test_a_question_passes_through_two_hosted_agents(team):
+    host_inner(team, {"id": "colour", "ask": {"message": "Colour?"}})
+    define(team, CALL | {"on_input": "caller"})
+    client = team.client("front")
+    asked = client.send("go")
+    assert (said(asked), answer(client.send("blue", taskId=asked["id"]))) == ("Colour?", "blue")
+
+
+def test_one_accounts_slow_flood_keeps_to_its_share(team, make_team, make_agent):
+    over, other = threading.Event(), make_team()
+    agent = make_agent(lambda message: over.wait(60) and echo(message))
+    team.set(max_running=2)
+    define(team, CALL, agent=agent)
+    define(other, {"id": "quick", "set": "served"})
+    with transaction.atomic():  # so that a worker finds them all at once
+        flood = [team.start("flow") for _ in range(70)]
+    eventually(lambda: len(agent.messages) >= 2)
+    assert other.run("flow").output == "served"
+    assert (Run.objects.filter(leased=True).count(), len(agent.messages)) == (2, 2)
+    team.set(max_running=100)
+    over.set()
+    assert {team.finish(run).state for run in flood} == {"completed"}
+
+
+def test_an_accounts_branches_keep_to_a_share_of_the_threads(team, make_team, make_agent, monkeypatch):
+    monkeypatch.setattr(branches, "MOST_THREADS", 4)
+    over, other = threading.Event(), make_team()
+    agent = make_agent(lambda message: over.wait(60) and echo(message))
+    loop = {"items": [1, 2, 3], "concurrency": 3}
+    define(team, {"id": "each", "for_each": loop | {"steps": [CALL]}}, agent=agent)
+    define(other, {"id": "each", "for_each": loop | {"steps": [{"id": "same", "set": "{{ item }}"}]}})
+    wide = [team.start("flow") for _ in range(3)]
+    eventually(lambda: len(agent.messages) >= 3 and Run.objects.filter(leased=False, commits__gt=0).count() == 2)
+    assert (other.run("flow").output, len(agent.messages)) == ([1, 2, 3], 3)
+    over.set()
+    assert [team.finish(run).output for run in wide] == [["go"] * 3] * 3
+
+
+def test_sub_workflows_cannot_multiply_branches_past_the_limit(team, monkeypatch):
+    monkeypatch.setattr(branches, "MOST_THREADS", 10)
+    loop = {"items": [1, 2, 3], "concurrency": 3, "steps": [{"id": "again", "workflow": "flow"}]}
+    define(team, {"id": "each", "for_each": loop})
+    assert team.run("flow").error_code == "too_many_branches"
