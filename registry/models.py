@@ -82,7 +82,12 @@ class Agent(Configured):
         # Signatures differ each time that a card is signed, so the digest is of what the card says.
         digest = hashlib.sha256(dumps([self.reading, self.signing_key]).encode()).hexdigest()[:12]
         held = self.held["reasons"] if self.held else []
-        return self.definition | {"card_url": self.card_url, "card_digest": digest, "level": self.trust, "held": held}
+        return self.definition | {
+            "card_url": self.card_url,
+            "card_digest": digest,
+            "level": str(self.trust),
+            "held": held,
+        }
 
 
 class HealthCheck(TenantModel):
