@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from django.core.exceptions import PermissionDenied
-from django.http import HttpRequest, HttpResponseBase
+from django.http import HttpRequest, HttpResponseBase, QueryDict
 
 from accounts.models import Account, Member, name_of
 from accounts.roles import Actor, Role
@@ -19,6 +19,11 @@ POLICY = (
 class AdminRequest(HttpRequest):
     actor: Actor  # absent for someone who belongs to no account
     accounts: list[Account]
+
+
+def posted(request: HttpRequest) -> QueryDict | None:
+    """What a form is bound to."""
+    return request.POST if request.method == "POST" else None
 
 
 def from_script(request: HttpRequest) -> bool:

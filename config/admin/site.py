@@ -14,8 +14,8 @@ from config.admin.navigation import frame
 from config.admin.requests import AdminRequest, from_script
 from config.admin.signing_in import remember_browser
 
-# Django's and Unfold's other routes (search, autocomplete, app lists, view on site) know nothing of accounts.
-UNSCOPED = {"search", "autocomplete", "app_list", "view_on_site"}
+# These routes of Django's and Unfold's know nothing of accounts.
+UNSCOPED = {"index", "search", "autocomplete", "app_list", "view_on_site"}
 
 
 class Site(UnfoldAdminSite):

@@ -1,11 +1,20 @@
 from importlib import import_module
 from pkgutil import walk_packages
 
+from django.urls import path
+
 from config import admin
+from config.admin.account.joining import invitation, new_account
+from config.admin.home import home
 from config.admin.site import site
 
 for module in walk_packages(admin.__path__, f"{admin.__name__}."):  # each registers its pages
     import_module(module.name)
 
-urlpatterns = site.get_urls()
+urlpatterns = [
+    path("", site.admin_view(home), name="index"),
+    path("accounts/new/", site.admin_view(new_account), name="new_account"),
+    path("invitation/<secret>/", invitation, name="invitation"),
+    *site.get_urls(),
+]
 app_name = "admin"

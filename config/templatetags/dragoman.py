@@ -4,13 +4,16 @@ from typing import Any
 
 from django import template
 from django.utils import timezone
-from django.utils.html import format_html
+from django.utils.html import format_html, format_html_join
 from django.utils.timesince import timesince
 
 from accounts.fields import storable
+from audit.previews import masked
 
 register = template.Library()
 LONGEST = 100_000
+LINE_STATES = {"+": "good", "-": "bad", "@": "busy"}
+register.filter(masked)
 
 
 @register.simple_tag
@@ -35,3 +38,17 @@ def ago(moment: datetime | None, otherwise: str = "never") -> str:
     span = timesince(*sorted([moment, now]), depth=1)
     words = "just now" if abs(now - moment).total_seconds() < 60 else f"{span} ago" if moment < now else f"in {span}"
     return format_html('<time datetime="{}" title="{} UTC">{}</time>', moment.isoformat(), f"{moment:%F %T}", words)
+
+
+@register.filter
+def milliseconds(spent: int | None) -> str:
+    return "" if spent is None else f"{spent} ms" if spent < 1000 else f"{spent / 1000:,.1f} s"
+
+
+@register.filter
+def coloured(diff: str) -> str:
+    """A unified diff, less its two header lines."""
+    lines = ((LINE_STATES.get(line[:1], ""), line) for line in pretty(diff).split("\n")[2:])
+    return format_html(
+        '<pre class="code diff">{}</pre>', format_html_join("", '<span data-state="{}">{}</span>', lines)
+    )

@@ -76,3 +76,22 @@ document.addEventListener("keydown", (event) => {
   menu.open = false;
   menu.querySelector("summary").focus();
 });
+
+// data-when="type basic oauth2" shows an element, or the field around it, only while the control `type` has such a value.
+function showWhatApplies() {
+  for (const element of document.querySelectorAll("form [data-when]")) {
+    const [name, ...values] = element.dataset.when.split(" ");
+    const control = element.closest("form").elements[name];
+    const value = control.type === "checkbox" ? String(control.checked) : control.value;
+    const negated = values[0] === "not";
+    (element.closest(".field") ?? element).hidden = (values.includes(value) || (negated && !value)) === negated;
+  }
+}
+document.addEventListener("change", showWhatApplies);
+
+document.addEventListener("DOMContentLoaded", () => {
+  showWhatApplies();
+  // A page that shows a new secret answers a POST. Reloading it must not make another.
+  const address = document.querySelector("[data-reloads-as]")?.dataset.reloadsAs;
+  if (address) history.replaceState(null, "", address);
+});

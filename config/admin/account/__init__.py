@@ -1,0 +1,1 @@
+"""The account itself: settings, bundles, members and tokens."""

@@ -1,0 +1,100 @@
+"""Invocations: the list, one record with the calls around it, the export and the seal."""
+
+from collections import defaultdict
+from typing import Any
+
+from django.contrib import admin
+from django.db.models import QuerySet
+from django.http import Http404, HttpRequest, HttpResponseBase, StreamingHttpResponse
+
+from accounts.models import Member
+from accounts.problems import Invalid
+from accounts.roles import Right
+from audit import export, seal
+from audit.exchanges import open_exchange
+from audit.filters import NEWEST_FIRST, InvocationFilter
+from audit.models import Invocation
+from audit.trace import span_of
+from config.admin.base import Pages, page
+from config.admin.forms import names_in
+from config.admin.paging import newest
+from config.admin.requests import AdminRequest
+from config.admin.site import site
+from hosted.models import Caller
+from workflows.models import Run
+
+TREE_SIZE = 200
+
+
+def _records() -> QuerySet[Invocation]:
+    return Invocation.objects.defer("request", "response")
+
+
+def latest_calls(most: int = 8, **filters: str) -> list[Invocation]:
+    return list(InvocationFilter(filters, _records()).qs.order_by(*NEWEST_FIRST)[:most])
+
+
+def call_tree(call: Invocation) -> list[tuple[int, Invocation]]:
+    """This account's calls with the same trace, each with its depth. A caller chooses the trace, so it may be vast."""
+    others = _records().filter(trace_id=call.trace_id).exclude(pk=call.pk)[:TREE_SIZE] if call.trace_id else []
+    calls = sorted([call, *others], key=lambda each: each.started_at, reverse=True)
+    spans, beneath = {span_of(each.pk) for each in calls}, defaultdict(list)
+    for each in calls:
+        beneath[each.parent_span if each.parent_span in spans else None].append(each)
+    tree, pending = [], [(0, each) for each in beneath[None]]
+    while pending:
+        depth, each = pending.pop()
+        tree.append((depth, each))
+        pending += [(depth + 1, child) for child in beneath[span_of(each.pk)]]
+    return tree
+
+
+@admin.register(Invocation, site=site)
+class CallPages(Pages):
+    def get_queryset(self, request: HttpRequest) -> QuerySet[Invocation]:
+        return Invocation.objects.all()
+
+    def changelist_view(self, request: AdminRequest) -> HttpResponseBase:  # type: ignore[override]
+        chosen = InvocationFilter(request.GET, _records())
+        form = chosen.form
+        for name in ("since", "until"):
+            form.fields[name].widget.input_type = "datetime-local"
+            form.fields[name].label += " (UTC)"
+            form.fields[name].help_text = ""
+        # Suggestions come from the configuration: the records are too many to be asked what names they hold.
+        callers = [*Caller.objects.values_list("name", flat=True), *map(str, Member.objects.select_related("user"))]
+        known = {"agent": names_in("agents") + names_in("hosted") + names_in("models"), "caller": callers}
+        for name in known:
+            form.fields[name].widget.attrs["list"] = f"known-{name}"
+        calls, older = newest(chosen.qs, request, "started_at") if chosen.is_valid() else ([], None)
+        known = {name: sorted(set(values)) for name, values in known.items()}
+        return self.render(request, "audit/calls", "Calls", form=form, known=known, calls=calls, older=older)
+
+    @page("<object_id>/change/", get=Right.READ)
+    def change(self, request: AdminRequest, thing: Invocation, **context: Any) -> HttpResponseBase:
+        run = Run.objects.filter(pk=thing.run_id).first() if thing.run_id else None
+        title = f"{thing.get_direction_display()} call to {thing.agent}"
+        return self.render(
+            request, "audit/call", title, call=thing, run=run, tree=call_tree(thing), tree_size=TREE_SIZE, **context
+        )
+
+    @page("<object_id>/exchange/", post=Right.READ_EXCHANGES)
+    def exchange(self, request: AdminRequest, thing: Invocation) -> HttpResponseBase:
+        return self.change(request, thing, exchange=open_exchange(request.actor, thing))
+
+    @page("export.<format>", get=Right.READ_PAYLOADS)
+    def export(self, request: AdminRequest, format: str) -> HttpResponseBase:
+        if format not in export.CONTENT_TYPES:
+            raise Http404("There is no such format.")
+        chosen = InvocationFilter(request.GET, Invocation.objects.all())
+        if not chosen.is_valid():
+            raise Invalid(*(f"{name}: {' '.join(errors)}" for name, errors in chosen.errors.items()))
+        download = {"Content-Disposition": f'attachment; filename="{request.actor.account.slug}-calls.{format}"'}
+        content_type = export.CONTENT_TYPES[format]
+        return StreamingHttpResponse(export.stream(chosen.qs, format), content_type=content_type, headers=download)
+
+    @page("seal/", get=Right.READ, post=Right.READ_EXCHANGES)
+    def seal(self, request: AdminRequest) -> HttpResponseBase:
+        account = request.actor.account
+        verdict = seal.verify(account) if request.method == "POST" else None
+        return self.render(request, "audit/seal", "The seal", seal=seal.state(account), verdict=verdict)

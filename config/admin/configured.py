@@ -1,0 +1,66 @@
+"""Adding, editing and removing what a bundle describes by name."""
+
+from typing import Any, ClassVar
+
+from django.http import HttpResponseBase
+from django.urls import reverse
+
+from accounts.problems import Invalid
+from accounts.roles import Right
+from config.admin.base import Pages, page
+from config.admin.forms import EntryForm
+from config.admin.requests import AdminRequest, posted
+from config.bundles.apply import apply
+from config.bundles.format import SECTIONS
+from workflows import definitions
+from workflows.models import Definition
+from workflows.runs import current_catalog
+
+
+def definitions_named(names: list[str]) -> list[tuple[str, str]]:
+    """Each recipe's or workflow's name and page."""
+    found = Definition.objects.filter(name__in=names).values_list("name", "kind", "pk")
+    return [(name, reverse(f"admin:workflows_{kind}_change", args=[pk])) for name, kind, pk in found]
+
+
+class ConfiguredPages(Pages):
+    entry_form: ClassVar[type[EntryForm]]
+    form_template = "form"
+    removal_text = ""  # what is lost with it
+    search_fields = ["name"]
+
+    @page("add/", get=Right.BUILD, post=Right.BUILD)
+    def add(self, request: AdminRequest) -> HttpResponseBase:
+        return self.show_form(request, None, f"New {self.kind}")
+
+    @page("<object_id>/edit/", get=Right.BUILD, post=Right.BUILD)
+    def edit(self, request: AdminRequest, thing: Any) -> HttpResponseBase:
+        return self.show_form(request, thing, "Edit", parent=self.crumb(thing))
+
+    def show_form(self, request: AdminRequest, thing: Any, title: str, **context: Any) -> HttpResponseBase:
+        form = self.entry_form(request.actor, thing, posted(request))
+        if saved := form.save():
+            return self.done(request, f"The {self.kind} {saved} is saved.", "change", saved.pk)
+        return self.render(request, self.form_template, title, form=form, **context)
+
+    @page("<object_id>/remove/", get=Right.BUILD, post=Right.BUILD)
+    def remove(self, request: AdminRequest, thing: Any) -> HttpResponseBase:
+        confirmed, problems = request.method == "POST", []
+        try:
+            apply(request.actor, {}, remove=[(self.entry_form.section, thing.name)], dry_run=not confirmed)
+        except Invalid as error:
+            problems = error.problems
+        if confirmed and not problems:
+            return self.done(request, f"The {self.kind} {thing} is removed.", "changelist")
+        context = {"what": f"the {self.kind} {thing}", "text": self.removal_text, "problems": problems}
+        return self.render(request, "remove", "Remove", parent=self.crumb(thing), **context)
+
+    @property
+    def kind(self) -> str:
+        return SECTIONS[self.entry_form.section]
+
+    def crumb(self, thing: Any) -> tuple[str, str]:
+        return thing.name, self.link("change", thing.pk)
+
+    def users_of(self, request: AdminRequest, thing: Any) -> list[tuple[str, str]]:
+        return definitions_named(definitions.users_of(current_catalog(request.actor.account), self.kind, thing.name))

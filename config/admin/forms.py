@@ -1,0 +1,97 @@
+"""Forms that write one entry of a bundle. The rules are the bundle's: a form only puts its problems at the fields."""
+
+from collections.abc import Iterable
+from typing import Any, ClassVar
+
+from django import forms
+
+from accounts import shapes
+from accounts.problems import Invalid
+from accounts.roles import Actor
+from config.admin.base import show_problems
+from config.bundles.apply import apply
+from config.bundles.format import SECTIONS, entry_of, stored
+
+DAY = 24 * 3600
+
+
+def text(label: str, help_text: str = "", *, required: bool = False, **attributes: Any) -> forms.CharField:
+    widget = forms.TextInput({"autocomplete": "off", "spellcheck": "false"} | attributes)
+    return forms.CharField(label=label, help_text=help_text, required=required, widget=widget)
+
+
+def secret(label: str, help_text: str) -> forms.CharField:
+    widget = forms.PasswordInput({"autocomplete": "new-password"})
+    return forms.CharField(label=label, help_text=help_text, required=False, widget=widget)
+
+
+def expiry() -> forms.TypedChoiceField:
+    choices = [("", "Never"), *((days * DAY, f"In {days} days") for days in (7, 30, 90, 365))]
+    return forms.TypedChoiceField(label="Expires", choices=choices, coerce=int, empty_value=None, required=False)
+
+
+def offer(field: Any, names: Iterable[str], *first: tuple[str, str]) -> None:
+    field.choices = [*first, *((name, name) for name in names)]
+
+
+def names_in(section: str) -> list[str]:
+    return list(stored(section).exclude(definition=None).values_list("name", flat=True))
+
+
+def valid_name(name: str) -> str:
+    try:
+        return shapes.read(name, shapes.Name)
+    except Invalid as error:
+        raise forms.ValidationError(str(error)) from None
+
+
+class EntryForm(forms.Form):
+    """A field named as a key of the entry sets that key. What nobody touched stays as a bundle gave it."""
+
+    section: ClassVar[str]
+    keys: ClassVar[tuple[str, ...]]
+
+    name = text("Name", "How this account refers to it. It cannot be changed later.", required=True)
+
+    def __init__(self, actor: Actor, thing: Any = None, data: Any = None, **options: Any) -> None:
+        self.actor, self.thing = actor, thing
+        super().__init__(data, **options)
+        if thing:
+            del self.fields["name"]
+            self.initial = self.shown(thing.definition)
+
+    def shown(self, definition: dict[str, Any]) -> dict[str, Any]:
+        return {key: value.get("value") if isinstance(value, dict) else value for key, value in definition.items()}
+
+    def clean_name(self) -> str:
+        name = valid_name(self.cleaned_data["name"])
+        if stored(self.section).filter(name=name).exists():
+            raise forms.ValidationError(f"Another {SECTIONS[self.section]} has this name.")
+        return name
+
+    @property
+    def entry_name(self) -> str:
+        return self.thing.name if self.thing else self.cleaned_data["name"]
+
+    def entry(self) -> dict[str, Any]:
+        given = {key: self.cleaned_data[key] for key in self.keys if not self.thing or key in self.changed_data}
+        entry = (entry_of(self.thing) if self.thing else {}) | given
+        return {key: value for key, value in entry.items() if value or key not in given}
+
+    def bundle(self) -> dict[str, Any]:
+        return {self.section: {self.entry_name: self.entry()}}
+
+    def save(self) -> Any:
+        """The stored object, or None if the form now shows why not."""
+        if not self.is_valid():
+            return None
+        try:
+            apply(self.actor, self.bundle())
+        except Invalid as error:
+            self.refuse(error)
+            return None
+        return stored(self.section).get(name=self.entry_name)
+
+    def refuse(self, error: Invalid) -> None:
+        own = (self.section, self.entry_name)
+        show_problems(self, Invalid(*(p._replace(path=p.path[2:]) if p.path[:2] == own else p for p in error.problems)))

@@ -1,0 +1,1 @@
+"""Hosted agents, their callers and their keys."""

@@ -1,0 +1,1 @@
+"""Agents, the catalogue, credentials and models."""

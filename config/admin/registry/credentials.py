@@ -1,0 +1,82 @@
+"""Credentials and models."""
+
+from django.contrib import admin
+from django.http import HttpResponseBase
+from django.urls import reverse
+
+from accounts.roles import Right
+from audit.previews import masked
+from config.admin.base import page
+from config.admin.configured import ConfiguredPages
+from config.admin.registry.forms import TYPES, CredentialForm, ModelForm
+from config.admin.requests import AdminRequest
+from config.admin.site import site
+from config.templatetags.dragoman import ago
+from hosted.models import HostedAgent
+from registry.models import Agent, Credential, LanguageModel
+from registry.specs import value_of
+
+
+def _referring(key: str, name: str, *models: type[Agent | LanguageModel | HostedAgent]) -> list[tuple[str, str]]:
+    return [
+        (thing.name, reverse(f"admin:{model._meta.app_label}_{model._meta.model_name}_change", args=[thing.pk]))
+        for model in models
+        for thing in model.objects.only("name", "definition")
+        if thing.definition.get(key) == name
+    ]
+
+
+@admin.register(Credential, site=site)
+class CredentialPages(ConfiguredPages):
+    entry_form = CredentialForm
+    list_display = ["name", "type", "sent_only_to", "secret_set"]
+    empty_text = (
+        "A credential is a secret of yours for calling an agent, a model or an API. Once given, it is never shown."
+    )
+    removal_text = "Its secret is destroyed."
+
+    def type(self, credential: Credential) -> str:
+        return TYPES[credential.spec.type]
+
+    def sent_only_to(self, credential: Credential) -> str:
+        return ", ".join(credential.origins) or "Not used yet"
+
+    def secret_set(self, credential: Credential) -> str:
+        return ago(credential.secret_set_at)
+
+    @page("<object_id>/change/", get=Right.READ)
+    def change(self, request: AdminRequest, thing: Credential) -> HttpResponseBase:
+        form = CredentialForm(request.actor, thing)
+        facts = {"Type": self.type(thing)}
+        facts |= {key.replace("_", " ").capitalize(): form.initial.get(key, "") for key in form.keys[1:]}
+        facts["Secret"] = f"Set by {thing.secret_set_by} on {thing.secret_set_at:%F %R} UTC. It is never shown."
+        facts["Sent only to"] = self.sent_only_to(thing)
+        users = _referring("credential", thing.name, Agent, LanguageModel) + self.users_of(request, thing)
+        return self.render(request, "registry/facts", thing.name, facts=facts, users=users)
+
+
+@admin.register(LanguageModel, site=site)
+class ModelPages(ConfiguredPages):
+    entry_form = ModelForm
+    form_template = "registry/target"
+    list_display = ["name", "its_model", "base_url", "credential"]
+    empty_text = (
+        "A model is an OpenAI-compatible endpoint. Prompt recipes call it, and hosted agents read prose with it."
+    )
+
+    @admin.display(description="Model")
+    def its_model(self, model: LanguageModel) -> str:
+        return model.spec.model
+
+    @admin.display(description="Base URL")
+    def base_url(self, model: LanguageModel) -> str:
+        return masked(value_of(model.spec.base_url))
+
+    def credential(self, model: LanguageModel) -> str | None:
+        return model.spec.credential
+
+    @page("<object_id>/change/", get=Right.READ)
+    def change(self, request: AdminRequest, thing: LanguageModel) -> HttpResponseBase:
+        facts = {"Model": thing.spec.model, "Base URL": self.base_url(thing), "Credential": thing.spec.credential}
+        users = self.users_of(request, thing) + _referring("model", thing.name, HostedAgent)
+        return self.render(request, "registry/facts", thing.name, facts=facts, users=users)
