@@ -31,7 +31,7 @@ def page(route: str, *, get: Right | None = None, post: Right | None = None) -> 
 
     def declare(view: View) -> View:
         rights = {method: right for method, right in (("GET", get), ("POST", post)) if right}
-        view.page = route, rights  # type: ignore[attr-defined]
+        view.declared = route, rights  # type: ignore[attr-defined]
         return view
 
     return declare
@@ -62,7 +62,7 @@ class Pages(ModelAdmin):
         prefix = f"{self.opts.app_label}_{self.opts.model_name}"
         urls = [path("", self._guarded(self.changelist_view, {"GET": self.list_right}), name=f"{prefix}_changelist")]
         for name in dir(type(self)):
-            if declared := getattr(getattr(type(self), name), "page", None):
+            if declared := getattr(getattr(type(self), name), "declared", None):
                 route, rights = declared
                 urls.append(path(route, self._guarded(getattr(self, name), rights), name=f"{prefix}_{name}"))
         return urls
@@ -118,7 +118,7 @@ class Pages(ModelAdmin):
 
     def has_add_permission(self, request: HttpRequest) -> bool:
         add = getattr(self, "add", None)
-        return bool(add and can(request, add.page[1]["GET"]))
+        return bool(add and can(request, add.declared[1]["GET"]))
 
     def has_change_permission(self, request: HttpRequest, obj: Any = None) -> bool:
         return False
