@@ -1,13 +1,13 @@
 """Keeping a caller company while its task runs: a reply that waits, or a stream."""
 
 import asyncio
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Container
 
 from accounts.database import DATABASE_AWAY
 from hosted.calls import Call
 from hosted.tasks import shortened
 from protocol.server import KEEP_ALIVE
-from protocol.types import SETTLED, TERMINAL, Dialect, Event, Message, State, StatusUpdate
+from protocol.types import SETTLED, Dialect, Event, Message, State, StatusUpdate
 from workflows import events
 from workflows.events import Entry
 from workflows.reading import Story, Watch, closing, watching
@@ -37,12 +37,13 @@ async def until_settled(story: Story, watch: Watch) -> None:
         story.entries += await _news(watch, 60)
 
 
-async def stream(call: Call, story: Story, history_length: int | None = None) -> AsyncIterator[bytes]:
-    """The task as it stands, then each change after it."""
+async def stream(
+    call: Call, story: Story, at_rest: Container[State], history_length: int | None = None
+) -> AsyncIterator[bytes]:
+    """The task as it stands, then, unless its state is one of `at_rest`, each change until it next settles."""
     exchange, task = call.exchange, shortened(story.task(), history_length)
     state = task.status.state
-    # A subscriber to a task that is asking waits for what follows the answer. Whoever sent a message is done.
-    over = state in (SETTLED if call.record_id else TERMINAL)
+    over = state in at_rest
     first: list[Event] = [task]
     if over and exchange.dialect == Dialect.V03:
         first.append(StatusUpdate(task.status, task.id, task.context_id))  # its clients look for `final`

@@ -36,7 +36,7 @@ async def perform(call: Call) -> bytes | AsyncIterator[bytes]:
             raise ProtocolError(
                 Code.UNSUPPORTED_OPERATION, f"The task is {state}, so nothing more will happen. Get it."
             )
-        return following.stream(call, story)
+        return following.stream(call, story, TERMINAL)  # a task that is asking is followed past its answer
     return call.exchange.result(await _result(call))
 
 

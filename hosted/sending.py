@@ -19,7 +19,7 @@ from hosted.calls import Call
 from protocol.errors import Code, ProtocolError
 from protocol.extensions import skill_hint
 from protocol.operations import Send
-from protocol.types import Dialect, Message, State
+from protocol.types import SETTLED, Dialect, Message, State
 from workflows import routing, runs
 from workflows.catalog import Runnable
 from workflows.intake import Intake, accept
@@ -37,7 +37,7 @@ async def send(call: Call, request: Send) -> bytes | AsyncIterator[bytes]:
     with watching(run_id, story.last if story else 1) as watch:
         story = await (_continue(call, request, story) if story else _start(call, request, run_id))
         if request.stream:
-            return following.stream(call, story, request.history_length)
+            return following.stream(call, story, SETTLED, request.history_length)
         watch.cursor = story.last
         if request.wait:
             await following.until_settled(story, watch)
@@ -65,15 +65,13 @@ def _run_id(call: Call, message: Message) -> UUID:
 
 async def _start(call: Call, request: Send, run_id: UUID) -> Story:
     visitor, front, message = call.visitor, call.front, request.message
-    skill = _skill(call, request)
-    if skill:
-        try:
-            runs.check_data(message.parts, skill.input)
-        except Invalid as error:
-            raise _bad_data(error) from None
-    if message.context_id and not visitor.is_authenticated:
-        await in_thread(_check_context, call, message.context_id)
-    await limits.check_backlog(call.account)
+    try:
+        skill = await _admit(call, request)
+    except ProtocolError:
+        # A refusal tells its caller that nothing ran, which is untrue of a message that we took before.
+        if (earlier := await reader.ask(read_stories, Query(run_id))).last:
+            return earlier
+        raise
 
     trace = Trace.read(call.request.META)
     name, task_id = skill.name if skill else "", message.task_id or str(run_id)
@@ -95,6 +93,19 @@ async def _start(call: Call, request: Send, run_id: UUID) -> Story:
     if request.push:
         intake.extra = partial(webhooks.save, call, story, request.push)
     return story if await writer.ask(accept, intake) else await reader.ask(read_stories, Query(run_id))
+
+
+async def _admit(call: Call, request: Send) -> Runnable | None:
+    message = request.message
+    if skill := _skill(call, request):
+        try:
+            runs.check_data(message.parts, skill.input)
+        except Invalid as error:
+            raise _bad_data(error) from None
+    if message.context_id and not call.visitor.is_authenticated:
+        await in_thread(_check_context, call, message.context_id)
+    await limits.check_backlog(call.account)
+    return skill
 
 
 def _skill(call: Call, request: Send) -> Runnable | None:

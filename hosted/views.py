@@ -154,7 +154,9 @@ class CardView(AgentView):
             return JsonResponse(await in_thread(cards.public_keys), headers=headers)
         card = await in_thread(cards.card_of, self.call.front, cards.base_url_of(request))
         response = HttpResponse(card.body, "application/json", headers=headers | card.validators)
-        return get_conditional_response(request, etag=response["ETag"], response=response) or response
+        if unchanged := get_conditional_response(request, etag=response["ETag"], response=response):
+            unchanged["Access-Control-Allow-Origin"] = "*"
+        return unchanged or response
 
     def exchange(self, request: HttpRequest, path: str) -> Exchange:
         return HttpJson("GET", path, {}, b"", "")

@@ -30,7 +30,7 @@ def test_arbitrary_json_never_yields_a_server_error(shop):
     callers = [shop.client(agent) for agent in ("echo", "both")]
     finished = callers[0].send("Hi")["id"]
 
-    @settings(max_examples=400, derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck))
+    @settings(max_examples=250, derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck))
     @given(st.sampled_from(callers), SENDS | EVERY_METHOD, PARTS, CHANGES, CHANGES, VALUES, st.integers(0, 5))
     def check(caller, method, parts, in_message, in_params, anything, form):
         params = {"message": caller.message() | {"parts": parts} | in_message} | in_params

@@ -13,7 +13,9 @@ from hosted import limits, oidc, publishing
 from hosted.models import Caller, HostedAgent, Key, RateWindow
 from tests.harness.rpc import Rpc
 from tests.harness.services import eventually
+from tests.hosted import functions
 from tests.hosted.conftest import answer, refusal, state
+from workflows.models import Run
 
 
 def status(caller, *parts, **fields):
@@ -75,12 +77,18 @@ def test_the_operator_switches_calls_off_and_caps_the_queue(shop):
     echo = shop.client("echo")
     shop.set(inbound=False)
     assert status(echo) == echo.http.get(f"{echo.url}/.well-known/agent-card.json").status_code == 403
-    shop.set(inbound=True, max_queued=2, max_running=0)
-    for _ in range(2):
-        echo.send("Hi", wait=False)
-    full = echo.post("SendMessage", {"message": echo.message("Hi"), "configuration": {"returnImmediately": True}})
-    assert (full.status_code, "limit of 2" in full.text, "Retry-After" in full.headers) == (429, True, True)
-    shop.set(max_running=10)
+    shop.set(inbound=True, max_running=1)
+    shop.client("gated").send(shop.slug, wait=False)
+    eventually(lambda: functions.calls[shop.slug])
+    shop.set(max_queued=3)
+
+    def refused():
+        reply = echo.post("SendMessage", {"message": echo.message("Hi"), "configuration": {"returnImmediately": True}})
+        return reply if reply.status_code == 429 and Run.objects.count() == 4 else None
+
+    full = eventually(refused)
+    assert ("limit of 3" in full.text, "Retry-After" in full.headers) == (True, True)
+    functions.gates[shop.slug].set()
     eventually(lambda: status(echo) == 200)
 
 

@@ -153,8 +153,6 @@ def test_a_repeat_gets_its_task_whatever_has_changed_since(shop):
     first = price.send(order, messageId="once")
     shop.apply({"recipes": {"price": {"input_schema": {"type": "object", "required": ["more"]}, "compute": 1}}})
     assert price.send(order, messageId="once") == first
-    shop.set(max_queued=0)
-    assert price.send("Again.", messageId="once") == first
 
 
 def test_a_repeated_answer_does_not_answer_the_next_question(shop):

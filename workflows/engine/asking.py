@@ -130,12 +130,16 @@ def _chosen_by_model(
 def _chosen_in(answer: Message, first: Message, skills: list[Runnable]) -> tuple[Runnable, Message] | None:
     """An answer may name the skill, which then gets the first message, or bring input that shows which it is."""
     data, by_name = data_of(answer.parts), {skill.name: skill for skill in skills}
+    if data is UNSET:
+        data = read_prose(text_of(answer.parts), Validator({"type": "object"}))
     name = skill_hint(Send(answer), [skill.skill for skill in skills])
     if isinstance(data, dict) and isinstance(data.get("skill"), str):
         name, data = data["skill"], {key: value for key, value in data.items() if key != "skill"} or UNSET
     if named := by_name.get(name or "") or routing.named_in(text_of(answer.parts), skills):
-        given = [part for part in answer.parts if part.is_file or "{" in (part.text or "")]
-        return named, Message("user", ([] if data is UNSET else [Part(data=data)]) + given + first.parts)
+        return named, Message("user", ([] if data is UNSET else [Part(data=data)]) + first.parts + _files(answer))
     fitting = routing.choose(answer.parts, skills)
-    files = [part for part in first.parts if part.is_file]
-    return (fitting, Message("user", files + answer.parts)) if fitting else None
+    return (fitting, Message("user", _files(first) + answer.parts)) if fitting else None
+
+
+def _files(message: Message) -> list[Part]:
+    return [part for part in message.parts if part.is_file]
