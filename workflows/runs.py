@@ -7,7 +7,7 @@ from uuid import UUID, uuid4, uuid5
 
 import msgspec
 from django.db import transaction
-from django.db.models import Case, F, When
+from django.db.models import Case, F, Q, When
 from django.db.models.expressions import RawSQL
 from msgspec import UNSET
 
@@ -63,18 +63,24 @@ def start(
 ) -> Run:
     """Start a released recipe or workflow, or a `draft`: its kind, and a definition that has passed its checks."""
     actor.require(Right.RUN)
+    run_id = uuid5(IDEMPOTENCY, f"{actor.account.pk} {name} {idempotency_key}") if idempotency_key else None
+    if run_id and (run := Run.objects.filter(pk=run_id).first()):  # whatever would stop a new run by now
+        return _repeated(run, message)
     catalog = current_catalog(actor.account)
     if not draft and name not in catalog.versions:
         raise Invalid(f"There is no released recipe or workflow named {name}.{suggest(name, catalog.versions)}")
     check_data(message.parts, (Runnable(catalog.account, name, *draft) if draft else catalog.runnable(name)).input)
     check_room(catalog.account)
-    run_id = uuid5(IDEMPOTENCY, f"{actor.account.pk} {name} {idempotency_key}") if idempotency_key else None
     intake = Intake(
         catalog, message, name=name, caller=actor.name, run_id=run_id, draft=draft, trace=trace, inspected=inspected
     )
     [is_new] = accept([intake])
     run = Run.objects.get(pk=intake.run.id)
-    if not is_new and first_message(run).parts != message.parts:
+    return run if is_new else _repeated(run, message)
+
+
+def _repeated(run: Run, message: Message) -> Run:
+    if first_message(run).parts != message.parts:
         raise Conflict("This idempotency key was used with another input.")
     return run
 
@@ -97,7 +103,10 @@ def outcome_of(run: Run) -> Outcome:
 
 
 def waits_for_a_person(run: Run) -> bool:
-    return run.state == State.INPUT_REQUIRED or run.inbox.filter(state=InboxItem.State.OPEN).exists()
+    """Only a run that is parked, with nothing due: just after an answer, its question is still showing."""
+    idle = Q(due_at=None) | Q(due_at__gt=RawSQL(NOW, []))
+    parked = Run.objects.filter(idle, pk=run.pk, leased=False, last_event=run.last_event)
+    return parked.filter(Q(state=State.INPUT_REQUIRED) | Q(inbox__state=InboxItem.State.OPEN)).exists()
 
 
 def wait_for(run: Run, seconds: float = float("inf"), on_look: Callable[[Run], object] = id) -> Run:

@@ -39,7 +39,7 @@ class Worker:
         self._caps: dict[int, int] = {}
         self._served: set[int] = set()  # accounts that have had their turn while there is a backlog
         self._held_back = False
-        self._swept_at = 0.0
+        self._swept_at = self._renewed_at = 0.0
         self._renewal_seconds = min(settings.LEASE_SECONDS / 5, 3 if settings.REDIS_URL else 1)
         self._share = max(1, settings.WORKER_RUNS * 5 // 6)  # one account never gets the whole worker
         self._lock = threading.Condition()
@@ -89,9 +89,11 @@ class Worker:
                 writer.submit(renew, execution.journal)
 
     def _renew(self) -> None:
+        began = time.monotonic()
         renewals: list[Future[None]] = [writer.submit(renew, execution.journal) for execution in self._executions()]
         for renewal in renewals:
             renewal.result()
+        self._renewed_at = began
 
     def _dispatch(self) -> None:
         dedicate()
@@ -101,6 +103,8 @@ class Worker:
             try:
                 if time.monotonic() - looked_at > settings.LEASE_SECONDS / 2:
                     self._let_holders_renew()
+                if time.monotonic() - self._renewed_at > settings.LEASE_SECONDS / 2:
+                    self._renew()  # or it could take over from itself
                 more, looked_at = self._claim(), time.monotonic()
             except Exception as error:
                 logger.warning("No run can be claimed: %s", error, exc_info=not isinstance(error, DATABASE_AWAY))

@@ -30,6 +30,7 @@ class Installation(Stack):
                 with suppress(httpx2.TransportError):
                     if (reply := self.rpc(web).post("SendMessage", params)).is_success and "result" in reply.json():
                         return reply.json()["result"]["task"]["id"]
+            return None
 
         return eventually(accepted, 120, "a web process to accept a task")
 
