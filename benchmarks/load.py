@@ -116,3 +116,16 @@ def measure(target: Target, work: Work, callers: int, seconds: float, into: Meas
 
     uvloop.run(run())
     return result
+
+
+def once(target: Target, work: Work) -> tuple[Any, float]:
+    """What `work` gives, and the seconds that it took."""
+
+    async def run() -> tuple[Any, float]:
+        connection, started = await Connection.open(target), time.perf_counter()
+        try:
+            return await asyncio.wait_for(work(connection), 300), time.perf_counter() - started
+        finally:
+            connection.transport.close()
+
+    return uvloop.run(run())

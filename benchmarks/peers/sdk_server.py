@@ -45,4 +45,12 @@ def app():
 
 if __name__ == "__main__":
     asyncio.run(store().initialize())
-    uvicorn.run("sdk_server:app", factory=True, port=int(sys.argv[1]), workers=2, log_level="error", access_log=False)
+    uvicorn.run(
+        "sdk_server:app",
+        factory=True,
+        port=int(sys.argv[1]),
+        workers=2,
+        timeout_worker_healthcheck=120,
+        log_level="error",
+        access_log=False,
+    )

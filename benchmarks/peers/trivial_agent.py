@@ -1,0 +1,54 @@
+"""An agent that costs almost nothing: after a pause, it answers with the parts that it was sent.
+
+It also has a card and a reply that are past Dragoman's limits.
+"""
+
+import asyncio
+import gzip
+import json
+import sys
+import uuid
+
+import uvicorn
+
+PORT, PAUSE = int(sys.argv[1]), float(sys.argv[2])
+CARD = {
+    "name": "Trivial",
+    "description": "Echoes.",
+    "version": "1",
+    "supportedInterfaces": [
+        {"url": f"http://127.0.0.1:{PORT}/", "protocolBinding": "JSONRPC", "protocolVersion": "1.0"}
+    ],
+    "capabilities": {},
+    "defaultInputModes": ["text/plain"],
+    "defaultOutputModes": ["text/plain"],
+    "skills": [{"id": "echo", "name": "echo", "description": "Echoes.", "tags": ["echo"]}],
+}
+
+
+async def app(scope, receive, send):
+    chunks, reply = [await receive()], CARD
+    while chunks[-1].get("more_body"):
+        chunks.append(await receive())
+    if scope["method"] == "POST":
+        request = json.loads(b"".join(chunk["body"] for chunk in chunks))
+        await asyncio.sleep(PAUSE)
+        task = {
+            "id": str(uuid.uuid4()),
+            "contextId": str(uuid.uuid4()),
+            "status": {"state": "TASK_STATE_COMPLETED"},
+            "artifacts": [{"artifactId": "answer", "parts": request["params"]["message"]["parts"]}],
+        }
+        reply = {"jsonrpc": "2.0", "id": request["id"], "result": {"task": task}}
+    body, headers = json.dumps(reply).encode(), [(b"content-type", b"application/json")]
+    if scope["path"] == "/big.json":
+        body += b" " * 8 * 2**20
+    elif b'"text": "inflate"' in body:
+        body = gzip.compress(b" " * 2**26) * 16
+        headers.append((b"content-encoding", b"gzip"))
+    headers.append((b"content-length", b"%d" % len(body)))
+    await send({"type": "http.response.start", "status": 200, "headers": headers})
+    await send({"type": "http.response.body", "body": body})
+
+
+uvicorn.run(app, port=PORT, lifespan="off", log_level="error", backlog=4096, timeout_keep_alive=600)

@@ -1,0 +1,170 @@
+"""Much at once, and for long."""
+
+import asyncio
+import json
+import time
+from collections import Counter
+from typing import Any
+
+import uvloop
+
+from benchmarks import peers, work
+from benchmarks.load import Connection, Measure, Target, measure, message, once, request
+from benchmarks.report import Report
+from benchmarks.subject import ACCOUNT, Dragoman, Peak, cpu_seconds, megabytes, usage
+from tests.harness.services import eventually
+
+APPROVAL = {"steps": [{"id": "review", "approval": {"message": "May it go on?"}}]}
+TIMER = {"steps": [{"id": "pause", "wait": "1d"}]}
+
+
+def _settle(dragoman: Dragoman) -> None:
+    """Until no run is leased or due, and the audit has been sealed."""
+    busy = "SELECT count(*) FROM workflows_run WHERE leased OR due_at < date_part('epoch', now())"
+    eventually(lambda: not dragoman.sql(busy), 300)
+    dragoman.run("audit", "verify", "--account", ACCOUNT)
+
+
+def _start_many(target: Target, count: int) -> None:
+    async def call(times: int) -> None:
+        connection = await Connection.open(target)
+        for _ in range(times):
+            while (
+                status := (await connection.post(request("SendMessage", message({"text": "go"}, wait=False))))[0]
+            ) == 429:
+                await asyncio.sleep(0.5)
+            assert status == 200, status
+
+    async def run() -> None:
+        await asyncio.wait_for(asyncio.gather(*(call(count // 20) for _ in range(20))), 600)
+
+    uvloop.run(run())
+
+
+def flight(report: Report) -> None:
+    """1,000 calls in flight to an agent that takes 2 s."""
+
+    async def run(target: Target) -> float:
+        connections = [await Connection.open(target) for _ in range(1000)]
+        started = time.perf_counter()
+        await asyncio.wait_for(asyncio.gather(*map(work.echo, connections)), 120)
+        return time.perf_counter() - started
+
+    with (
+        peers.trivial_agent(2) as agent,
+        Dragoman(agents={"trivial": {"card": agent.url}}, relay=work.RELAY) as dragoman,
+    ):
+        once(target := dragoman.target("relay"), work.echo)
+        with Peak(lambda: megabytes(dragoman.workers[0])) as memory, Peak(dragoman.connections, 0.5) as connections:
+            seconds = uvloop.run(run(target))
+        report.say("All finished in", f"{seconds:.1f} s", seconds < 10)
+        report.say("The worker's peak", f"{memory.most:.0f} MB", memory.most < 400)
+        report.say("Database connections", f"{connections.most}", connections.most <= 40)
+
+
+def streams(report: Report) -> None:
+    """5,000 open streams, each on a task of its own that waits for approval."""
+
+    async def run(dragoman: Dragoman, target: Target) -> None:
+        opened, web = [], dragoman.webs[0]
+        for _ in range(50):
+            batch = [await Connection.open(target) for _ in range(100)]
+            for connection in batch:
+                connection.post(request("SendStreamingMessage", message({"text": "go"})))
+            async with asyncio.timeout(60):
+                while not all(b"TASK_STATE_WORKING" in b"".join(connection.chunks) for connection in batch):
+                    await asyncio.sleep(0.02)
+            opened += batch
+        before = cpu_seconds(web)
+        await asyncio.sleep(20)  # long enough for a keep-alive on each
+        assert not any(connection.reply.done() for connection in opened)
+        report.say("The web process", f"{megabytes(web):.0f} MB", megabytes(web) < 400)
+        report.say("Its threads", f"{usage(web).num_threads()}", usage(web).num_threads() < 50)
+        report.say("Its share of a core", f"{(cpu_seconds(web) - before) / 20:.1%}")
+        report.say("Database connections", f"{dragoman.connections()}", dragoman.connections() <= 40)
+        for connection in opened:
+            connection.reply.cancel()
+
+    with Dragoman(approval=APPROVAL) as dragoman:
+        uvloop.run(run(dragoman, dragoman.target("approval")))
+
+
+def waiting(report: Report) -> None:
+    """10,000 runs that wait for approval or on timers, beside an installation with none."""
+    with Dragoman(approval=APPROVAL, timer=TIMER) as full, Dragoman() as empty:
+        for name in ("approval", "timer"):
+            _start_many(full.target(name), 5000)
+        _settle(full)
+        eventually(lambda: not full.sql("SELECT count(mail_due_at) FROM workflows_inboxitem"), 300)
+        assert full.sql("SELECT count(*) FROM workflows_run WHERE ended_at IS NULL") == 10_000
+        before = [cpu_seconds(each.workers[0]) for each in (full, empty)]
+        time.sleep(10)
+        busy, idle = (
+            (cpu_seconds(each.workers[0]) - was) / 10 for each, was in zip((full, empty), before, strict=True)
+        )
+        report.say("The worker's share of a core", f"{busy:.1%} against {idle:.1%}", busy < idle + 0.02)
+        sides = [(each.target("echo"), Measure()) for each in (full, empty)]
+        for turn in range(4 * report.rounds + 1):
+            for target, result in sides:
+                measure(target, work.echo, 32, report.seconds / 2, result if turn else None)
+        ratio = sides[0][1].rate / sides[1][1].rate
+        report.say("New work", f"{ratio:.2f}x as fast", ratio > 0.9)
+
+
+def overload(report: Report) -> None:
+    """Calls that arrive five times as fast as they can be served."""
+    statuses: Counter[int] = Counter()
+    accepted: list[str] = []
+
+    async def offer(target: Target, rate: float, seconds: float) -> None:
+        connection, started = await Connection.open(target), time.perf_counter()
+        for sent in range(int(rate * seconds)):
+            await asyncio.sleep(max(0, started + sent / rate - time.perf_counter()))
+            status, body = await connection.post(request("SendMessage", message({"data": {"number": 7}}, wait=False)))
+            statuses[status] += 1
+            if status == 200:
+                accepted.append(json.loads(body)["result"]["task"]["id"])
+
+    async def flood(target: Target, rate: float) -> float:
+        started = time.perf_counter()
+        await asyncio.wait_for(asyncio.gather(*(offer(target, rate / 200, 20) for _ in range(200))), 300)
+        return statuses.total() / (time.perf_counter() - started)
+
+    async def job(connection: Connection) -> None:
+        await work.add(connection, 10)
+
+    async def check(connection: Connection) -> Any:
+        return [work.answer(await connection.rpc("GetTask", {"id": task}))["data"] for task in accepted]
+
+    with Dragoman(ten=work.adding(10)) as dragoman:
+        measure(target := dragoman.target("ten"), job, 32, 2)
+        capacity = measure(target, job, 32, report.seconds).rate
+        offered = uvloop.run(flood(target, 5 * capacity))
+        shed = set(statuses) - {200}
+        figures = f"{offered:.0f}/s, {offered / capacity:.1f}x capacity: {dict(statuses)}"
+        report.say("Offered", figures, bool(shed) and shed <= {429, 503})
+        _settle(dragoman)
+        right = once(target, check)[0].count(17)
+        report.say("Accepted and finished right", f"{right} of {len(accepted)}", right == len(accepted))
+        after = measure(target, job, 32, report.seconds).rate / capacity
+        report.say("Afterwards", f"{after:.2f}x as fast as before", after > 0.75)
+
+
+def steady(report: Report) -> None:
+    """Steady load of sends, streams and relayed calls, for ten minutes."""
+    with (
+        peers.trivial_agent() as agent,
+        Dragoman(agents={"trivial": {"card": agent.url}}, relay=work.RELAY) as dragoman,
+    ):
+        jobs = [(dragoman.target("echo"), work.echo), (dragoman.target("count"), work.stream)]
+        jobs.append((dragoman.target("relay"), work.echo))
+        samples, done = [], Measure()
+        for _ in range(20):
+            for target, job in jobs:
+                measure(target, job, 32, report.minutes, done)
+            samples.append((megabytes(dragoman.webs[0]), megabytes(dragoman.workers[0]), dragoman.connections()))
+        report.say("Tasks", f"{len(done.latencies)} in {done.seconds:.0f} s")
+        for title, series in zip(("Web, MB", "Worker, MB", "Connections"), zip(*samples, strict=True), strict=True):
+            early, late = max(series[:5]), max(series[-5:])
+            figures = f"{early:.0f} in the first quarter, {late:.0f} in the last"
+            report.say(title, figures, late <= early * 1.05 + 2)

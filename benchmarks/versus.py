@@ -1,0 +1,78 @@
+"""Dragoman beside each peer. The two take turns under the same load, on the same PostgreSQL."""
+
+import random
+from functools import partial
+
+from benchmarks import peers, work
+from benchmarks.load import Connection, Measure, Target, Work, measure, once
+from benchmarks.report import Report
+from benchmarks.subject import Dragoman, multiply, postgres
+
+TASKS = 100_000
+
+
+def compare(report: Report, title: str, job: Work, ours: Target, theirs: Target, *, callers: int = 32) -> None:
+    results = Measure(), Measure()
+    for target in (ours, theirs):
+        measure(target, job, callers, report.seconds / 2)
+    for _ in range(report.rounds):
+        for target, result in zip((ours, theirs), results, strict=True):
+            measure(target, job, callers, report.seconds, result)
+    us, peer = (result.median_ms if callers == 1 else result.rate for result in results)
+    unit = "ms" if callers == 1 else "/s"
+    report.say(title, f"{us:.1f} {unit} against {peer:.1f} {unit}: {us / peer:.2f}x")
+
+
+def sdk(report: Report) -> None:
+    """Sending and streaming, beside a2a-sdk with its PostgreSQL task store."""
+    with Dragoman() as dragoman, peers.sdk(postgres().new_database()) as theirs:
+        echo = dragoman.target("echo")
+        compare(report, "Blocking send, 32 callers", work.echo, echo, theirs)
+        compare(report, "Blocking send, median of 1 caller", work.echo, echo, theirs, callers=1)
+        compare(report, "Streamed task of 100 chunks, 32 callers", work.stream, dragoman.target("count"), theirs)
+
+
+def reads(report: Report) -> None:
+    """GetTask and ListTasks among 100,000 tasks, beside the same."""
+    database = postgres().new_database()
+    with Dragoman() as dragoman, peers.sdk(database) as theirs:
+        ours, url = dragoman.target("echo"), dragoman.env["DATABASE_URL"]
+        for target in (ours, theirs):
+            once(target, work.echo)
+        new_id, back = "md5(n::text)::uuid", "- n * interval '1 second'"
+        copy = {"id": new_id, "task_id": f"{new_id}::text", "context_id": "md5('context' || n)"}
+        times = {"created_at": f"created_at {back}", "changed_at": f"changed_at {back}"}
+        multiply(url, "workflows_run", "true", TASKS - 1, **copy, **times)
+        multiply(url, "workflows_event", "true", TASKS - 1, run_id=new_id)
+        multiply(database, "tasks", "true", TASKS - 1, **copy, last_updated=f"last_updated {back}")
+        ids = dragoman.sql(
+            "SELECT array_agg(task_id) FROM (SELECT task_id FROM workflows_run ORDER BY changed_at LIMIT 99000) t"
+        )
+
+        async def get(connection: Connection) -> None:
+            task = await connection.rpc("GetTask", {"id": (wanted := random.choice(ids))})
+            assert task["id"] == wanted and work.answer(task)["text"]
+
+        async def page(connection: Connection) -> None:
+            listed = await connection.rpc("ListTasks", {"pageSize": 50})
+            assert (len(listed["tasks"]), listed["totalSize"]) == (50, TASKS)
+
+        compare(report, "GetTask, 32 callers", get, ours, theirs)
+        compare(report, "ListTasks, pages of 50, 32 callers", page, ours, theirs)
+
+
+def relay(report: Report) -> None:
+    """A call relayed to a trivial agent, beside IBM ContextForge."""
+    with (
+        peers.trivial_agent() as agent,
+        Dragoman(agents={"trivial": {"card": agent.url}}, relay=work.RELAY) as dragoman,
+        peers.contextforge(agent) as theirs,
+    ):
+        compare(report, "Relayed call, 32 callers", work.echo, dragoman.target("relay"), theirs)
+
+
+def steps(report: Report) -> None:
+    """A workflow of ten checkpointed Python steps, beside DBOS."""
+    with Dragoman(ten=work.adding(10)) as dragoman, peers.dbos() as theirs:
+        job = partial(work.add, steps=10)
+        compare(report, "Workflows of ten steps, 32 callers", job, dragoman.target("ten"), theirs)
