@@ -2,18 +2,18 @@
 
 import secrets
 from collections.abc import Iterable, Iterator, Sequence
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from hashlib import sha256
 from typing import Any
 from uuid import UUID
 
 from django.db import transaction
-from django.db.models import BooleanField, ExpressionWrapper, Q, QuerySet, TextField
+from django.db.models import BooleanField, ExpressionWrapper, Func, Q, QuerySet, TextField
 from django.db.models.functions import Cast
 from django.dispatch import Signal
 from django.utils import timezone
 
-from accounts.database import execute, rows_of
+from accounts.database import POSTGRES, execute, rows_of
 from accounts.encryption import WrongKey, decrypt
 from audit import digests, tallies
 from audit.digests import FACTS, PAYLOAD_DIGESTS, PREVIEWS, digest, entry
@@ -25,6 +25,8 @@ BATCH = 500
 UNREADABLE = "unreadable"  # in place of the digest of an exchange whose key the sealer lacked
 _NO_EXCHANGE = Q(request="", response="")
 _HAS_EXCHANGE = ExpressionWrapper(~_NO_EXCHANGE, BooleanField())
+# Read without their zone: Django parses PostgreSQL's times with one in Python, at a third of the sealer's own cost.
+_TIMES = [Func(name, template="%(expressions)s" + " AT TIME ZONE 'UTC'" * POSTGRES) for name in FACTS[3:5]]
 
 
 def _marking(model: type[Invocation | Change], *columns: str) -> str:
@@ -58,7 +60,8 @@ class Invocations:
 
     def seal(self, account_id: int, due: QuerySet[Any], first: int) -> list[bytes]:
         """Number and count a batch of records, and give their entries."""
-        rows = list(due.values_list(*FACTS, *PREVIEWS, _HAS_EXCHANGE)[:BATCH])
+        found = due.values_list(*FACTS[:3], *_TIMES, *FACTS[5:], *PREVIEWS, _HAS_EXCHANGE)[:BATCH]
+        rows = [(*row[:3], row[3].replace(tzinfo=UTC), row[4].replace(tzinfo=UTC), *row[5:]) for row in found]
         if not rows:
             return []
         random = secrets.token_hex(16 * len(rows))

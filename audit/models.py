@@ -78,8 +78,9 @@ class Invocation(BusyModel):
                 fields=["account", "status", "started_at"], condition=UNUSUAL_STATUS, name="invocation_status"
             ),
             models.Index(fields=["account", "kind", "started_at"], condition=UNUSUAL_KIND, name="invocation_kind"),
-            models.Index(fields=["run_id"], name="invocation_run"),
-            models.Index(fields=["account", "task_id"], name="invocation_task"),
+            # Without the time in these two, SQLite would rather walk the index by time than sort a few rows.
+            models.Index(fields=["run_id", "account", "started_at"], name="invocation_run"),
+            models.Index(fields=["account", "task_id", "started_at"], name="invocation_task"),
             models.Index(fields=["account", "ended_at"], condition=UNPURGED, name="invocation_unpurged"),
             models.Index(
                 fields=["account", "ended_at"],
