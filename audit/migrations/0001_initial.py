@@ -181,8 +181,8 @@ class Migration(migrations.Migration):
                         fields=["account", "kind", "started_at"],
                         name="invocation_kind",
                     ),
-                    models.Index(fields=["run_id"], name="invocation_run"),
-                    models.Index(fields=["account", "task_id"], name="invocation_task"),
+                    models.Index(fields=["run_id", "account", "started_at"], name="invocation_run"),
+                    models.Index(fields=["account", "task_id", "started_at"], name="invocation_task"),
                     models.Index(
                         condition=models.Q(("salt", ""), _negated=True),
                         fields=["account", "ended_at"],
