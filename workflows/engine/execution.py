@@ -24,6 +24,8 @@ from workflows.events import Entry
 from workflows.models import InboxItem
 from workflows.reading import Query, read_stories
 
+STEPS_PER_SECOND_STAYED = 200
+
 
 class Parked(BaseException):
     pass
@@ -53,6 +55,7 @@ class Execution:
         self._threads = 1
         self._sleepers: dict[int, float] = {}
         self._parking = False
+        self._steps_seen, self._stay_until = len(self.records), 0.0
 
     @property
     def catalog(self) -> Catalog:
@@ -112,11 +115,17 @@ class Execution:
                     raise Parked
                 self._sleepers[me] = limit
                 soonest = min(self._sleepers.values()) if len(self._sleepers) == self._threads else now
-                if soonest > now + self.linger:
+                if soonest > self._worth_staying_until(now):
                     self._parking, self.wake_at = True, None if soonest == math.inf else soonest
                     self._turns.notify_all()
                     raise Parked
                 self._turns.wait(min(limit - now, 3600))
+
+    def _worth_staying_until(self, now: float) -> float:
+        """A replay costs more with each step taken, so a long run that keeps taking steps sits out longer waits."""
+        if (steps := len(self.records)) > self._steps_seen:
+            self._steps_seen, self._stay_until = steps, now + steps / STEPS_PER_SECOND_STAYED
+        return max(now + self.linger, self._stay_until)
 
     def stir(self) -> None:
         """Make every waiting thread look again. The run cannot park until they all have."""

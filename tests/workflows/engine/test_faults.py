@@ -57,6 +57,10 @@ class Doubler(Agent):
         return working
 
 
+def repeats(agent):
+    return sum(len(ids) - 1 for ids in list(agent.ids.values()))
+
+
 def revive(*processes):
     for process in processes:
         process.kill()
@@ -113,9 +117,12 @@ def test_no_run_is_lost_and_nothing_is_sent_twice(closing):
         # Whatever the seed, the first fault finds calls in flight to both agents.
         submit_batch()
         eventually(lambda: all(agent.ids for agent in agents.values()), 120, "the first calls")
+        killed_at = time.monotonic()
         revive(*stack.workers)
         for agent in agents.values():
             agent.open.set()
+        eventually(lambda: repeats(agents["idempotent"]), 120, "a worker to take over")
+        takeover = time.monotonic() - killed_at
         plan = faults(stack, chance) * ROUNDS
         del plan[2]
         for fault in chance.sample(plan, len(plan)):
@@ -137,11 +144,10 @@ def test_no_run_is_lost_and_nothing_is_sent_twice(closing):
             assert state == "completed", (name, n, code, message)
             assert stack.output(task_id) == expected(n)
             assert all(agents[name].ids[n, call] for call in CALLS)
-        repeats = sum(len(ids) - 1 for ids in agents["idempotent"].ids.values())
-        print(f"seed {SEED}: {dict(fates)}, {repeats} repeats to the idempotent agent")
+        print(dict(fates), f"{repeats(agents['idempotent'])} repeats; taken over in {takeover:.1f}s")
+        assert takeover < 30 or not SEED
         assert {len(set(ids)) for ids in agents["idempotent"].ids.values()} == {1}
         assert {len(ids) for ids in agents["ordinary"].ids.values()} == {1}
-        assert repeats
         assert fates["ordinary", "unknown_outcome"]
         assert stack.open_records == []
         recorded = {message_id for (message_id,) in stack.rows("SELECT message_id FROM audit_invocation")}

@@ -65,7 +65,7 @@ def test_a_failing_branch_cancels_its_siblings_and_their_remote_tasks(team, make
     define(team, {"id": "all", "parallel": branches}, agent=agent)
     run = team.start("flow")
     gate, sign = team.inbox(2)
-    eventually(lambda: agent.tasks)
+    eventually(Invocation.objects.filter(status="working").exists)
     inbox.reject(team.owner, gate, "Not today")
     run = team.finish(run)
     sign.refresh_from_db()

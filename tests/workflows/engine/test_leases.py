@@ -2,13 +2,16 @@
 
 import signal
 import threading
+import time
+from contextlib import closing
 
 import pytest
 
 from tests.harness.agents import Agent, echo, task
-from tests.harness.services import eventually
+from tests.harness.services import Postgres, eventually
 from tests.workflows.engine.installation import Installation
 
+LEASE_SECONDS = 2
 TABLES = ("workflows_run", "workflows_step", "workflows_event")
 
 
@@ -30,7 +33,7 @@ def installation(agent):
             "killer": {"steps": [{"id": "boom", "recipe": "kill", "retry": {"attempts": 100, "backoff": "400ms"}}]},
         },
     }
-    with Installation(bundle, LEASE_SECONDS=2) as stack:
+    with closing(Postgres()) as postgres, Installation(bundle, postgres, LEASE_SECONDS=LEASE_SECONDS) as stack:
         stack.add_web()
         yield stack
 
@@ -88,6 +91,18 @@ def test_a_worker_that_is_told_to_stop_finishes_its_call_and_hands_the_run_over(
     stack.add_worker()
     assert stack.settled()[task_id][0] == "completed"
     assert [message["parts"][0]["data"]["call"] for message in agent.messages] == ["one", "two"]
+
+
+def test_a_call_that_ends_while_the_database_is_away_is_not_made_again(stack, agent, gate):
+    agent.script = lambda message: gate.wait(120) and echo(message)
+    stack.add_worker()
+    task_id = stack.submit("calls", {})
+    eventually(lambda: agent.messages, 90)
+    stack.postgres.crash()
+    gate.set()
+    time.sleep(LEASE_SECONDS)  # the lease has to lapse
+    stack.postgres.start()
+    assert (stack.settled()[task_id][0], len(agent.messages)) == ("completed", 2)
 
 
 def test_a_run_that_kills_workers_fails_with_the_reason_and_spares_its_neighbours(stack, agent, gate):

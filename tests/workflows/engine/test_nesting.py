@@ -59,6 +59,7 @@ class Builder:
 @pytest.mark.parametrize("inner", BLOCKS)
 def test_steps_nest(team, make_agent, monkeypatch, outer, inner):
     monkeypatch.setattr(Execution, "linger", 0)  # every wait parks the run, so that it is replayed
+    monkeypatch.setattr("workflows.engine.execution.STEPS_PER_SECOND_STAYED", float("inf"))
     builder, agent = Builder(f"{outer} {inner}"), make_agent()
     steps, output, calls = builder.steps([outer, inner, builder.random.choice(BLOCKS), "parallel"])
     agents = {"peer": {"card": agent.url}}
@@ -95,6 +96,13 @@ def test_a_failed_iteration_stops_the_loop_and_a_resumed_run_does_only_the_rest(
 def test_the_items_of_a_loop(team, items, code):
     define(team, {"id": "each", "for_each": {"items": "{{ input.items }}", "steps": [{"id": "a", "set": 1}]}})
     assert team.run("flow", {"items": items}).error_code == code
+
+
+def test_a_long_loop_is_not_replayed_at_each_of_its_waits(team):
+    pause = {"id": "pause", "if": "{{ item > 1997 }}", "wait": "400ms"}
+    define(team, {"id": "each", "for_each": {"items": "{{ range(2001) }}", "steps": [pause]}})
+    run = team.run("flow")
+    assert (len(run.output), run.fence) == (2001, 1)
 
 
 def test_text_that_a_database_refuses_passes_through_every_kind_of_step(team, make_agent):

@@ -110,7 +110,8 @@ def test_a_run_with_no_caller_asks_in_the_inbox(team):
 def test_an_unanswered_question_times_out(team):
     define(team, {"id": "size", "ask": {"message": "?"}, "timeout": "400ms", "on_error": "skip"}, SIGN)
     client = team.client("front")
-    assert shown(client, client.send("go"), "Waiting for approval.")["status"]["state"] == "TASK_STATE_WORKING"
+    waiting = shown(client, client.send("go", wait=False), "Waiting for approval.")
+    assert waiting["status"]["state"] == "TASK_STATE_WORKING"
 
 
 def test_an_agents_questions_go_to_our_caller_and_resume_the_same_task(team, make_agent):

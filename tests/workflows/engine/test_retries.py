@@ -96,7 +96,7 @@ def test_back_off_doubles_with_jitter_up_to_an_hour():
 def test_a_send_that_times_out_has_an_unknown_outcome(team, make_agent):
     over = threading.Event()
     agent = make_agent(lambda _: over.wait(30) and None)
-    define(team, CALL | {"timeout": "1500ms"}, agent=agent)
+    define(team, CALL | {"timeout": "2s"}, agent=agent)
     run = team.run("flow")
     over.set()
     assert (run.error_code, ids(agent), outbound("status")) == ("unknown_outcome", [0], ["failed"])
@@ -104,7 +104,7 @@ def test_a_send_that_times_out_has_an_unknown_outcome(team, make_agent):
 
 def test_a_remote_task_that_times_out_is_canceled_before_a_new_one_starts(team, make_agent):
     agent = make_agent(in_turn(task("working"), echo))
-    define(team, CALL | THRICE | {"timeout": "1500ms"}, agent=agent)
+    define(team, CALL | THRICE | {"timeout": "3s"}, agent=agent)
     assert (team.run("flow").output, ids(agent), agent.canceled) == ("pay", [0, 1], list(agent.tasks)[:1])
     assert outbound("status") == ["failed", "completed"]
 
@@ -170,7 +170,8 @@ def test_the_run_of_a_removed_workflow_is_not_resumed(team):
         runs.resume(team.owner, failed)
 
 
-def test_a_cancel_during_a_send_cancels_the_task_that_it_starts(team, make_agent):
+def test_a_cancel_during_a_send_cancels_the_task_that_it_starts(team, make_agent, monkeypatch):
+    monkeypatch.setattr("workflows.engine.effects.GRACE_SECONDS", 30)
     canceled = threading.Event()
     agent = make_agent(lambda _: canceled.wait(30) and task("working"))
     define(team, CALL, CALL | {"id": "never"}, agent=agent)

@@ -6,7 +6,7 @@ from django.db import transaction
 
 from tests.harness.agents import echo, task
 from tests.harness.services import eventually
-from tests.workflows.engine.building import answer, define, said
+from tests.workflows.engine.building import answer, define, outbound, said
 from workflows import runs
 from workflows.engine import branches
 from workflows.models import Run
@@ -48,7 +48,7 @@ def test_cancel_reaches_through_a_sub_workflow_and_a_child_run_to_a_remote_task(
     team.apply({"workflows": {"sub": {"steps": [CALL]}}})
     define(team, {"id": "sub", "workflow": "sub"})
     run = team.start("flow")
-    eventually(lambda: agent.tasks)
+    eventually(lambda: outbound("status") == ["working"] * 2)
     runs.cancel(team.owner, run)
     assert [team.finish(each).state for each in (run, Run.objects.get(name="inner"))] == ["canceled"] * 2
     assert agent.canceled == list(agent.tasks)
