@@ -59,7 +59,7 @@ async def _result(call: Call) -> Result:
             return (await reader.ask(read_stories, Query(story.run_id))).task()
         case op.SetPush(config):
             story = await tasks.find(call, config.task_id)
-            await in_thread(webhooks.check, call.account, config)
+            await webhooks.check(call.account, config)
             return await in_thread(webhooks.save, call, story, config)
         case op.GetPush(task_id, config_id):
             return await scoped(webhooks.get, await tasks.find(call, task_id), config_id)

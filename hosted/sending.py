@@ -31,7 +31,7 @@ async def send(call: Call, request: Send) -> bytes | AsyncIterator[bytes]:
     if not (request.message.id or request.message.task_id):
         request.message.task_id = str(uuid4())  # a 0.1 caller that leaves the choice to us
     if request.push:
-        await in_thread(webhooks.check, call.account, request.push)
+        await webhooks.check(call.account, request.push)
     story = await _task_named(call, request.message)
     run_id = story.run_id if story else _run_id(call, request.message)
     with watching(run_id, story.last if story else 1) as watch:

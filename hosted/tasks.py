@@ -3,9 +3,12 @@
 import base64
 from contextlib import suppress
 from datetime import UTC, datetime
+from itertools import accumulate
 from uuid import UUID, uuid5
 
-from django.db.models import Q
+from django.conf import settings
+from django.db.models import Q, Sum
+from django.db.models.functions import Length
 from msgspec.structs import replace
 
 from accounts import log_ids
@@ -14,7 +17,7 @@ from hosted.calls import Call
 from protocol.errors import Code, ProtocolError
 from protocol.operations import ListTasks
 from protocol.types import Dialect, Task, TaskPage
-from workflows.models import Run
+from workflows.models import Event, Run
 from workflows.reading import Query, Story, read_stories
 
 # A run's id is derived from the id that its caller chose, within that caller's namespace. The primary key is then
@@ -67,7 +70,7 @@ def page(namespace: UUID, wanted: ListTasks) -> TaskPage:
         matching = matching.filter(changed_at__gte=wanted.changed_after)
     rest = matching.filter(_after(wanted.page_token)) if wanted.page_token else matching
     rows = list(rest.order_by("-changed_at", "-id").values_list("id", "changed_at")[: wanted.page_size + 1])
-    shown = rows[: wanted.page_size]
+    shown = rows[: _fitting([run_id for run_id, _ in rows[: wanted.page_size]], wanted.include_artifacts)]
     tasks = []
     for story in read_stories([Query(run_id, artifacts=wanted.include_artifacts) for run_id, _ in shown]):
         task = shortened(story.task(), wanted.history_length)
@@ -75,6 +78,14 @@ def page(namespace: UUID, wanted: ListTasks) -> TaskPage:
         tasks.append(task)
     token = _token(*shown[-1]) if len(rows) > len(shown) else ""
     return TaskPage(tasks, token, wanted.page_size, matching.count() if token or wanted.page_token else len(shown))
+
+
+def _fitting(run_ids: list[UUID], artifacts: bool) -> int:
+    """How many of these tasks one reply has room for: always the first."""
+    events = Event.objects.filter(run__in=run_ids, is_artifact__in={False, artifacts})
+    sizes = dict(events.values_list("run").annotate(size=Sum(Length("entries"))))
+    totals = accumulate(sizes.get(run_id, 0) for run_id in run_ids)
+    return sum(total <= settings.LIMIT_REPLY_BYTES for total in totals) or len(run_ids[:1])
 
 
 def _token(run_id: UUID, changed_at: datetime) -> str:

@@ -116,7 +116,7 @@ class AgentView(APIView):
                 Code.REQUEST_TOO_LARGE, f"The request passes the limit of {settings.LIMIT_REQUEST_BYTES} bytes."
             )
         if call.front.spec.oidc and (tokens := [s for s in _presented(request.META) if s.count(".") == 2]):
-            self.subject = await in_thread(oidc.subject_of, call.front, tokens[0])
+            self.subject = await oidc.subject_of(call.front, tokens[0])
         call.visitor = request.user  # type: ignore[assignment]
         self.check_permissions(request)
         call.operation = call.exchange.read()

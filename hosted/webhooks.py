@@ -1,5 +1,6 @@
 """Callers' push configurations."""
 
+import asyncio
 import json
 from uuid import uuid5
 
@@ -20,17 +21,18 @@ from protocol.jsontext import dumps
 from protocol.types import TERMINAL, Dialect, PushConfig
 from registry.exit import webhook_permit_of
 from registry.guard import permitted_addresses
+from workflows.engine.threads import spawn
 from workflows.reading import Story
 
 MOST_WEBHOOKS = 10
 
 
-def check(account: Account, config: PushConfig) -> None:
+async def check(account: Account, config: PushConfig) -> None:
     """Refuse now what delivery would refuse. A name that does not resolve yet may do so later."""
-    url = httpx2.URL(config.url)
-    port = int(origin(config.url).rpartition(":")[2])
+    host, port = httpx2.URL(config.url).raw_host.decode(), int(origin(config.url).rpartition(":")[2])
     try:
-        permitted_addresses(url.raw_host.decode(), port, webhook_permit_of(account), timeout=1)
+        # A slow name server must not hold one of the few threads that all accounts' requests share.
+        await asyncio.wrap_future(spawn(lambda: permitted_addresses(host, port, webhook_permit_of(account), timeout=1)))
     except CallError as error:
         if not error.retryable:
             raise ProtocolError(Code.INVALID_PARAMS, error.message, field="url") from None

@@ -35,6 +35,7 @@ _ROUTES = [
         ({"DELETE"}, _CONFIGS + r"/(?P<id>.+)", "DeleteTaskPushNotificationConfig"),
         ({"GET"}, r"tasks/(?P<id>.+)", "GetTask"),
         ({"GET"}, r"extendedAgentCard", "GetExtendedAgentCard"),
+        ({"GET"}, r"agent/authenticatedExtendedCard", "GetExtendedAgentCard"),  # 0.2 has no method for it
     ]
 ]
 # A request that is refused unread is parsed for its id only if that is cheap.

@@ -54,6 +54,8 @@ def test_a_caller_has_only_its_allowed_skills(shop):
     assert refusal(acme, "SendMessage", {"message": acme.message(order)}) == "INVALID_PARAMS"
     for method in ("GetExtendedAgentCard", "agent/getAuthenticatedExtendedCard"):
         assert [skill["id"] for skill in acme.call(method, {})["skills"]] == ["greet"]
+    of_0_2 = acme.http.get(f"{acme.url}/agent/authenticatedExtendedCard", headers=acme.headers)
+    assert of_0_2.json() == acme.call("GetExtendedAgentCard", {})
 
 
 def test_a_rate_limit_is_exact_spares_reads_and_others_and_ends(shop):

@@ -71,6 +71,15 @@ def test_listing_filters_and_pages_newest_first(caller_of):
         assert refusal(price, "ListTasks", wrong) == "INVALID_PARAMS"
 
 
+def test_a_page_of_large_tasks_is_cut_short_and_the_next_goes_on(shop, settings):
+    echo, settings.LIMIT_REPLY_BYTES = shop.client("echo"), 25_000
+    for _ in range(3):
+        echo.send("x" * 10_000)
+    first = echo.call("ListTasks", {})
+    rest = echo.call("ListTasks", {"pageToken": first["nextPageToken"]})
+    assert (len(first["tasks"]), first["totalSize"], len(rest["tasks"]), rest["nextPageToken"]) == (2, 3, 1, "")
+
+
 def test_a_caller_reaches_only_its_own_tasks(caller_of):
     mine, others = caller_of("confirm", "a"), [caller_of("confirm", "b"), caller_of("echo", "a")]
     task_id = mine.send("Go.", messageId="same")["id"]

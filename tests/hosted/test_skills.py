@@ -61,7 +61,7 @@ def test_otherwise_the_caller_is_asked_and_nothing_that_it_sent_is_lost(shop, ch
 def test_prose_is_asked_about_until_it_fits(shop):
     price = shop.client("price")
     asked = price.send("What do screws cost?")
-    assert all(word in said(asked) for word in ("sku", "quantity", "VIS-M6", "ECR-M6"))
+    assert all(word in said(asked) for word in ("sku", "quantity", "VIS-M6", "ECR-M6", "JSON"))
     asked = price.send('```json\n{"sku": "NUT", "quantity": 500.0}\n```', taskId=asked["id"])
     assert asked["status"]["message"]["parts"][1]["data"]["required"] == ["sku"]
     assert answer(price.send("vis-m6", taskId=asked["id"])) == CENTS

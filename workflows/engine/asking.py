@@ -47,6 +47,8 @@ def typed(
             break
         question = describe(validator.schema, None if value is UNSET else value)
         value = _sound_part(value, validator)
+        if validator.shape.names:  # most callers read and write only text
+            question += "\nAnswer with a JSON object, as text or as data."
         message = people.ask_caller(attempt, f"{name}-{turn}", question, _still_wanted(validator.schema, value))
         said.files = said.files + files_of(message.parts)
     return Outcome(candidate, said.text, said.files)
