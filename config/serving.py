@@ -59,6 +59,7 @@ def options(host: str, port: int) -> dict[str, Any]:
         "lifespan": "on",
         "backlog": 4096,
         "timeout_keep_alive": 75,
+        "timeout_worker_healthcheck": 60,  # on a busy machine, the default would kill processes as they start
         "timeout_graceful_shutdown": SHUTDOWN_SECONDS,
     }
 
