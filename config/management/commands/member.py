@@ -24,12 +24,12 @@ class Command(base.Command):
 
     def handle(self, *, action: str, account: str, **options: Any) -> None:
         with base.acting_in(account) as actor:
-            members = Member.objects.select_related("user").order_by("user__username")
+            members = Member.objects.select_related("user").order_by("user__email")
             if action == "list":
                 for member in members:
                     self.stdout.write(f"{member}\t{member.role}")
             elif action == "remove":
-                if (found := members.filter(user__username=options["email"].strip().lower()).first()) is None:
+                if (found := members.filter(user__email=options["email"].strip().lower()).first()) is None:
                     raise Invalid(f"{options['email']} is not a member of {account}.")
                 tenants.set_member(actor, found.user, None)
                 self.stderr.write(f"Removed {found} from {account}.")

@@ -1,0 +1,57 @@
+"""An account with one of everything."""
+
+from types import SimpleNamespace
+
+from audit.models import Invocation
+from hosted import publishing
+from hosted.models import HostedAgent
+from tests.harness.agents import task
+from tests.harness.services import eventually
+from workflows.models import Run
+
+SECRET_WORD = "zanzibar"  # in every payload, and in no definition
+BUNDLE = """
+recipes:
+  echo: {compute: "{{ input }}"}
+workflows:
+  review:
+    steps: [{id: review, approval: {message: "Pay {{ input.to }}?"}}]
+    output: "{{ steps.review.output.comment }}"
+  failing:
+    steps:
+      - {id: first, set: "{{ run.id }}"}
+      - {id: second, fail: {message: "No {{ input.to }}"}}
+  asking:
+    steps: [{id: colour, ask: {message: "Which colour for {{ input.to }}?"}}]
+hosted:
+  desk: {skills: [echo, asking], callers: {acme: {}}}
+"""
+
+
+def questioning(message):
+    if message.get("taskId"):
+        return task("completed", *message["parts"])
+    return task("input-required", said=f"Which {SECRET_WORD}?")
+
+
+def populate(team, peer):
+    """`peer` is an agent that asks a question."""
+    team.apply(BUNDLE)
+    team.apply(
+        {
+            "credentials": {"key": {"type": "bearer", "secret": SECRET_WORD}},
+            "agents": {"peer": {"card": peer.url}},
+            "models": {"default": {"base_url": peer.url, "model": "small"}},
+            "workflows": {"relay": {"steps": [{"id": "peer", "agent": "peer", "input": "{{ input }}"}]}},
+        }
+    )
+    given = {"to": SECRET_WORD}
+    started = {name: team.start(name, given) for name in ("review", "relay", "asking")}
+    failed, done = team.run("failing", given), team.run("echo", given)
+    _, question, approval = team.inbox(3)
+    with team.scope():
+        eventually(Run.objects.filter(pk=started["asking"].pk, state="input-required").exists)
+        key = publishing.create_key(team.owner, HostedAgent.objects.get(), "acme")[0]
+        call = Invocation.objects.get(agent="peer")
+    things = {"failed": failed, "done": done, "question": question, "approval": approval, "key": key, "call": call}
+    return SimpleNamespace(**{name: thing.pk for name, thing in (started | things).items()})

@@ -1,0 +1,45 @@
+"""schemathesis against the served schema. SCHEMATHESIS_OPTIONS="--max-examples 100" makes it a long run."""
+
+import os
+import subprocess
+
+import pytest
+
+from protocol.errors import CallError
+from registry import sockets
+from tests.api.samples import populate, questioning
+from tests.harness.api import token_of
+from tests.harness.peers import QUIET, python_of
+
+OPTIONS = os.environ.get("SCHEMATHESIS_OPTIONS", "--phases fuzzing --max-examples 3").split()
+# No schema can say that a name must exist or that an expression must parse, so a body that fits may still be refused.
+CONFIG = """
+[[operations]]
+include-method = ["POST", "PUT"]
+checks.positive_data_acceptance.expected-statuses = ["2xx", "400", "404", "409"]
+"""
+
+
+@pytest.fixture
+def peer(make_agent, monkeypatch):
+    """The only address that generated input can make the product reach. No name is even looked up."""
+    peer = make_agent(questioning)
+
+    def only_the_peer(host, port, *_):
+        if (host, port) != ("127.0.0.1", peer.port):
+            raise CallError("unreachable", "Not the test's own server.", nothing_ran=True)
+        return [host]
+
+    monkeypatch.setattr(sockets, "permitted_addresses", only_the_peer)
+    return peer
+
+
+def test_no_fault_is_found(team, peer, tmp_path):
+    populate(team, peer)
+    (tmp_path / "schemathesis.toml").write_text(CONFIG)
+    command = [python_of("schemathesis").with_name("schemathesis"), "run", f"{team.url}/api/v1/schema/", *OPTIONS]
+    command += ["--header", f"Authorization: Bearer {token_of(team)}", "--checks", "all", "--seed", "1"]
+    command += ["--generation-database", "none", "--suppress-health-check", "all", "--no-shrink", "--no-color"]
+    done = subprocess.run(command, cwd=tmp_path, env=os.environ | QUIET, capture_output=True, text=True)
+    print(done.stdout, done.stderr)
+    assert done.returncode == 0
