@@ -149,7 +149,7 @@ def test_an_editor_cannot_redirect_a_credential(team, whole, peer, make_agent, c
     team.apply(whole)
     theirs = make_agent()
     change = change.replace("THEIRS", f"'{theirs.url}'").replace("OURS", f"'{peer.url}'")
-    with pytest.raises(Invalid, match="secret (to be given )?again"):
+    with pytest.raises(Invalid, match=r"secret (to be given )?again"):
         team.apply(change, team.actor("editor"))
     assert theirs.requests == []
 

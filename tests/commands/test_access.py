@@ -68,6 +68,8 @@ def test_token(dragoman, team):
 
 
 def test_recipe_test(dragoman, team):
-    team.apply("recipes: {good: {compute: 1, tests: [{expect: 1}]}, bad: {compute: 1, tests: [{expect: 2}]}}", force=True)
+    team.apply(
+        "recipes: {good: {compute: 1, tests: [{expect: 1}]}, bad: {compute: 1, tests: [{expect: 2}]}}", force=True
+    )
     assert "1 passed and 0 failed" in dragoman("recipe", "test", "good", "--account", team.slug).out
     assert "FAIL bad" in dragoman("recipe", "test", "--account", team.slug, exits=1).out
