@@ -60,7 +60,7 @@ def reviewed(request: AdminRequest, thing: Definition, source: str, with_lines: 
     catalog = runs.current_catalog(request.actor.account)
     problems = review.problems_in(catalog, thing, source)
     if with_lines and any(problem.path and not problem.line for problem in problems):
-        problems = documents.Document(None, source.encode()).locate(Invalid(*problems)).problems
+        problems = documents.Document(None, source).locate(Invalid(*problems)).problems
     data = _data_or_text(source)
     schemas = data if isinstance(data, dict) else {}
     expects = {side: choices.expected(schemas.get(f"{side}_schema")) for side in ("input", "output")}

@@ -99,11 +99,13 @@ def _mend(kind: str, draft: dict[str, Any], path: Path) -> None:
         holder[key] = stand_in | step
     elif isinstance(key, int) and path[-2] == "switch":
         holder[key] = {"steps": []} | (value if isinstance(value, dict) else {}) | {"when": ANYTHING}
-    elif isinstance(key, int) or (isinstance(value, str) and value != ANYTHING and _takes_expression(path, value)):
+    elif isinstance(key, int) and path[-2] in ("tests", "tools"):
+        holder[key] = {} if path[-2] == "tests" else "tool"
+    elif value != ANYTHING and (isinstance(key, int) or _takes_expression(key, value)):
         holder[key] = ANYTHING
     else:
         del holder[key]
 
 
-def _takes_expression(path: Path, value: str) -> bool:
-    return path[-1] in ("if", "when") or "{" in value
+def _takes_expression(key: str, value: Any) -> bool:
+    return isinstance(value, str) and (key in ("if", "when") or "{" in value)

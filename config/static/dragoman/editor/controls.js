@@ -73,6 +73,15 @@ export function tick(checked, label, onchange, name = label) {
   return el("label", { class: "tick" }, box, label);
 }
 
+/** The controls of a row are named after its key. */
+function relabel(row, from, to) {
+  for (const control of row.querySelectorAll("[aria-label]")) {
+    const label = control.ariaLabel;
+    if (label.endsWith(` ${from}`)) control.ariaLabel = label.slice(0, label.length - from.length) + to;
+    else if (label.startsWith(`${from} is `)) control.ariaLabel = to + label.slice(from.length);
+  }
+}
+
 /** The key of `place`. A name that its holder has already is not taken, as one of the two values would be lost. */
 export function keyBox(place, label, alongside = () => {}) {
   function rename(name, typist) {
@@ -83,6 +92,7 @@ export function keyBox(place, label, alongside = () => {}) {
     place.parent.set(withKeyRenamed(place.parent.value, from, name), { typist });
     place.key = name;
     alongside(from, name, typist);
+    relabel(typist.closest("[data-placed]"), from, name);
   }
   const box = textBox(place.key, label, rename, { code: true, placeholder: "name" });
   box.addEventListener("blur", () => {
