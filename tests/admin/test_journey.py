@@ -5,6 +5,7 @@ from playwright.sync_api import expect
 from tests.admin.editing import Editor
 from tests.harness.rpc import Rpc
 from tests.harness.sdk_agent import SdkAgent
+from tests.harness.services import eventually
 
 PATIENCE = 30_000
 
@@ -77,12 +78,12 @@ def test_from_signing_in_to_the_run_behind_an_audit_record(team, browse, closing
     key, card = (page.locator(f"#{name}").inner_text() for name in ("key", "card-url"))
 
     caller = Rpc(card.partition("/.well-known/")[0], key)
-    task = caller.send({"sku": "ECR-M6", "quantity": 100}, configuration={"returnImmediately": True})
+    task = caller.send({"data": {"sku": "ECR-M6", "quantity": 100}}, wait=False)
     team.inbox()
     page.locator("a[href='/admin/workflows/inboxitem/']:visible").first.click()
     approve(user, "Quote for ECR-M6")
-    done = caller.until(task["id"], "TASK_STATE_COMPLETED")
-    assert done["artifacts"][0]["parts"][0]["data"] == {"total": 5}
+    artifacts = eventually(lambda: caller.call("GetTask", {"id": task["id"]}).get("artifacts"), what="the quote")
+    assert artifacts[0]["parts"][0]["data"] == {"total": 5}
     assert len(agent.stock.messages) == 2
 
     user.click("Calls", "link")
