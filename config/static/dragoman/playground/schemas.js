@@ -3,8 +3,6 @@
 /** A JSON number's text as a value. One that a double would change stays as it was written. */
 export const exactNumber = (text) => (String(Number(text)) === text || /^-?[\d.]{1,15}$/.test(text) ? Number(text) : JSON.rawJSON(text));
 
-export const parseExactly = (json) => JSON.parse(json, (_, value, read) => (typeof value === "number" && read ? exactNumber(read.source) : value));
-
 export function typeOf(value) {
   if (value === null) return "null";
   if (JSON.isRawJSON?.(value)) return "number";

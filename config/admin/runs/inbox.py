@@ -1,0 +1,86 @@
+"""The inbox: approvals and questions, and the deciding of them."""
+
+from typing import Any
+
+from django.contrib import admin
+from django.db.models import Q, QuerySet
+from django.http import HttpResponseBase, JsonResponse
+from django.shortcuts import redirect
+from django.utils import timezone
+
+from accounts.roles import Actor, Right
+from config.admin.base import Pages, page
+from config.admin.requests import AdminRequest
+from config.admin.runs.composing import message_from
+from config.admin.runs.listing import page_of
+from config.admin.runs.payloads import Dialogue
+from config.admin.runs.progress import Progress
+from config.admin.site import site
+from workflows import inbox
+from workflows.models import InboxItem
+from workflows.outcomes import Outcome
+
+
+def _waits() -> Q:
+    return Q(state=InboxItem.State.OPEN) & ~Q(expires_at__lte=timezone.now())
+
+
+def _seen_by(actor: Actor, item: InboxItem) -> dict[str, Any]:
+    """Its words are a payload, but they were written for whoever may decide it."""
+    is_for = actor.can(inbox.right_for(item))
+    has_lapsed = item.state == InboxItem.State.OPEN and item.expires_at and item.expires_at <= timezone.now()
+    state = InboxItem.State.EXPIRED if has_lapsed else item.state
+    return {
+        "item": item,
+        "state": state,
+        "may_read": is_for or actor.can(Right.READ_PAYLOADS),
+        "may_decide": is_for and state == InboxItem.State.OPEN,
+    }
+
+
+@admin.register(InboxItem, site=site)
+class InboxPages(Pages):
+    def get_queryset(self, request: AdminRequest) -> QuerySet[InboxItem]:
+        return InboxItem.objects.select_related("run")
+
+    def changelist_view(self, request: AdminRequest, extra_context: Any = None) -> HttpResponseBase:
+        closed = request.GET.get("state") == "closed"
+        items = self.get_queryset(request).defer("schema", "answer", "run__options")
+        found = page_of(request, items.filter(~_waits() if closed else _waits()))
+        found["rows"] = [_seen_by(request.actor, item) for item in found["rows"]]
+        return self.render(request, "inbox/list", "Inbox", closed=closed, **found)
+
+    @page("<object_id>/change/", get=Right.READ)
+    def change(self, request: AdminRequest, thing: InboxItem) -> HttpResponseBase:
+        run, progress = thing.run, Progress(thing.run, thing.step)
+        others = InboxItem.objects.exclude(pk=thing.pk).defer("message", "schema", "answer")
+        may_read = request.actor.can(Right.READ_PAYLOADS)
+        return self.render(
+            request,
+            "inbox/item",
+            str(thing),
+            run=run,
+            progress=progress,
+            steps=[(node, progress.states.get(node.path)) for node in progress.nodes if node.step and not node.depth],
+            given=Dialogue(run, with_output=False).payloads[:1] if may_read else [],
+            earlier=others.filter(run=run, decided_at__isnull=False).order_by("-decided_at")[:5],
+            next=others.filter(_waits()).order_by("created_at").first(),
+            **_seen_by(request.actor, thing),
+        )
+
+    # Whoever may decide anything may answer. The actions themselves ask for the item's own right.
+
+    @page("<object_id>/approve/", post=Right.ANSWER)
+    def approve(self, request: AdminRequest, thing: InboxItem) -> HttpResponseBase:
+        inbox.approve(request.actor, thing, request.POST.get("comment", "").strip())
+        return redirect("admin:workflows_inboxitem_change", thing.pk)
+
+    @page("<object_id>/reject/", post=Right.ANSWER)
+    def reject(self, request: AdminRequest, thing: InboxItem) -> HttpResponseBase:
+        inbox.reject(request.actor, thing, request.POST.get("comment", "").strip())
+        return redirect("admin:workflows_inboxitem_change", thing.pk)
+
+    @page("<object_id>/answer/", post=Right.ANSWER)
+    def answer(self, request: AdminRequest, thing: InboxItem) -> HttpResponseBase:
+        inbox.answer(request.actor, thing, Outcome.of_parts(message_from(request).parts).output)
+        return JsonResponse({})
