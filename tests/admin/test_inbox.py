@@ -1,4 +1,5 @@
 from concurrent.futures import ThreadPoolExecutor
+from copy import copy
 
 import pytest
 from django.db import connections
@@ -53,7 +54,8 @@ def test_who_reads_and_who_decides(team, sign_in, workflow, role, reads_message,
 
 def test_it_is_decided_once_however_many_click(team, sign_in):
     run = team.start("pay", {"payee": "Acme"})
-    [item], clicks = team.inbox(), [(sign_in(team), verb) for verb in ("approve", "reject", "approve")]
+    [item], owner, approver = team.inbox(), sign_in(team), sign_in(team, Role.APPROVER)
+    clicks = [(owner, "approve"), (approver, "reject"), (copy(owner), "approve")]
 
     def click(client, verb):
         try:

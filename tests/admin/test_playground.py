@@ -59,7 +59,9 @@ def test_a_hosted_agent_is_called_as_a_caller_would(team, sign_in):
 @pytest.mark.parametrize("target", ["name=double", "hosted=desk"])
 def test_bad_input_is_placed_and_starts_nothing(team, sign_in, target):
     client = sign_in(team)
-    assert [one["path"] for one in send(client, target, skill="double", data='{"number": "x"}')["problems"]] == [["number"]]
+    assert [one["path"] for one in send(client, target, skill="double", data='{"number": "x"}')["problems"]] == [
+        ["number"]
+    ]
     assert send(client, target, text="")["problems"][0]["message"] == "There is nothing to send."
     assert "cannot be read" in send(client, target, data="{")["problems"][0]["message"]
     assert not Run.objects.exists()
@@ -135,7 +137,7 @@ def test_the_reply_shows_before_it_is_whole(team, browse, make_server):
             seen.wait(30)
         yield b'data: {"choices": [{"index": 0, "delta": {}, "finish_reason": "stop"}]}\n\ndata: [DONE]\n\n'
 
-    server = make_server(lambda request: (200, {"Content-Type": "text/event-stream"}, model(request)))
+    server = make_server(lambda request: (200, model(request), {"Content-Type": "text/event-stream"}))
     team.apply({"models": {"default": {"base_url": server.url, "model": "m"}}, "recipes": {"tale": {"prompt": {}}}})
     page = browse(team)
     page.goto(f"{PLAYGROUND}?name=tale")

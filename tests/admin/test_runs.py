@@ -146,7 +146,9 @@ def test_payloads_and_actions_follow_the_role(team, sign_in, role):
 def test_another_account_finds_nothing(team, make_team, sign_in):
     outsider, run = sign_in(make_team()), team.run("copy")
     assert str(run.pk) not in outsider.get(RUNS).text
-    assert {outsider.get(f"{RUNS}{run.pk}/{one}/").status_code for one in ("change", "live", "download", "turn")} == {404}
+    assert {outsider.get(f"{RUNS}{run.pk}/{one}/").status_code for one in ("change", "live", "download", "turn")} == {
+        404
+    }
     assert {outsider.post(f"{RUNS}{run.pk}/{one}/").status_code for one in ("again", "cancel", "wire")} == {404}
 
 

@@ -1,15 +1,15 @@
 """What went into and came out of a run or a step: shown in part, and downloaded whole."""
 
 import base64
-import io
 import json
 from dataclasses import dataclass
 from typing import Any
 from urllib.parse import urlencode
 
 import msgspec
-from django.http import FileResponse, Http404
+from django.http import Http404, HttpResponse
 from django.urls import reverse
+from django.utils.http import content_disposition_header
 
 from accounts.fields import storable
 from protocol.types import Message, Part, State
@@ -88,7 +88,7 @@ def of_step(run: Run, step: Step) -> list[Payload]:
     return payloads
 
 
-def download(payload: Payload, number: int | None) -> FileResponse:
+def download(payload: Payload, number: int | None) -> HttpResponse:
     """One part, or all of them as JSON. It is never given a type that a browser would render."""
     if number is None:
         part = Part(data=msgspec.to_builtins(payload.parts))
@@ -97,9 +97,11 @@ def download(payload: Payload, number: int | None) -> FileResponse:
     else:
         raise Http404("There is no such part.")
     if part.raw is not None:
-        name, content = "".join(filter(str.isprintable, part.filename[:200])) or "file", base64.b64decode(part.raw)
+        name = "".join(filter(str.isprintable, part.filename.rpartition("/")[2][-200:])) or "file"
+        content = base64.b64decode(part.raw)
     else:
         text = part.text if part.text is not None else json.dumps(part.data, ensure_ascii=False)
         name = f"{payload.title.lower()}.{'json' if part.is_data else 'txt'}"
         content = text.encode(errors="backslashreplace")
-    return FileResponse(io.BytesIO(content), as_attachment=True, filename=name, content_type="application/octet-stream")
+    headers = {"Content-Disposition": content_disposition_header(as_attachment=True, filename=name)}
+    return HttpResponse(content, "application/octet-stream", headers=headers)
