@@ -236,5 +236,6 @@ def run_again(actor: Actor, run: Run) -> Run:
     """A new run from the start, with the same message."""
     if not run.name:
         raise Conflict("No skill was ever chosen for this run, so there is nothing to run again.")
-    message = Message("user", first_message(run).parts)
+    first = first_message(run)
+    message = Message("user", first.parts, metadata=first.metadata)
     return start(actor, run.name, message, draft=msgspec.convert(run.options, Options).draft)

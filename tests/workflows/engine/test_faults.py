@@ -44,6 +44,10 @@ class Doubler(Agent):
         super().__init__(self.double)
         self.random, self.ids, self.open = random.Random(seed), defaultdict(list), threading.Event()
 
+    def _respond(self, request):
+        cut_short = request.method == "POST" and request.json is None  # its sender was killed before the body
+        return None if cut_short else super()._respond(request)
+
     def double(self, message):
         data = message["parts"][0]["data"]
         self.ids[data["n"], data["call"]].append(message["messageId"])
