@@ -1,8 +1,5 @@
 """The one shape of every error."""
 
-import logging
-from typing import Any
-
 from django.conf import settings
 from django.core.exceptions import PermissionDenied, TooManyFieldsSent
 from django.http import Http404, JsonResponse
@@ -12,10 +9,9 @@ from rest_framework import exceptions
 from accounts.database import DATABASE_AWAY
 from accounts.problems import Conflict, Invalid, Problem
 from config.bundles.apply import TestsFailed
+from config.errors import RETRY, error_response, unavailable
 from workflows.runs import Overloaded
 
-logger = logging.getLogger(__name__)
-RETRY = {"Retry-After": "2"}
 _REFUSALS: dict[type[Invalid], tuple[int, str]] = {
     Conflict: (409, "conflict"),
     Overloaded: (429, "overloaded"),
@@ -42,13 +38,6 @@ class Error(Struct):
     error: ErrorDetail
 
 
-def error_response(
-    status: int, code: str, message: str, problems: Any = (), headers: dict[str, str] | None = None
-) -> JsonResponse:
-    error = {"code": code, "message": message, "problems": [problem._asdict() for problem in problems]}
-    return JsonResponse({"error": error}, status=status, headers=headers)
-
-
 def response_for(error: Exception) -> JsonResponse:
     if isinstance(error, exceptions.ValidationError) and isinstance(error.detail, dict):
         error = Invalid(*(Problem(str(text), (key,)) for key, texts in error.detail.items() for text in texts))
@@ -57,7 +46,7 @@ def response_for(error: Exception) -> JsonResponse:
 
     if isinstance(error, Invalid):
         status, code = next(refusal for kind, refusal in _REFUSALS.items() if isinstance(error, kind))
-        return error_response(status, code, str(error), error.problems, RETRY if status == 429 else None)
+        return error_response(status, code, str(error), RETRY if status == 429 else None, error.problems)
     if isinstance(error, exceptions.AuthenticationFailed):
         return error_response(401, "unauthenticated", str(error), headers={"WWW-Authenticate": "Bearer"})
     if isinstance(error, PermissionDenied):
@@ -67,6 +56,5 @@ def response_for(error: Exception) -> JsonResponse:
     if isinstance(error, exceptions.APIException):
         return error_response(error.status_code, error.default_code, str(error))
     if isinstance(error, DATABASE_AWAY):
-        return error_response(503, "unavailable", "The database cannot be reached. Try again.", headers=RETRY)
-    logger.error("A fault in the management API", exc_info=error)
-    return error_response(500, "internal_error", "A fault in Dragoman. The server's log has more.")
+        return unavailable()
+    raise error  # for `config.errors.server_error`

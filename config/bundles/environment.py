@@ -1,16 +1,25 @@
 """`{env: NAME}` in a bundle. Only a command may resolve it, never a server."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
-WITH_REFERENCES = ("credentials", "agents", "models")
+
+def references(bundle: Any) -> Iterator[dict[str, Any]]:
+    """Each `{env: NAME}` that stands where one may. Anywhere else it is plain data. The bundle is not checked yet."""
+    for section in ("credentials", "agents", "models", "recipes"):
+        for entry in _mapping(_mapping(bundle).get(section)).values():
+            places = _mapping(entry).values()
+            if section == "recipes":
+                places = [_mapping(_mapping(entry).get("http")).get("base_url")]
+            yield from (place for place in places if isinstance(_mapping(place).get("env"), str))
 
 
 def resolve_environment(bundle: Any, environment: Mapping[str, str]) -> None:
-    """Put each variable's value beside its `{env: NAME}`."""
-    for section in WITH_REFERENCES:
-        entries = bundle.get(section) if isinstance(bundle, dict) else None
-        for entry in entries.values() if isinstance(entries, dict) else ():
-            for value in entry.values() if isinstance(entry, dict) else ():
-                if isinstance(value, dict) and isinstance(value.get("env"), str) and value["env"] in environment:
-                    value["value"] = environment[value["env"]]
+    """Put each variable's value beside its name."""
+    for reference in references(bundle):
+        if reference["env"] in environment:
+            reference["value"] = environment[reference["env"]]
+
+
+def _mapping(value: Any) -> Any:
+    return value if isinstance(value, dict) else {}

@@ -1,5 +1,6 @@
 """A bundle: one document that describes an account's objects by name."""
 
+from copy import deepcopy
 from typing import Any, Literal
 
 from msgspec import Struct
@@ -9,7 +10,7 @@ from accounts import documents, shapes
 from accounts.models import Account
 from accounts.shapes import Name
 from audit.models import Change
-from config.bundles.environment import resolve_environment  # noqa: F401
+from config.bundles.environment import references
 from hosted.models import HostedAgent
 from hosted.specs import HostedSpec
 from registry.models import Agent, Credential, LanguageModel
@@ -26,6 +27,7 @@ SECTIONS = {
     "workflows": "workflow",
     "hosted": "hosted agent",
 }
+_SECTION_OF: dict[Any, str] = {Credential: "credentials", Agent: "agents", LanguageModel: "models"}
 
 
 class Bundle(Struct, forbid_unknown_fields=True):
@@ -64,8 +66,7 @@ def stored(section: str) -> Any:
         return Definition.objects.filter(kind=Kind(SECTIONS[section])).select_related("version")
     if section == "hosted":
         return HostedAgent.objects.select_related("account").prefetch_related("callers")
-    models: dict[str, Any] = {"credentials": Credential, "agents": Agent, "models": LanguageModel}
-    return models[section].objects.all()
+    return next(model for model in _SECTION_OF if _SECTION_OF[model] == section).objects.all()
 
 
 def entry_of(thing: Any) -> Any:
@@ -73,9 +74,11 @@ def entry_of(thing: Any) -> Any:
     if isinstance(thing, HostedAgent):
         callers = {caller.name: caller.definition for caller in thing.callers.all()}
         return thing.definition | ({"callers": callers} if callers else {})
-    if isinstance(thing, Definition):
-        return thing.definition
-    return {key: {"env": value["env"]} if isinstance(value, dict) else value for key, value in thing.definition.items()}
+    entry = deepcopy(thing.definition)
+    section = f"{thing.kind}s" if isinstance(thing, Definition) else _SECTION_OF[type(thing)]
+    for reference in references({section: {thing.name: entry}}):
+        reference.pop("value", None)
+    return entry
 
 
 def export(account: Account) -> dict[str, Any]:

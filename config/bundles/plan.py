@@ -14,13 +14,21 @@ from hosted import publishing
 from hosted.models import HostedAgent
 from protocol.addresses import origin
 from registry import agents, credentials
-from registry.specs import value_of
+from registry.specs import value_of, with_known_addresses
 from workflows import checks, definitions, specs
 from workflows.catalog import Catalog
 from workflows.engine.trials import run_tests
 from workflows.models import Version
 
 Place = tuple[str, str]  # a section and a name
+
+
+def _with_known_address(data: dict[str, Any], live: Version | None) -> dict[str, Any]:
+    if not (http := data.get("http")):
+        return data
+    with within("http"):
+        address = with_known_addresses({"base_url": http["base_url"]}, live and live.definition.get("http"))
+    return data | {"http": http | address}
 
 
 class Plan:
@@ -90,11 +98,12 @@ class Plan:
                 with self._at(section, name):
                     if section == "workflows" and name in self.entries["recipes"]:
                         raise Invalid("Recipes and workflows share one set of names, and a recipe has this one.")
+                    live = self.after.versions.get(name)
+                    data = _with_known_address(data, live)
                     spec = definitions.parsed(self.after, name, SECTIONS[section], data).spec
                     if isinstance(spec, specs.Recipe) and spec.http:
                         with within("http"):
-                            agents.bind(self.actor, self.after, spec.http.credential, spec.http.base_url)
-                    live = self.after.versions.get(name)
+                            agents.bind(self.actor, self.after, spec.http.credential, value_of(spec.http.base_url))
                     if live is None or repr(live.definition) != repr(data):
                         version = Version(
                             account=self.actor.account, name=name, kind=SECTIONS[section], definition=data
@@ -134,7 +143,7 @@ class Plan:
             yield "models", name, model.spec.credential, value_of(model.spec.base_url)
         for name in self.after.versions:
             if isinstance(spec := self.after.runnable(name).spec, specs.Recipe) and spec.http:
-                yield "recipes", name, spec.http.credential, spec.http.base_url
+                yield "recipes", name, spec.http.credential, value_of(spec.http.base_url)
 
     def _report(self, section: str, name: str, problems: list[Problem]) -> None:
         with self._at(section, name):

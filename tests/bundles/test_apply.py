@@ -115,6 +115,17 @@ def test_an_export_goes_round(team, make_team, whole, peer):
     assert repr(other.run("relay").output) == "{'z': 4, 'a': 'no'}"
 
 
+def test_a_recipes_address_from_the_environment(team, make_server):
+    service = make_server(lambda request: request.json)
+    text = "recipes: {post: {http: {method: POST, base_url: {env: URL}, body: {env: URL}}}}"
+    with pytest.raises(Invalid, match=r"recipes\.post\.http\.base_url: URL has no value"):
+        team.apply(text)
+    team.apply(resolved(text, URL=service.url))
+    assert export(team.account) == {"dragoman": 1} | documents.load(text).data
+    assert team.apply(text) == []
+    assert team.run("post").output == {"env": "URL"}
+
+
 def test_a_changed_secret_is_a_change(team, whole):
     team.apply(whole)
     whole["credentials"]["key"]["secret"]["value"] = "rotated"
