@@ -3,16 +3,16 @@
 import hashlib
 import secrets
 from datetime import timedelta
-from ipaddress import IPv6Address, ip_network
 from typing import Any
 
 from django import forms
 from django.conf import settings
 from django.contrib.auth.forms import AuthenticationForm
-from django.http import HttpRequest, HttpResponseBase
+from django.http import HttpResponseBase
 
 from accounts.problems import Invalid
 from config import sign_ins
+from hosted.limits import subscriber
 
 KNOWN_FOR = timedelta(days=365)
 
@@ -31,7 +31,9 @@ class SignInForm(AuthenticationForm):
         request: Any = self.request
         browser = request.get_signed_cookie(_cookie(email), None, salt=email, max_age=KNOWN_FOR)
         try:
-            self.user_cache = sign_ins.authenticate(email, password, _source(request), browser)
+            self.user_cache = sign_ins.authenticate(
+                email, password, subscriber(request.META.get("REMOTE_ADDR", "")), browser
+            )
         except Invalid as error:
             raise forms.ValidationError(str(error)) from None
         if self.user_cache is None:
@@ -54,12 +56,3 @@ def remember_browser(response: HttpResponseBase, email: str) -> None:
 
 def _cookie(email: str) -> str:
     return f"known-{hashlib.sha256(email.encode()).hexdigest()[:12]}"
-
-
-def _source(request: HttpRequest) -> str:
-    """Whoever has one IPv6 address has a whole /64 of them."""
-    address = request.META.get("REMOTE_ADDR", "")
-    try:
-        return str(IPv6Address(address).ipv4_mapped or ip_network((address, 64), strict=False))
-    except ValueError:
-        return address

@@ -1,6 +1,5 @@
 """Invocations: the list, one record with the calls around it, the export and the seal."""
 
-from collections import defaultdict
 from typing import Any
 
 from django.contrib import admin
@@ -14,7 +13,7 @@ from audit import export, seal
 from audit.exchanges import open_exchange
 from audit.filters import NEWEST_FIRST, InvocationFilter
 from audit.models import Invocation
-from audit.trace import span_of
+from config.admin.audit.tree import TREE_SIZE, call_tree
 from config.admin.base import Pages, page
 from config.admin.forms import names_in
 from config.admin.paging import newest
@@ -23,8 +22,6 @@ from config.admin.site import site
 from hosted.models import Caller
 from workflows.models import Run
 
-TREE_SIZE = 200
-
 
 def _records() -> QuerySet[Invocation]:
     return Invocation.objects.defer("request", "response")
@@ -32,21 +29,6 @@ def _records() -> QuerySet[Invocation]:
 
 def latest_calls(most: int = 8, **filters: str) -> list[Invocation]:
     return list(InvocationFilter(filters, _records()).qs.order_by(*NEWEST_FIRST)[:most])
-
-
-def call_tree(call: Invocation) -> list[tuple[int, Invocation]]:
-    """This account's calls with the same trace, each with its depth. A caller chooses the trace, so it may be vast."""
-    others = _records().filter(trace_id=call.trace_id).exclude(pk=call.pk)[:TREE_SIZE] if call.trace_id else []
-    calls = sorted([call, *others], key=lambda each: each.started_at, reverse=True)
-    spans, beneath = {span_of(each.pk) for each in calls}, defaultdict(list)
-    for each in calls:
-        beneath[each.parent_span if each.parent_span in spans else None].append(each)
-    tree, pending = [], [(0, each) for each in beneath[None]]
-    while pending:
-        depth, each = pending.pop()
-        tree.append((depth, each))
-        pending += [(depth + 1, child) for child in beneath[span_of(each.pk)]]
-    return tree
 
 
 @admin.register(Invocation, site=site)

@@ -21,7 +21,7 @@ from config.admin.site import site
 from config.bundles.apply import put
 from config.bundles.format import entry_of
 from config.templatetags.dragoman import ago, badge
-from registry import agents, trust
+from registry import agents, cards, trust
 from registry.models import Agent, Listing, Trust
 from workflows import health
 
@@ -88,7 +88,7 @@ class AgentPages(ConfiguredPages):
             "endorsements_needed": trust.ENDORSEMENTS_NEEDED,
         }
         if thing.held:
-            context["difference"] = documents.diff(thing.document, thing.held["document"])
+            context["difference"] = "\n".join(cards.difference(thing))
             context["seen"] = json.dumps(thing.held["reasons"])
         return self.render(request, "registry/agent", thing.name, **context)
 

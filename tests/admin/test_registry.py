@@ -1,0 +1,182 @@
+"""Registering agents, their trust and health, credentials and models."""
+
+import json
+
+import pytest
+from django.contrib.auth.models import User
+
+from accounts.encryption import decrypt
+from accounts.roles import Role
+from registry.models import Agent, Credential, LanguageModel, Listing
+from tests.harness.sdk_agent import SdkAgent
+
+ADD = "/admin/registry/agent/add/"
+CALLS_IT = {"workflows": {"ask": {"steps": [{"id": "one", "agent": "peer", "skill": "work", "text": "Hello"}]}}}
+
+
+def page_of(thing, name="change"):
+    return f"/admin/registry/{thing._meta.model_name}/{thing.pk}/{name}/"
+
+
+def as_operator(team, sign_in):
+    client = sign_in(team)
+    User.objects.filter(username=team.owner.name).update(is_superuser=True)
+    return client
+
+
+def test_the_operator_allows_an_address_and_registers_it_with_a_new_credential(make_team, browse, closing):
+    team, agent = make_team(allowed_networks=[]), closing(SdkAgent())
+    page = browse(team)
+    page.get_by_role("link", name="Register an agent").click()
+    page.get_by_label("The agent's address").fill(agent.url)
+    page.keyboard.press("Enter")
+    page.get_by_text("is not a public address").wait_for()
+
+    User.objects.filter(username=team.owner.name).update(is_superuser=True)
+    page.get_by_role("button", name="Look", exact=True).click()
+    page.get_by_role("button", name="Allow it").click()
+    page.get_by_text("check-stock").wait_for()
+    assert not page.get_by_label("Token URL").is_visible()
+    page.get_by_label("Secret", exact=True).fill(agent.key)
+    page.get_by_role("button", name="Register").click()
+    page.get_by_text("The agent stock-agent is registered.").wait_for()
+
+    team.account.refresh_from_db()
+    assert team.account.allowed_networks == [f"127.0.0.1/32:{agent.url.rpartition(':')[2]}"]
+    team.apply({"workflows": {"ask": {"steps": [{"id": "one", "agent": "stock-agent", "input": {"sku": "VIS-M6"}}]}}})
+    assert team.run("ask").output["unit_price"] == 0.08
+
+    page.get_by_role("link", name="Home").click()
+    page.wait_for_function("() => Chart.getChart('latency')")
+
+
+def test_only_the_operator_allows_an_address(make_team, sign_in, make_agent):
+    team = make_team(allowed_networks=[])
+    assert sign_in(team).post(ADD, {"card": make_agent().url, "allow": "127.0.0.1/32"}).status_code == 403
+
+
+def test_a_card_is_shown_as_text_and_a_foreign_endpoint_is_not_the_default(team, sign_in, make_agent):
+    elsewhere = [{"url": "http://127.0.0.2:1/rpc", "protocolBinding": "JSONRPC", "protocolVersion": "1.0"}]
+    agent = make_agent(description="<script>alert(1)</script>", supportedInterfaces=elsewhere)
+    text = sign_in(team).post(ADD, {"card": agent.url}).text
+    assert "&lt;script&gt;alert" in text
+    assert f'name="endpoint" value="{agent.url}/rpc"' in text
+
+
+def test_registering_replaces_nothing_and_never_shows_the_secret(team, sign_in, make_agent):
+    first, second = make_agent(), make_agent()
+    team.apply({"agents": {"peer": {"card": first.url}}})
+    fields = {"card": second.url, "name": "peer", "credential": "+", "new-name": "key", "new-type": "basic", "save": ""}
+    client = sign_in(team)
+    assert "Another agent has this name" in client.post(ADD, fields).text
+    reply = client.post(ADD, fields | {"name": "other", "new-secret": "s3cr3t-value"})
+    assert "needs this" in reply.context["form"].new.errors["username"][0]
+    assert "s3cr3t-value" not in reply.text
+    assert not Credential.objects.exists()
+
+
+def test_moving_an_agent_needs_its_secret_again(team, sign_in, make_agent):
+    first, second = make_agent(), make_agent()
+    credentials = {"key": {"type": "bearer", "secret": "one"}}
+    team.apply({"credentials": credentials, "agents": {"peer": {"card": first.url, "credential": "key"}}})
+    client, edit = sign_in(team, Role.EDITOR), page_of(Agent.objects.get(), "edit")
+    fields = {"card": second.url, "credential": "key", "idempotent": "False"}
+    assert "Give its secret again" in client.post(edit, fields).text
+    assert client.post(edit, fields | {"secret_again": "two"}).status_code == 302
+    assert Agent.objects.get().definition == {"card": second.url, "credential": "key", "idempotent": False}
+    assert Credential.objects.get().origins == [second.url]
+
+
+def test_editing_keeps_what_came_from_the_environment(team, sign_in, make_agent):
+    card = {"env": "PEER_URL", "value": make_agent().url}
+    team.apply({"agents": {"peer": {"card": card, "trust": "self_hosted"}}})
+    fields = {"card": card["value"], "description": "Ours"}
+    sign_in(team, Role.EDITOR).post(page_of(Agent.objects.get(), "edit"), fields)
+    assert Agent.objects.get().definition == {"card": card, "trust": "self_hosted", "description": "Ours"}
+
+
+def test_a_held_card_is_shown_and_accepted(team, sign_in, make_agent):
+    peer, client = make_agent(), sign_in(team, Role.EDITOR)
+    team.apply({"agents": {"peer": {"card": peer.url}}} | CALLS_IT)
+    agent = Agent.objects.get()
+    peer.card["skills"][0]["id"] = "toil"
+    shown = client.post(page_of(agent, "check"), follow=True)
+    assert "drops the skill work" in shown.text
+    assert "&quot;toil&quot;" in shown.text
+    assert "card held" in client.get("/admin/").text
+    client.post(page_of(agent, "accept"), {"seen": json.dumps(["Another reason."])})
+    assert Agent.objects.get().held
+    client.post(page_of(agent, "accept"), {"seen": shown.context["seen"]})
+    assert Agent.objects.get().card.skills[0].id == "toil"
+
+
+def test_an_agent_is_removed_only_once_nothing_uses_it(team, sign_in, make_agent):
+    team.apply({"agents": {"peer": {"card": make_agent().url}}} | CALLS_IT)
+    client, remove = sign_in(team), page_of(Agent.objects.get(), "remove")
+    assert "workflows.ask" in client.post(remove).text
+    team.apply({}, remove=[("workflows", "ask")])
+    assert "Remove the agent peer?" in client.get(remove).text
+    assert Agent.objects.exists()
+    client.post(remove)
+    assert not Agent.objects.exists()
+
+
+def test_trust_is_declared_verified_and_withdrawn(team, sign_in, make_agent):
+    team.apply({"agents": {"peer": {"card": make_agent().url}}})
+    trust = page_of(Agent.objects.get(), "trust")
+    assert sign_in(team).post(trust, {"action": "verify"}).status_code == 403
+    client = as_operator(team, sign_in)
+    for action, level in [("self_hosted",) * 2, ("verify", "verified"), ("unverify", "self_hosted"), ("unknown",) * 2]:
+        client.post(trust, {"action": action})
+        assert Agent.objects.get().trust == level
+
+
+def test_a_shared_agent_is_found_and_endorsed(team, make_team, sign_in, make_agent):
+    peer, other = make_agent(name=f"Almanac {team.slug[5:]}"), make_team()
+    for each in (team, other):
+        each.apply({"agents": {"peer": {"card": peer.url}}} | CALLS_IT)
+    sign_in(team).post(page_of(Agent.objects.get(), "trust"), {"action": "share"})
+    client, listing = sign_in(other), Listing.objects.get(name=peer.card["name"])
+    found = client.get("/admin/registry/listing/", {"q": f"almanac {team.slug[5:]}"}).text
+    assert peer.url in found
+    assert team.slug not in found
+
+    other.run("ask")
+    with other.scope():
+        client.post(page_of(Agent.objects.get(), "trust"), {"action": "endorse"})
+    assert list(listing.endorsed_by.all()) == [other.account]
+    assert client.post(page_of(listing, "unshare")).status_code == 403
+    sign_in(team).post(page_of(listing, "unshare"))
+    assert not Listing.objects.filter(pk=listing.pk).exists()
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {"type": "api_key", "query": "key"},
+        {"type": "bearer"},
+        {"type": "basic", "username": "me"},
+        {"type": "oauth2", "token_url": "http://127.0.0.1:1/token", "client_id": "me", "scopes": "a b"},
+        {"type": "google_id_token", "audience": "them"},
+    ],
+    ids=lambda fields: fields["type"],
+)
+def test_a_credential_is_written_and_never_read(team, sign_in, fields):
+    secret = json.dumps({"client_email": "a", "private_key": "s3cr3t-value", "token_uri": "http://127.0.0.1:1/"})
+    client, left_over = sign_in(team, Role.EDITOR), {} if fields["type"] == "basic" else {"username": "hidden"}
+    pages = [client.post("/admin/registry/credential/add/", left_over | fields | {"name": "key", "secret": secret})]
+    edit = page_of(Credential.objects.get(), "edit")
+    assert client.post(edit, fields).status_code == 302
+    pages += [client.get(edit), client.get(pages[0].url), client.get("/admin/registry/credential/")]
+    assert not any("s3cr3t-value" in page.text for page in pages)
+    stored = Credential.objects.get()
+    assert stored.definition == fields | {"secret": {"env": "KEY_SECRET"}}
+    assert decrypt(stored.secret, team.account.pk).decode() == secret
+
+
+def test_a_model_is_added_with_its_credential(team, sign_in):
+    fields = {"name": "default", "base_url": "http://127.0.0.1:1/v1", "model": "small", "credential": "+"}
+    new = {"new-name": "key", "new-type": "bearer", "new-secret": "one"}
+    client = sign_in(team)
+    assert "small" in client.post("/admin/registry/languagemodel/add/", fields | new, follow=True).text
+    assert page_of(LanguageModel.objects.get()) in client.get(page_of(Credential.objects.get())).text
