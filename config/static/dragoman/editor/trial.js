@@ -1,6 +1,5 @@
 // A test run of the draft, with a form from its input's schema.
 import { schemaForm } from "../playground/schema-form.js";
-import { parseExactly } from "../playground/schemas.js";
 import { stringify } from "./data.js";
 import { draft, root, tell } from "./draft.js";
 
@@ -49,7 +48,7 @@ async function begin(event) {
 
 export function trialPane() {
   const schema = root.at("input_schema").value;
-  form = schemaForm(schema instanceof Map ? parseExactly(stringify(schema)) : undefined, form?.value());
+  form = schemaForm(schema instanceof Map ? dragoman.exact(stringify(schema)) : undefined, form?.value());
   const about = "The draft runs for real, and calls what it names. Callers go on using the released version.";
   const card = el(
     "form",
