@@ -48,9 +48,9 @@ def main() -> None:
         case [] | ["help" | "--help" | "-h"]:
             print(overview())
         case ["version" | "--version"]:
-            from importlib.metadata import version
+            from importlib.metadata import distributions
 
-            print(f"dragoman {version('dragoman')}")
+            print("dragoman", next((each.version for each in distributions(name="dragoman")), "from a checkout"))
         case ["help", name] if not name.startswith("-"):
             _run(name, ["--help"])
         case [name, *words]:

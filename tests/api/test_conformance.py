@@ -40,6 +40,4 @@ def test_no_fault_is_found(team, peer, tmp_path):
     command = [python_of("schemathesis").with_name("schemathesis"), "run", f"{team.url}/api/v1/schema/", *OPTIONS]
     command += ["--header", f"Authorization: Bearer {token_of(team)}", "--checks", "all", "--seed", "1"]
     command += ["--generation-database", "none", "--suppress-health-check", "all", "--no-shrink", "--no-color"]
-    done = subprocess.run(command, cwd=tmp_path, env=os.environ | QUIET, capture_output=True, text=True)
-    print(done.stdout, done.stderr)
-    assert done.returncode == 0
+    assert subprocess.run(command, cwd=tmp_path, env=os.environ | QUIET).returncode == 0
