@@ -8,7 +8,8 @@ from tests.harness.agents import echo, task
 from tests.harness.services import eventually
 from tests.workflows.engine.building import define, parked
 from workflows import inbox, runs
-from workflows.models import InboxItem, Step
+from workflows.engine.leases import takeovers
+from workflows.models import InboxItem, Run, Step
 
 
 def test_steps_see_earlier_steps_and_the_last_unskipped_one_is_the_output(team):
@@ -210,6 +211,20 @@ def test_an_agents_question_is_answered_in_the_inbox_and_resumes_the_same_task(t
     assert (item.message, team.finish(run).output) == ("Which?", "The blue one")
     assert [agent.messages[1]["taskId"], agent.messages[1]["contextId"]] == [*agent.tasks, "context"]
     assert sorted(Invocation.objects.values_list("status", flat=True)) == ["completed", "input-required"]
+
+
+@pytest.mark.parametrize(("lapses_before", "code"), [(0, ""), (3, ""), (4, "worker_lost")])
+def test_a_lapsed_lease_is_taken_over_and_counted(team, lapses_before, code):
+    define(team, {"id": "sign", "approval": {"message": "?"}})
+    run, before = team.start("flow"), takeovers()
+    [item] = team.inbox()
+    parked(run)
+    Run.objects.filter(pk=run.pk).update(leased=True, due_at=0, crashes=lapses_before)  # as a dead worker leaves it
+    eventually(Run.objects.filter(pk=run.pk, leased=False).exists)
+    if not code:
+        inbox.approve(team.owner, item)
+    assert (team.finish(run).error_code, takeovers() - before) == (code, 1)
+    assert not InboxItem.objects.filter(state="open").exists()
 
 
 def test_a_value_that_doubles_at_each_step_is_stopped(team, settings):
