@@ -74,7 +74,7 @@ def test_a_form_gives_what_was_typed_and_keeps_what_it_was_given(team, browse):
         show(page, schema, given)
         assert value_of(page) == given
 
-    show(page, {"required": list("abcdef"), "properties": dict.fromkeys("abcdef", {"$ref": "#"})})
+    show(page, {"required": list("abcdef"), "properties": {key: {"$ref": "#"} for key in "abcdef"}})
     assert page.locator(".field").count() < 400
 
 
