@@ -6,7 +6,7 @@ import warnings
 from typing import Any
 
 import django
-from celery import signals
+from celery import bootsteps, signals
 from celery.apps.worker import install_worker_term_handler
 from celery.exceptions import SecurityWarning
 from django.conf import settings
@@ -49,21 +49,20 @@ def prepare(instance: Any, **_: Any) -> None:
     warnings.simplefilter("ignore", SecurityWarning)
 
 
-@signals.celeryd_after_setup.connect
-def start(**_: Any) -> None:
-    """Before Celery has reached Redis: runs are found without it."""
-    startup.settle_in()
-    worker.start()
-    logger.info("Worker started")
+class Start(bootsteps.StartStopStep):
+    """Once Celery catches signals, and before it has reached Redis: runs are found without it."""
+
+    def start(self, parent: Any) -> None:
+        install_worker_term_handler(parent, verbose=False)
+        startup.settle_in()
+        worker.start()
+        logger.info("Worker started")
 
 
-@signals.worker_ready.connect
-def stop_quietly(sender: Any, **_: Any) -> None:
-    install_worker_term_handler(sender.controller, verbose=False)
+app.steps["worker"].add(Start)
 
 
 @signals.worker_shutdown.connect
 def stop(**_: Any) -> None:
-    logger.info("Worker stopping")
     worker.stop()
     logger.info("Worker stopped")

@@ -45,7 +45,7 @@ async def scrape(scope: Scope) -> HttpResponse:
     wanted = settings.METRICS_TOKEN.encode()
     if not (wanted and scheme.lower() == b"bearer" and compare_digest(token.strip(), wanted)):
         message = "Send the server's METRICS_TOKEN in `Authorization: Bearer`. If it has none, metrics are off."
-        return error_response(401, "not_authenticated", message, {"WWW-Authenticate": 'Bearer realm="metrics"'})
+        return error_response(401, "unauthenticated", message, {"WWW-Authenticate": 'Bearer realm="metrics"'})
     try:
         return HttpResponse(await in_thread(metrics.exposition), metrics.CONTENT_TYPE)
     except DATABASE_AWAY:

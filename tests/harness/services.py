@@ -28,6 +28,9 @@ PRODUCT_VARIABLES = (
     "DJANGO_SETTINGS_MODULE",
 )
 
+# A run that is ended from outside still stops its programs, which have sessions of their own.
+signal.signal(signal.SIGTERM, signal.default_int_handler)
+
 
 class Missing(Exception):
     """A program is not installed. In a test, this is a skip."""

@@ -11,6 +11,7 @@ from django.db import connection
 from accounts import installation
 from accounts.encryption import key_id
 from accounts.problems import Invalid
+from accounts.rotation import newest_key, stored_by_key
 from config import startup
 from config.management import base
 from protocol.errors import CallError
@@ -28,7 +29,13 @@ def database() -> str:
 
 def keys() -> str:
     startup.open_keys()
-    return f"ENCRYPTION_KEYS opens the stored secrets, and new ones use key {key_id(settings.ENCRYPTION_KEYS[0])}"
+    stored, known = stored_by_key(), {key_id(key) for key in settings.ENCRYPTION_KEYS}
+    if lost := [f"{name} (for {count})" for name, count in stored.items() if name not in known]:
+        raise Invalid(f"ENCRYPTION_KEYS lacks keys that stored secrets need: {', '.join(lost)}.")
+    older = stored.total() - stored[newest_key()]
+    return "ENCRYPTION_KEYS has every key in use" + (
+        f"; `dragoman rotate-secrets` would renew {older}" if older else ""
+    )
 
 
 def redis() -> str:
