@@ -9,6 +9,7 @@ from playwright.sync_api import expect
 from accounts.roles import Role
 from audit.models import Change
 from tests.admin.test_runs import SCRIPT, queries
+from tests.harness.agents import echo, task
 from workflows.models import InboxItem
 
 INBOX = "/admin/workflows/inboxitem/"
@@ -50,6 +51,18 @@ def test_who_reads_and_who_decides(team, sign_in, workflow, role, reads_message,
     assert "<b>Acme" not in page
     assert ("Acme" in client.get(INBOX).text) == reads_message
     assert client.post(f"{INBOX}{item.pk}/approve/").status_code == (302 if decides else 403)
+
+
+def test_an_agents_question_comes_with_what_it_was_sent(team, sign_in, make_agent):
+    agent = make_agent(lambda sent: echo(sent) if sent.get("taskId") else task("input-required", said="Which depot?"))
+    steps = [{"id": "ship", "agent": "carrier", "text": "{{ 6 * 7 }} pallets"}]
+    team.apply({"agents": {"carrier": {"card": agent.url}}, "workflows": {"ship": {"steps": steps}}})
+    run, client, [item] = team.start("ship"), sign_in(team, Role.EDITOR), team.inbox()
+    page = client.get(f"{INBOX}{item.pk}/change/").text
+    assert "Which depot?" in page
+    assert "42 pallets" in page
+    client.post(f"{INBOX}{item.pk}/answer/", {"text": "Lyon"})
+    assert team.finish(run).output == "Lyon"
 
 
 def test_it_is_decided_once_however_many_click(team, sign_in):

@@ -4,6 +4,8 @@ import json
 
 from playwright.sync_api import expect
 
+from workflows.schemas import Validator
+
 SHOW_FORM = """async ([schema, value]) => {
     const { schemaForm } = await import("/static/dragoman/playground/schema-form.js");
     window.form = schemaForm(dragoman.exact(schema), value ? dragoman.exact(value) : undefined);
@@ -53,7 +55,7 @@ def test_a_form_gives_what_was_typed_and_keeps_what_it_was_given(team, browse):
     page.get_by_label("city").nth(1).fill("Dijon")
     page.get_by_label("gift").select_option("No")
     page.get_by_label("speed").select_option(index=2)
-    page.get_by_label("Kind of floor").select_option("Nothing (null)")
+    page.get_by_label("Kind of floor").select_option("Null")
     for typed in ("7", "-.5", "9007199254740993"):
         page.get_by_label("Add item to weights").click()
         page.keyboard.type(typed)
@@ -65,9 +67,16 @@ def test_a_form_gives_what_was_typed_and_keeps_what_it_was_given(team, browse):
     typed |= {"floor": None, "weights": [-0.5, 2**53 + 1], "__proto__": "007"}
     assert value_of(page) == typed
 
-    page.evaluate("form.showProblems([{message: 'Too far', path: ['to', 'via', 'city']}])")
-    expect(page.get_by_label("city").nth(1)).to_be_focused()
-    expect(page.get_by_label("city").nth(1)).to_have_accessible_description("Too far")
+    for problem in (
+        {"message": "Too far", "path": ["to", "via", "city"]},
+        {
+            "message": Validator(ORDER).problems(typed | {"to": {"city": "", "via": {}}})[0].message,
+            "path": ["to", "via"],
+        },
+    ):
+        page.evaluate("(problem) => form.showProblems([problem])", problem)
+        expect(page.get_by_label("city").nth(1)).to_be_focused()
+        expect(page.get_by_label("city").nth(1)).to_have_accessible_description(problem["message"])
 
     given = typed | {"note": "", "more": [{"a": [], "b": {}}, None, True, "two\nlines"]}
     for schema in (ORDER, None, {}):

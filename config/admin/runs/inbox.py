@@ -1,5 +1,6 @@
 """The inbox: approvals and questions, and the deciding of them."""
 
+from dataclasses import replace
 from typing import Any
 
 from django.contrib import admin
@@ -13,11 +14,11 @@ from config.admin.base import Pages, page
 from config.admin.requests import AdminRequest
 from config.admin.runs.composing import message_from
 from config.admin.runs.listing import page_of
-from config.admin.runs.payloads import Dialogue
+from config.admin.runs.payloads import Dialogue, Payload, of_step
 from config.admin.runs.progress import Progress
 from config.admin.site import site
 from workflows import inbox
-from workflows.models import InboxItem
+from workflows.models import InboxItem, Step
 from workflows.outcomes import Outcome
 
 
@@ -36,6 +37,15 @@ def _seen_by(actor: Actor, item: InboxItem) -> dict[str, Any]:
         "may_read": is_for or actor.can(Right.READ_PAYLOADS),
         "may_decide": is_for and state == InboxItem.State.OPEN,
     }
+
+
+def _given(item: InboxItem) -> list[Payload]:
+    """The run's input, and the input of the agent step that the item is about, if it is about one."""
+    given = [replace(Dialogue(item.run, with_output=False).payloads[0], title="The run's input")]
+    calls = Step.objects.filter(run=item.run, path=item.step.rpartition("/")[0], kind="agent", input__isnull=False)
+    if call := calls.order_by("attempt").last():
+        given += [replace(payload, title="The agent's input") for payload in of_step(item.run, call)[:1]]
+    return given
 
 
 @admin.register(InboxItem, site=site)
@@ -62,7 +72,7 @@ class InboxPages(Pages):
             run=run,
             progress=progress,
             steps=[(node, progress.states.get(node.path)) for node in progress.nodes if node.step and not node.depth],
-            given=Dialogue(run, with_output=False).payloads[:1] if may_read else [],
+            given=_given(thing) if may_read else [],
             earlier=others.filter(run=run, decided_at__isnull=False).order_by("-decided_at")[:5],
             next=others.filter(_waits()).order_by("created_at").first(),
             **_seen_by(request.actor, thing),

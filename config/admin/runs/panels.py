@@ -26,7 +26,7 @@ def mark_of(run: Run) -> dict[str, Any]:
 
 def fragment(request: AdminRequest, template: str, **context: Any) -> str:
     can = {right.name.lower(): True for right in request.actor.rights}
-    return render_to_string(f"dragoman/{template}.html", context | {"can": can})
+    return render_to_string(f"dragoman/{template}.html", context | {"can": can, "actor": request.actor})
 
 
 def open_items(run: Run) -> list[InboxItem]:

@@ -2,7 +2,7 @@
 import { exactNumber, fits, listOf, objectOf, read, typeOf } from "./schemas.js";
 
 const { el } = dragoman;
-const NAMES = { string: "Text", number: "Number", integer: "Whole number", boolean: "Yes or no", object: "Fields", array: "List", null: "Nothing (null)" };
+const NAMES = { string: "Text", number: "Number", integer: "Integer", boolean: "Yes or no", object: "Fields", array: "List", null: "Null" };
 const MOST_FIELDS = 300; // past these, nested fields open on request: a schema may contain itself
 const DEEPEST = 6;
 let lastId = 0;
@@ -183,7 +183,9 @@ export function schemaForm(schema, value) {
     for (const { message, path = [] } of problems ?? []) {
       let [at, rest] = [top, path];
       while (rest.length && at.child?.(rest[0])) [at, rest] = [at.child(rest[0]), rest.slice(1)];
-      at.complain(rest.length ? `${rest.join(".")}: ${message}` : message);
+      // A missing field is reported at the object that lacks it.
+      const missing = !rest.length && at.child?.(message.match(/^'(.+?)' is required/)?.[1]);
+      (missing || at).complain(rest.length ? `${rest.join(".")}: ${message}` : message);
     }
     element.querySelector("[aria-invalid]")?.focus();
   }

@@ -56,6 +56,7 @@ function node(step, kind, { states, selected, problems, onSelect }) {
   const { state, note } = isObject(known) ? known : { state: known };
   const faults = [lookUp(problems, id) || []].flat().map((fault) => fault.message ?? fault);
   const detail = [name, describe(step)].filter(Boolean).join(" · ");
+  const caption = brief(step.description) || (step.skill && describe(step)) || detail;
   const attributes = {
     type: "button",
     class: "flow-node",
@@ -72,13 +73,14 @@ function node(step, kind, { states, selected, problems, onSelect }) {
     "button",
     attributes,
     icon(symbol, "flow-icon"),
-    el("span", { class: "flow-words" }, el("strong", {}, id || "unnamed"), el("small", {}, detail)),
+    el("span", { class: "flow-words" }, el("strong", {}, id || "unnamed"), el("small", {}, caption)),
     note ? el("span", { class: "flow-note" }, note) : null,
     mark && icon(mark, "flow-mark"),
   );
 }
 
-const label = (text) => el("span", { class: "flow-label", title: text }, text);
+const shortened = (expression) => expression.replace(/\bsteps\.(\w+)\.output\b/g, "$1");
+const label = (text) => el("span", { class: "flow-label", title: text }, shortened(text));
 
 function block(given, options) {
   const step = isObject(given) ? given : {};
