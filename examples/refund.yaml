@@ -1,5 +1,5 @@
 # A refund: a fraud score, a member's approval if it is large or risky, and one call to the payments agent.
-#   FRAUD_KEY=... PAYMENTS_URL=... dragoman apply examples/refund.yaml --account support
+#   FRAUD_URL=... FRAUD_KEY=... PAYMENTS_URL=... dragoman apply examples/refund.yaml --account support
 #   dragoman run refund --account support --input '{"order": "A-1001", "amount": 250}'
 dragoman: 1
 
@@ -20,7 +20,7 @@ recipes:
         order: {type: string, description: "The order's number, such as A-1001"}
         amount: {type: number, exclusiveMinimum: 0}
     http:
-      base_url: https://fraud.example.com/v1   # your scoring service
+      base_url: {env: FRAUD_URL}
       path: "orders/{{ input.order }}/risk"
       query: {amount: "{{ input.amount }}"}
       credential: fraud-key

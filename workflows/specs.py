@@ -7,6 +7,7 @@ from msgspec import UNSET, Meta, Struct, field
 
 from accounts.problems import Path
 from accounts.shapes import Duration, Identifier, Name
+from registry.specs import Env
 
 Schema = dict[str, Any]
 STEP_KINDS = ("agent", "recipe", "workflow", "set", "parallel", "switch", "for_each", "approval", "ask", "wait", "fail")
@@ -121,7 +122,7 @@ class Prompt(Struct, forbid_unknown_fields=True):
 
 
 class Http(Struct, forbid_unknown_fields=True):
-    base_url: str
+    base_url: str | Env
     method: Literal["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE"] = "GET"
     path: str = ""
     query: dict[str, Any] = {}

@@ -64,6 +64,8 @@ class Worker:
         self._dispatcher.join(5)
         for execution in self._executions():
             execution.leave()
+        if self.only is None:
+            logger.info("Handing over runs", extra={"runs": len(self._executions())})
         with self._lock:
             self._lock.wait_for(lambda: not self._running, HANDOVER_SECONDS)
         self._stopped.set()

@@ -14,12 +14,11 @@ from workflows import inbox
 
 
 @pytest.fixture
-def apply_example(monkeypatch, tmp_path):
-    def apply(team, name, edit=str, **variables):
+def apply_example(monkeypatch):
+    def apply(team, name, **variables):
         for variable, value in variables.items():
             monkeypatch.setenv(variable, value)
-        (tmp_path / name).write_text(edit((ROOT / "examples" / name).read_text()))
-        call_command("apply", str(tmp_path / name), "--account", team.slug)
+        call_command("apply", str(ROOT / "examples" / name), "--account", team.slug)
 
     return apply
 
@@ -27,11 +26,7 @@ def apply_example(monkeypatch, tmp_path):
 def test_refund(team, apply_example, make_agent, make_server):
     payments = make_agent(lambda _: task("completed", {"data": {"reference": "R-1"}}))
     fraud = make_server(lambda request: {"score": 0.9 if "/RISKY/" in request.path else 0.1})
-
-    def local(text):
-        return text.replace("https://fraud.example.com", fraud.url)
-
-    apply_example(team, "refund.yaml", local, FRAUD_KEY="fraud-key-0123456789", PAYMENTS_URL=payments.url)
+    apply_example(team, "refund.yaml", FRAUD_URL=fraud.url, FRAUD_KEY="fraud-key-0123", PAYMENTS_URL=payments.url)
     assert team.run("refund", {"order": "A-1", "amount": 20}).output["approved_by"] is None
 
     large = team.start("refund", {"order": "A-2", "amount": 250})

@@ -11,6 +11,7 @@ from msgspec import UNSET
 from accounts.documents import storable
 from accounts.problems import Invalid, Path, Problem, within
 from accounts.shapes import quote, read
+from registry.specs import Env, unset_variable, value_of
 from workflows import specs
 from workflows.expressions import ExpressionError, condition_template, templates
 from workflows.expressions.syntax import RESERVED, compile_template
@@ -103,7 +104,10 @@ def _recipe_problems(recipe: specs.Recipe) -> Iterator[Problem]:
 
 
 def _http_problems(http: specs.Http) -> Iterator[Problem]:
-    if fault := _base_url_fault(http.base_url):
+    address = value_of(http.base_url)
+    if isinstance(http.base_url, Env) and not address:
+        yield Problem(unset_variable("base_url", http.base_url.env).problems[0].message, ("http", "base_url"))
+    elif fault := _base_url_fault(address):
         yield Problem(fault, ("http", "base_url"))
     for name in http.headers:
         if not _HEADER_NAME.fullmatch(name):

@@ -12,6 +12,7 @@ from protocol import jsontext
 from protocol.failures import error_for_status
 from protocol.types import State
 from registry.authorizers import X_API_KEY
+from registry.specs import value_of
 from workflows.engine.attempts import Attempt
 from workflows.engine.effects import Effect
 from workflows.engine.frames import Frame
@@ -29,7 +30,8 @@ def call_service(attempt: Attempt, http: Http, frame: Frame) -> Outcome:
 
 
 def _request(attempt: Attempt, http: Http, frame: Frame) -> dict[str, Any]:
-    url, given = _url(http, frame), frame.value("headers", http.headers)
+    base_url = value_of(http.base_url)
+    url, given = _url(base_url, http, frame), frame.value("headers", http.headers)
     headers = httpx2.Headers(
         {name.encode(): _header(name, value) for name, value in given.items() if value is not None}
     )
@@ -40,12 +42,12 @@ def _request(attempt: Attempt, http: Http, frame: Frame) -> dict[str, Any]:
         hops=frame.hops + 1,
         kind="http",
         agent=frame.name,
-        address=http.base_url.partition("?")[0],
+        address=base_url,
         input_preview=masked(f"{http.method} {url.raw_path.decode()} {body}".strip()),
     )
 
     def deliver() -> httpx2.Response:
-        effect.exit = attempt.execution.catalog.exit(http.base_url, http.credential, effect.deadline, [X_API_KEY])
+        effect.exit = attempt.execution.catalog.exit(base_url, http.credential, effect.deadline, [X_API_KEY])
         client = effect.exit.client()
         client.headers.update({"Accept": "application/json, */*", "Idempotency-Key": attempt.key} | effect.headers())
         response = client.request(http.method, url, headers=headers, content=body.encode(errors="replace"))
@@ -60,7 +62,7 @@ def _request(attempt: Attempt, http: Http, frame: Frame) -> dict[str, Any]:
     return {"status": response.status_code, "headers": dict(response.headers), "body": _decoded(response)}
 
 
-def _url(http: Http, frame: Frame) -> httpx2.URL:
+def _url(base_url: str, http: Http, frame: Frame) -> httpx2.URL:
     path = frame.text("path", http.path, _segment)
     query = [
         (name, _plain(item))
@@ -69,10 +71,8 @@ def _url(http: Http, frame: Frame) -> httpx2.URL:
         if item is not None
     ]
     try:
-        base = httpx2.URL(http.base_url)
-        bare = str(base.copy_with(query=None))
-        url = httpx2.URL(f"{bare.rstrip('/')}/{path.lstrip('/')}" if path else bare)
-        return url.copy_with(params=[*base.params.multi_items(), *url.params.multi_items(), *query] or None)
+        url = httpx2.URL(f"{base_url.rstrip('/')}/{path.lstrip('/')}" if path else base_url)
+        return url.copy_with(params=[*url.params.multi_items(), *query] or None)
     except (httpx2.InvalidURL, UnicodeError) as error:
         raise StepError("invalid_input", f"The address cannot be made: {error}") from None
 

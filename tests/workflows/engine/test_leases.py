@@ -33,7 +33,10 @@ def installation(agent):
             "killer": {"steps": [{"id": "boom", "recipe": "kill", "retry": {"attempts": 100, "backoff": "400ms"}}]},
         },
     }
-    with closing(Postgres()) as postgres, Installation(bundle, postgres, LEASE_SECONDS=LEASE_SECONDS) as stack:
+    with (
+        closing(Postgres()) as postgres,
+        Installation(bundle, postgres, LEASE_SECONDS=LEASE_SECONDS, LOG_LEVEL="INFO") as stack,
+    ):
         stack.add_web()
         yield stack
 
@@ -85,9 +88,11 @@ def test_a_worker_that_is_told_to_stop_finishes_its_call_and_hands_the_run_over(
     leaving, task_id = stack.add_worker(), stack.submit("calls", {})
     eventually(lambda: agent.messages, 90)
     leaving.popen.send_signal(signal.SIGTERM)
+    eventually(lambda: "Handing over runs" in leaving.output, 60)
     gate.set()
     assert leaving.popen.wait(60) == 0
     assert stack.rows("SELECT leased FROM workflows_run WHERE task_id = %s", task_id) == [(False,)]
+    assert len(agent.messages) == 1
     stack.add_worker()
     assert stack.settled()[task_id][0] == "completed"
     assert [message["parts"][0]["data"]["call"] for message in agent.messages] == ["one", "two"]
