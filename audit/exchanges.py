@@ -1,11 +1,13 @@
 """The exact request and response of a call."""
 
-from typing import NamedTuple
+import json
+from typing import Any, NamedTuple
 
 from accounts.encryption import decrypt
 from accounts.roles import Actor, Right
 from audit import changes
 from audit.models import Invocation
+from audit.previews import MASK
 
 
 class Exchange(NamedTuple):
@@ -20,4 +22,21 @@ def open_exchange(actor: Actor, invocation: Invocation) -> Exchange:
     # With the actor's account, not the record's: another account's exchange does not decrypt.
     copies = [decrypt(copy, actor.account.pk) if copy else b"" for copy in (invocation.request, invocation.response)]
     changes.note(actor, "opened", "exchange", str(invocation.pk))
-    return Exchange(*(copy.decode(errors="backslashreplace") for copy in copies))
+    request, response = (copy.decode(errors="backslashreplace") for copy in copies)
+    return Exchange(_without_webhook_secrets(request), response)
+
+
+def _without_webhook_secrets(request: str) -> str:
+    """A push configuration is the one place where A2A puts a credential in a body. Any other is left as it came."""
+    found = []
+
+    def mask(fields: dict[str, Any]) -> dict[str, Any]:
+        secrets = fields.keys() & {"token", "authentication"} if "url" in fields else set()
+        found.extend(secrets)
+        return fields | dict.fromkeys(secrets, MASK)
+
+    try:
+        shown = json.loads(request, object_hook=mask)
+    except (ValueError, RecursionError):
+        return request
+    return json.dumps(shown) if found else request

@@ -26,10 +26,9 @@ COLUMNS = (*FACTS, "duration_ms", *PREVIEWS, "sequence")
 _FORMULA_STARTS = tuple("=+-@\uff1d\uff0b\uff0d\uff20")
 
 
-def record_of(invocation: Invocation, *, payloads: bool = True) -> dict[str, Any]:
-    """Plain JSON values. Without `payloads`, the previews are empty."""
-    record = msgspec.to_builtins({name: getattr(invocation, name) for name in COLUMNS})
-    return record if payloads else record | {"input_preview": "", "output_preview": ""}
+def record_of(invocation: Invocation) -> dict[str, Any]:
+    """Plain JSON values."""
+    return msgspec.to_builtins({name: getattr(invocation, name) for name in COLUMNS})
 
 
 def lines(queryset: QuerySet[Invocation], format: str) -> Iterator[str]:

@@ -1,7 +1,7 @@
 """The two logs that are sealed, as the chain reads and marks them."""
 
 import secrets
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from datetime import UTC, datetime, timedelta
 from hashlib import sha256
 from typing import Any
@@ -48,7 +48,7 @@ def _exchange_digests(account_id: int, salts: dict[UUID, str]) -> Iterator[tuple
 
 
 class Invocations:
-    name, noun = Checkpoint.Log.INVOCATIONS, "record"
+    name, noun, written = Checkpoint.Log.INVOCATIONS, "record", "ended_at"
     rows: QuerySet[Any] = Invocation.objects.all()
     key = staticmethod(lambda number: UUID(int=number))
     _MARK = _marking(Invocation, "sequence", "salt", *PAYLOAD_DIGESTS, "digest")
@@ -89,24 +89,29 @@ class Invocations:
         return entries
 
     def read(
-        self, account_id: int, keys: Sequence[Any], purged_before: datetime | None
+        self, account_id: int, keys: Sequence[Any], purged_before: Callable[[], datetime | None]
     ) -> Iterable[tuple[Any, int | None, str | None]]:
         """Each record's id, sequence and digest as it stands. The digest is None if the record belies itself."""
         columns = (*FACTS, *PREVIEWS, *PAYLOAD_DIGESTS, "sequence", "salt", "digest")
         records = list(self.rows.filter(pk__in=keys).values(*columns, kept=_HAS_EXCHANGE))
         exchanges = dict(_exchange_digests(account_id, {each["id"]: each["salt"] for each in records if each["kept"]}))
+        if exchanges and (just_purged := set(self.rows.filter(pk__in=exchanges, salt="").values_list("pk", flat=True))):
+            fresh = self.rows.filter(pk__in=just_purged).values(*columns, kept=_HAS_EXCHANGE)
+            records = [*(record for record in records if record["id"] not in just_purged), *fresh]
+        # Asked after the reading, since retention may be at work.
+        purged = None if all(record["salt"] for record in records) else purged_before()
         for record in records:
             expected = record["exchange_digest"] if record["salt"] else ""
             intact = (
-                digests.intact_previews(record, purged_before)
-                and expected in (exchanges.get(record["id"], ""), UNREADABLE)
+                digests.intact_previews(record, purged)
+                and expected in (exchanges.get(record["id"]) if record["kept"] else "", UNREADABLE)
                 and digests.digest_of(record) == record["digest"]
             )
             yield record["id"], record["sequence"], record["digest"] if intact else None
 
 
 class Changes:
-    name, noun = Checkpoint.Log.CHANGES, "change"
+    name, noun, written = Checkpoint.Log.CHANGES, "change", "at"
     rows: QuerySet[Any] = Change.objects.all()
     key = int
     _MARK = _marking(Change, "sequence")
@@ -121,7 +126,7 @@ class Changes:
         return [entry(row[0], digest(row)) for row in rows]
 
     def read(
-        self, account_id: int, keys: Sequence[Any], purged_before: datetime | None
+        self, account_id: int, keys: Sequence[Any], purged_before: Callable[[], datetime | None]
     ) -> Iterable[tuple[Any, int | None, str | None]]:
         for sequence, *row in self.rows.filter(pk__in=keys).values_list("sequence", *self._COVERED):
             yield row[0], sequence, digest(row)

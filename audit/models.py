@@ -81,6 +81,7 @@ class Invocation(BusyModel):
             # Without the time in these two, SQLite would rather walk the index by time than sort a few rows.
             models.Index(fields=["run_id", "account", "started_at"], name="invocation_run"),
             models.Index(fields=["account", "task_id", "started_at"], name="invocation_task"),
+            models.Index(fields=["trace_id", "account"], name="invocation_trace"),
             models.Index(fields=["account", "ended_at"], condition=UNPURGED, name="invocation_unpurged"),
             models.Index(
                 fields=["account", "ended_at"],

@@ -8,7 +8,7 @@ from datetime import datetime, timedelta
 from typing import NamedTuple
 
 from django.db import transaction
-from django.db.models import Exists, OuterRef
+from django.db.models import Count, Exists, Max, OuterRef, Q
 from django.utils import timezone
 
 from accounts.database import DATABASE_AWAY, POSTGRES, execute
@@ -23,7 +23,8 @@ from audit.models import Checkpoint
 logger = logging.getLogger(__name__)
 PATIENCE = timedelta(seconds=5)
 BATCHES_A_TURN = 20  # then the next account's
-MOST_FAULTS = 100
+LATE = timedelta(hours=1)
+MOST_FAULTS, MOST_NOTES = 100, 10
 _LOCK_CLASS = 0x5EA1
 
 
@@ -123,6 +124,7 @@ class Verdict:
     head: str = ""
     faults: list[str] = field(default_factory=list)  # sentences; the first MOST_FAULTS of them
     fault_count: int = 0
+    notes: list[str] = field(default_factory=list)  # on what is no fault, but worth a look
 
     @property
     def intact(self) -> bool:
@@ -150,34 +152,38 @@ def _verify(account: Account, log: Log, verdict: Verdict) -> Checkpoint:
     checkpoints = Checkpoint.objects.filter(log=log.name).order_by("number")
     last, found = Checkpoint(number=0, size=0, head=""), 0
     while page := list(checkpoints.filter(number__gt=last.number)[:50]):
-        purged = _purged_before(latest(log))
         for checkpoint in page:
-            packed = bytes(checkpoint.entries)
             link = digests.signed(Link, checkpoint.statement, signing_key())
-            if not link or not _agrees(link, checkpoint, packed):
+            if not link or not _agrees(link, checkpoint, bytes(checkpoint.entries)):
                 verdict.fault(f"The {checkpoint} was altered, or this installation did not sign it.")
             elif (link.number, link.previous) != (last.number + 1, last.head):
                 verdict.fault(f"What came before the {checkpoint} was removed or replaced.")
-            expected = _expected(log, checkpoint)
-            actual = {key: rest for key, *rest in log.read(account.pk, list(expected), purged)}
-            if actual != expected:  # retention may have moved on meanwhile
-                actual = {key: rest for key, *rest in log.read(account.pk, list(expected), _purged_before(latest(log)))}
-            for key, sealed in expected.items():
-                if actual.get(key) != sealed:
-                    what = "altered" if key in actual else "removed"
-                    verdict.fault(f"The {log.noun} {key} (number {sealed[0]}) was {what}.")
-            last, found = checkpoint, found + sum(sequence is not None for sequence, _ in actual.values())
+            last, found = checkpoint, found + _check_records(account, log, checkpoint, verdict)
     # A batch and its checkpoint commit together, so whatever is numbered by now is within the latest one.
-    numbered = log.rows.filter(sequence__isnull=False)
-    beyond = list(numbered.filter(sequence__gt=last.size).values_list("pk", "sequence")[: 100 * BATCH])
-    size = (latest(log) or last).size
-    if (
-        verdict.fault_count
-        or any(n > size for _, n in beyond)
-        or numbered.filter(sequence__lte=last.size).count() != found
-    ):
+    numbered = log.rows.aggregate(checked=Count("pk", filter=Q(sequence__lte=last.size)), highest=Max("sequence"))
+    if verdict.fault_count or numbered["checked"] != found or (numbered["highest"] or 0) > (latest(log) or last).size:
         _name_inserted(log, verdict)
     return last
+
+
+def _check_records(account: Account, log: Log, checkpoint: Checkpoint, verdict: Verdict) -> int:
+    """Returns how many of them are there."""
+    expected = _expected(log, checkpoint)
+    actual = {key: rest for key, *rest in log.read(account.pk, list(expected), purged_before)}
+    for key, sealed in expected.items():
+        if actual.get(key) != sealed:
+            verdict.fault(f"The {log.noun} {key} (number {sealed[0]}) was {'altered' if key in actual else 'removed'}.")
+    keys = [
+        key
+        for key, written in log.rows.filter(pk__in=list(actual)).values_list("pk", log.written)
+        if written and checkpoint.sealed_at - written > LATE
+    ]
+    if keys and len(verdict.notes) < MOST_NOTES:
+        verdict.notes.append(
+            f"The {checkpoint} sealed {len(keys)} over an hour late, such as the {log.noun} {min(keys)}. "
+            "Either no worker was running, or they were inserted."
+        )
+    return len(actual)
 
 
 def _agrees(link: Link, checkpoint: Checkpoint, packed: bytes) -> bool:

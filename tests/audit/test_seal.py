@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 
 import pytest
-from django.core.management import CommandError
+from django.core.management import CommandError, call_command
 from django.utils import timezone
 from joserfc.jwk import ECKey
 
@@ -84,6 +84,12 @@ def test_a_removed_record_is_named(team, calls, audit, index):
 def test_an_inserted_record_is_named(team, calls, record, sequence):
     forged = record(sequence=sequence)
     assert faults(team) == [f"The record {forged.pk} was inserted: no checkpoint has it as number {sequence}."]
+
+
+def test_a_backdated_record_is_pointed_out(team, calls, record, audit):
+    assert seal.verify(team.account).notes == []
+    backdated = record(age=2 * 3600)
+    assert f"sealed 1 over an hour late, such as the record {backdated.pk}" in audit("verify")
 
 
 def test_rehashing_does_not_help_without_the_key(team, calls):
@@ -164,8 +170,6 @@ def test_an_export_does_not_launder_a_rehashed_record(calls, audit):
 
 
 def test_the_command_verifies_an_export_with_the_public_key_alone(calls, audit, tmp_path, capsys):
-    from django.core.management import call_command
-
     call_command("audit", "key")
     (tmp_path / "key.json").write_text(key := capsys.readouterr().out)
     assert "d" not in json.loads(key)

@@ -68,8 +68,8 @@ class Command(base.Command):
                 self.stdout.write(line)
 
     def report(self, verdict: seal.Verdict) -> None:
-        for fault in verdict.faults:
-            self.stdout.write(fault)
+        for sentence in (*verdict.faults, *verdict.notes):
+            self.stdout.write(sentence)
         if not verdict.intact:
             raise CommandError(f"The chain is broken. Faults: {verdict.fault_count}.")
         changes = "" if self.offline else f" Changes: {verdict.changes}."
