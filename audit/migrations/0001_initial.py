@@ -183,6 +183,7 @@ class Migration(migrations.Migration):
                     ),
                     models.Index(fields=["run_id", "account", "started_at"], name="invocation_run"),
                     models.Index(fields=["account", "task_id", "started_at"], name="invocation_task"),
+                    models.Index(fields=["trace_id", "account"], name="invocation_trace"),
                     models.Index(
                         condition=models.Q(("salt", ""), _negated=True),
                         fields=["account", "ended_at"],
