@@ -128,7 +128,7 @@ def test_a_conversation_with_an_agent_of_the_official_sdk(team, browse, closing)
     assert len({message.context_id for message in agent.stock.messages}) == 1
 
 
-def test_the_reply_shows_before_it_is_whole(team, browse, make_server):
+def test_an_agents_reply_shows_before_it_is_whole(team, browse, make_server):
     seen = threading.Event()
 
     def model(request):
@@ -139,8 +139,10 @@ def test_the_reply_shows_before_it_is_whole(team, browse, make_server):
 
     server = make_server(lambda request: (200, model(request), {"Content-Type": "text/event-stream"}))
     team.apply({"models": {"default": {"base_url": server.url, "model": "m"}}, "recipes": {"tale": {"prompt": {}}}})
+    team.apply({"hosted": {"teller": {"skills": ["tale"], "public": True}}})
+    team.apply({"agents": {"teller": {"card": f"{team.url}/a2a/{team.slug}/teller"}}})
     page = browse(team)
-    page.goto(f"{PLAYGROUND}?name=tale")
+    page.goto(f"{PLAYGROUND}?agent=teller")
     page.get_by_label("Message", exact=True).fill("Tell one")
     page.keyboard.press("Control+Enter")
     expect(page.get_by_role("group", name="Output so far")).to_contain_text("Once upon")
