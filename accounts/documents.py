@@ -6,6 +6,7 @@ import math
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import yaml
@@ -25,11 +26,17 @@ _FLOAT = re.compile(r"-?((0|[1-9][0-9]*+)(\.[0-9]++)?|\.[0-9]++)([eE][-+]?[0-9]+
 _UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 _QUOTE_TEMPLATES = 'A value that starts with {{ or {% must be in quotes, as in "{{ input.name }}".'
 _HINTS = {
-    "tab character": "Indent with spaces.",
-    "cannot start any token": "Indent with spaces, not tabs, and put quotes round a value that starts with {%, @ or `.",
+    "cannot start any token": "Put quotes round a value that starts with {%, @ or `.",
     "mapping values are not allowed": "Check the indentation, and put quotes round a value that holds ': '.",
     "did not find expected": "Check the indentation, and that quotes and brackets are closed.",
     "unknown escape": "Inside double quotes, write a backslash twice.",
+}
+
+# What an editor does not show, or a paste brings along, explains a fault on its line better than the parser can.
+_LINE_HINTS = {
+    re.compile("[\xa0\u2007\u202f\u3000\u200b]"): "A no-break or invisible space is on line {}: type a plain one.",
+    re.compile(r"^ *\t"): "Indent with spaces, not tabs.",
+    re.compile("^```"): "Remove the Markdown fences.",
 }
 
 
@@ -55,7 +62,12 @@ class Document(NamedTuple):
             places = (path[:end] for end in range(len(path), 0, -1))
             return next((reader.lines[place] for place in places if place in reader.lines), None)
 
-        return type(error)(*(problem._replace(line=problem.line or line(problem.path)) for problem in error.problems))
+        def placed(problem: Problem) -> Problem:
+            number = problem.line or line(problem.path)
+            hint = "" if problem.line else reader.hints.get(number, "")
+            return problem._replace(line=number, message=f"{problem.message} {hint}".strip())
+
+        return type(error)(*map(placed, error.problems))
 
 
 def decode(content: bytes) -> str:
@@ -147,11 +159,16 @@ class _Reader:
                 if len(documents) > 1:
                     raise Invalid(Problem("A second document starts here. Remove the '---' to make one.", line=start))
         except yaml.MarkedYAMLError as error:
-            raise Invalid(_syntax_problem(error)) from None
+            raise Invalid(_syntax_problem(error, self.hints)) from None
         except yaml.reader.ReaderError as error:
             message = f"Cannot read this character ({error.reason}). Remove it."
             raise Invalid(Problem(message, line=self.source.count(b"\n", 0, error.position) + 1)) from None
         return documents[0] if documents else None
+
+    @cached_property
+    def hints(self) -> dict[int | None, str]:
+        texts = enumerate((text.decode() for text in self.source.splitlines()), 1)
+        return {n: hint.format(n) for n, text in texts for sign, hint in _LINE_HINTS.items() if sign.search(text)}
 
     def _next(self) -> Any:
         event: Any = next(self.events)
@@ -221,15 +238,16 @@ class _Reader:
         return {key: item for source in reversed(sources) for key, item in source.items()}
 
 
-def _syntax_problem(error: yaml.MarkedYAMLError) -> Problem:
+def _syntax_problem(error: yaml.MarkedYAMLError, hints: dict[int | None, str]) -> Problem:
     problem = str(error.problem)
     line = error.problem_mark.line + 1 if error.problem_mark else None
     if "nesting depth" in problem:  # libyaml looks ahead, and may reach its own limit before we see ours
         return Problem(_too_deep(), line=line)
-    hint = next((f" {hint}" for words, hint in _HINTS.items() if words in problem), "")
+    near = [hints[n] for n in range(line, line - 4, -1) if n in hints] if line else []  # a parser notices late
+    hint = next(iter(near or [hint for words, hint in _HINTS.items() if words in problem]), "")
     if error.context_mark and error.context_mark.line + 1 != line and "tab" not in problem:
         problem += f" {error.context} that starts on line {error.context_mark.line + 1}"
-    return Problem(f"Not valid YAML or JSON: {problem}.{hint}", line=line)
+    return Problem(f"Not valid YAML or JSON: {problem}. {hint}".strip(), line=line)
 
 
 class _Dumper(yaml.SafeDumper):

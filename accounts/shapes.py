@@ -237,9 +237,18 @@ def _explain(value: object, options: list[tuple[Any, Meta | None]], error: Value
     hint = suggest(value, choices)
     if isinstance(value, int | float) and (str, None) in options:
         hint = " Put it in quotes."
+    elif isinstance(value, str) and any(_fits_unquoted(value, kind) for kind in kinds):
+        hint = " Remove the quotes."
     if value is None:
         return f"Needs a value: {_wanted(options)}."
     return f"Expected {_wanted(options)}, not {quote(value)}.{hint}"
+
+
+def _fits_unquoted(text: str, kind: Any) -> bool:
+    try:
+        return not isinstance(msgspec.convert(text, kind, strict=False), str)
+    except ValueError:
+        return False
 
 
 def _wanted(options: list[tuple[Any, Meta | None]]) -> str:
@@ -248,7 +257,7 @@ def _wanted(options: list[tuple[Any, Meta | None]]) -> str:
 
 def _in_words(kind: Any, meta: Meta) -> str:
     if get_origin(kind) is Literal:
-        return "one of " + ", ".join(map(quote, get_args(kind)))
+        return "one of " * (len(get_args(kind)) > 1) + ", ".join(map(quote, get_args(kind)))
     if meta.pattern:
         return meta.description or f"text that matches {meta.pattern}"
     bounds = {

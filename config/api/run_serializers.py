@@ -13,7 +13,7 @@ from workflows.models import InboxItem, Run, Step
 
 
 def payload(help_text: str = "") -> serializers.JSONField:
-    return serializers.JSONField(allow_null=True, help_text=help_text, read_only=True)
+    return serializers.JSONField(read_only=True, default=None, help_text=help_text)
 
 
 class RunSummary(Guarded):

@@ -87,7 +87,10 @@ def _placed_from(*top: str) -> Iterator[None]:
 
 
 def remove(actor: Actor, section: str, name: str) -> list[Change]:
-    return apply(actor, {}, remove=[(section, name)])
+    try:
+        return apply(actor, {}, remove=[(section, name)])
+    except Invalid as error:  # all that can be wrong is that something still uses it
+        raise Conflict(*error.problems) from None
 
 
 def _store(actor: Actor, plan: Plan, prune: bool) -> Iterator[Change | None]:

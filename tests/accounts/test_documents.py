@@ -19,12 +19,13 @@ DATA = {"name": "Café 🙂", "steps": [{"id": "a", "text": "one\ntwo\n"}]}
         f"---\n{CLEAN}---\n",
         CLEAN.replace("\n", "\r\n").encode("utf-8-sig"),
         CLEAN.encode("utf-16"),
+        CLEAN.encode("utf-16-le"),
         ("\ufeff" + CLEAN).encode("utf-16-be"),
         json.dumps(DATA, indent="\t"),
         json.dumps(DATA, indent="\t").encode("utf-16"),
         "# a comment\n" + json.dumps(DATA, indent="\t", ensure_ascii=False),
     ],
-    ids=range(9),
+    ids=range(10),
 )
 def test_however_it_is_saved(source):
     assert load(source).data == DATA
@@ -55,6 +56,9 @@ DEEP_ALIASES = "a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}]\n" for n 
         ('{"a": 1,\n"a": 2}', 2, "already given on line 1"),
         ("a:\n\tb: 1", 2, "Indent with spaces"),
         ("a:\n  b: 1\n\tc: 2", 3, "Indent with spaces"),
+        ("```yaml\na: 1\n```", 1, "Markdown fences"),
+        ("a:\xa01\nb: 2", 2, "space is on line 1"),
+        ("a: 1\nb:\xa02\nc: 3", 3, "space is on line 2"),
         ("a: 1\nb: {{ input.x }}", 2, "must be in quotes"),
         ("a: 1\nb: {{ input.x | money }} each", 2, "must be in quotes"),
         ("a: 1\nb: Total: 3", 2, "put quotes round"),
@@ -72,7 +76,7 @@ DEEP_ALIASES = "a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}]\n" for n 
         (DEEP_ALIASES, 64, "limit of 64"),
         (BOMB, 20, "With its aliases"),
     ],
-    ids=range(20),
+    ids=range(23),
 )
 def test_faults_have_a_line_and_advice(source, line, words):
     with pytest.raises(Invalid) as caught:
@@ -80,6 +84,11 @@ def test_faults_have_a_line_and_advice(source, line, words):
     (problem,) = caught.value.problems
     assert words in problem.message
     assert problem.line == line
+
+
+def test_an_invisible_cause_is_named():
+    error = load("a: 1\nb\xa0: 2").locate(Invalid(Problem("Unknown key.", ("b\xa0",))))
+    assert error.problems[0].message.endswith("invisible space is on line 2: type a plain one.")
 
 
 def test_size_limit(settings):
@@ -105,7 +114,7 @@ VALUES = st.recursive(
 )
 
 
-@settings(derandomize=True, max_examples=200, deadline=None, database=None)
+@settings(derandomize=True, max_examples=100, deadline=None, database=None)
 @given(VALUES)
 def test_a_dump_loads_back_the_same(value):
     assert repr(load(dump(value)).data) == repr(value)

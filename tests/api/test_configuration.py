@@ -20,7 +20,7 @@ def test_an_entry_from_creation_to_removal(api):
     api.ok("PUT", "workflows/twice/", {"steps": [{"id": "a", "recipe": "double", "input": 2}]})
     api.refused(409, "PUT", "recipes/twice/", {"compute": 1})
     api.refused(404, "DELETE", "recipes/twice/")
-    assert "This would break" in api.refused(400, "DELETE", "recipes/double/")["message"]
+    assert "This would break" in api.refused(409, "DELETE", "recipes/double/")["message"]
     api.ok("DELETE", "workflows/twice/")
     api.ok("DELETE", "recipes/double/")
     assert api.ok("GET", "bundle/") == {"dragoman": 1}

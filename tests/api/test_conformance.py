@@ -17,6 +17,18 @@ CONFIG = """
 [[operations]]
 include-method = ["POST", "PUT"]
 checks.positive_data_acceptance.expected-statuses = ["2xx", "400", "404", "409"]
+
+[[operations]]
+include-path-regex = "/hosted/.*/(callers|keys)/"
+parameters."path.name" = "desk"
+
+[[operations]]
+include-path-regex = "/inbox/.*/(approve|reject)/"
+parameters."path.id" = "{approval}"
+
+[[operations]]
+include-path-regex = "/inbox/.*/answer/"
+parameters."path.id" = "{question}"
 """
 
 
@@ -35,8 +47,7 @@ def peer(make_agent, monkeypatch):
 
 
 def test_no_fault_is_found(team, peer, tmp_path):
-    populate(team, peer)
-    (tmp_path / "schemathesis.toml").write_text(CONFIG)
+    (tmp_path / "schemathesis.toml").write_text(CONFIG.format(**vars(populate(team, peer))))
     command = [python_of("schemathesis").with_name("schemathesis"), "run", f"{team.url}/api/v1/schema/", *OPTIONS]
     command += ["--header", f"Authorization: Bearer {token_of(team)}", "--checks", "all", "--seed", "1"]
     command += ["--generation-database", "none", "--suppress-health-check", "all", "--no-shrink", "--no-color"]

@@ -71,7 +71,7 @@ def test_each_role(team, make_api, make_agent, role):
         if role not in allowed.split():
             assert response.status_code == 403, (method, path)
         elif not response.is_success:  # decided by an earlier row, or still in use
-            assert (method, response.status_code) in {("POST", 409), ("DELETE", 400)}, (path, response.text)
+            assert response.status_code == 409, (path, response.text)
         if role == "viewer" or (role == "approver" and "inbox" not in path) or "credentials" in path:
             assert SECRET_WORD not in response.text, path
         elif method == "GET" and re.match("runs|inbox|invocations/({call}/|export/)?$", path):
