@@ -12,7 +12,7 @@ from django.conf import settings
 from django.core.management.base import CommandError
 from msgspec import UNSET
 
-from accounts import documents
+from accounts import documents, shapes
 from accounts.problems import Invalid
 from config.management import portable
 from config.management.plain import printable, read_file
@@ -86,14 +86,16 @@ def add_key(parser: ArgumentParser) -> None:
 def _data(given: str | None) -> Any:
     if given is None:
         return UNSET
+    advice = "For plain words, use --text."
     try:
         if given == "-" or given.startswith("@"):
             given = documents.decode(read_file(given.removeprefix("@"), "LIMIT_REQUEST_BYTES"))
+            advice = f"It begins with {shapes.quote(given)}." if given.strip() else "It is empty."
         return jsontext.loads(given, settings.LIMIT_NESTING)
     except Invalid as error:
         raise Invalid(f"--input: {error}") from None
     except ValueError as error:
-        raise Invalid(f"--input: {error}. For plain words, use --text.") from None
+        raise Invalid(f"--input: {error}. {advice}") from None
 
 
 def _file(path: str) -> File:

@@ -1,3 +1,5 @@
+from typing import Literal
+
 import jsonschema_rs
 import pytest
 from msgspec import Struct
@@ -48,6 +50,12 @@ def test_rates():
 def test_bad_rates(written):
     with pytest.raises(ValueError, match="Expected a rate"):
         Rate.parse(written)
+
+
+@pytest.mark.parametrize(("written", "kind"), [("3", int), ("true", bool), ("1", Literal[1])])
+def test_needless_quotes(written, kind):
+    with pytest.raises(Invalid, match="Remove the quotes"):
+        read(written, kind)
 
 
 def test_every_fault_is_placed():

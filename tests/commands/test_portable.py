@@ -44,6 +44,7 @@ def test_run(in_account, team, tmp_path):
     given = ("--input", '{"to": "Ana"}')
     assert "failed: Step second: No Ana" in in_account("run", "failing", *given, exits=1).err
     assert "use --text" in in_account("run", "echo", "--input", "hello", exits=1).err
+    assert "begins with '```json" in in_account("run", "echo", "--input", "-", stdin="```json\n1", exits=1).err
     waiting = json.loads(in_account("run", "review", *given, exits=3).out)
     assert str(team.inbox()[0].run_id) == waiting["run_id"]
     for _ in range(2):
