@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple
 
-from django.urls import NoReverseMatch, reverse
+from django.urls import reverse
 
 from accounts.roles import Right
 from config.admin.requests import AdminRequest
@@ -48,19 +48,12 @@ GROUPS = {
 }
 
 
-def _link(page: str) -> str:
-    try:
-        return reverse(f"admin:{page}")
-    except NoReverseMatch:
-        return "#"
-
-
 def frame(request: AdminRequest) -> dict[str, Any]:
     """The menu, and the entry of it that this page is beneath."""
     waiting = InboxItem.objects.filter(state=InboxItem.State.OPEN).count()
     menu: dict[str, list[dict[str, Any]]] = {
         group: [
-            entry._asdict() | {"link": _link(entry.page), "count": waiting if entry.page == INBOX else 0}
+            entry._asdict() | {"link": reverse(f"admin:{entry.page}"), "count": waiting if entry.page == INBOX else 0}
             for entry in entries
             if request.actor.can(entry.right)
         ]

@@ -64,7 +64,8 @@ class AccountMiddleware:
         request.GET = query  # type: ignore[assignment]  # a list would take it for a filter
         if named and named not in by_slug:
             raise PermissionDenied("You are not a member of that account.")
-        account = by_slug.get(named or request.session.get("account", "")) or next(iter(request.accounts), None)
+        own = [by_slug[member.account.slug] for member in members]
+        account = by_slug.get(named or request.session.get("account", "")) or next(iter(own or request.accounts), None)
         if account is None:
             return None
         if request.headers.get("Sec-Fetch-Mode", "navigate") == "navigate" and named:

@@ -25,7 +25,13 @@ def badge(text: Any, state: str = "") -> str:
 @register.filter
 def pretty(value: Any) -> str:
     """Data as a person reads it, cut at a length that a page can hold."""
-    text = value if isinstance(value, str) else json.dumps(value, indent=2, ensure_ascii=False)
+    text = ""
+    for piece in (
+        [value] if isinstance(value, str) else json.JSONEncoder(indent=2, ensure_ascii=False).iterencode(value)
+    ):
+        text += piece
+        if len(text) > LONGEST:
+            break
     return storable(text, LONGEST) + ("…" if len(text) > LONGEST else "")
 
 

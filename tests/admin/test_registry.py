@@ -4,6 +4,7 @@ import json
 
 import pytest
 from django.contrib.auth.models import User
+from joserfc.jwk import RSAKey
 
 from accounts.encryption import decrypt
 from accounts.roles import Role
@@ -162,7 +163,10 @@ def test_a_shared_agent_is_found_and_endorsed(team, make_team, sign_in, make_age
     ids=lambda fields: fields["type"],
 )
 def test_a_credential_is_written_and_never_read(team, sign_in, fields):
-    secret = json.dumps({"client_email": "a", "private_key": "s3cr3t-value", "token_uri": "http://127.0.0.1:1/"})
+    secret = "s3cr3t-value"
+    if fields["type"] == "google_id_token":
+        private_key = RSAKey.generate_key().as_pem(private=True).decode()
+        secret = json.dumps({"client_email": secret, "private_key": private_key, "token_uri": "http://127.0.0.1:1/"})
     client, left_over = sign_in(team, Role.EDITOR), {} if fields["type"] == "basic" else {"username": "hidden"}
     pages = [client.post("/admin/registry/credential/add/", left_over | fields | {"name": "key", "secret": secret})]
     edit = page_of(Credential.objects.get(), "edit")
