@@ -76,7 +76,7 @@ class Guarded(serializers.ModelSerializer[Any]):
     payloads: tuple[str, ...]
 
     def may_see(self, thing: Any) -> bool:
-        return self.context["actor"].can(Right.READ_PAYLOADS)
+        return self.context.get("payloads", True) and self.context["actor"].can(Right.READ_PAYLOADS)
 
     def to_representation(self, thing: Any) -> dict[str, Any]:
         shown = super().to_representation(thing)
@@ -161,7 +161,8 @@ class View(GenericViewSet[Any]):
         return found
 
     def show(self, thing: Any, serializer: Any = None, status: int = 200) -> Response:
-        return Response((serializer or self.serializer_class)(thing, context={"actor": self.actor}).data, status)
+        context = {"actor": self.actor, "payloads": self.query.get("payloads", True)}
+        return Response((serializer or self.serializer_class)(thing, context=context).data, status)
 
     def page(self) -> Response:
         rows = self.paginate_queryset(self.filter_queryset(self.get_queryset()))

@@ -37,6 +37,10 @@ class Wait(serializers.Serializer[Any]):
     )
 
 
+class Look(Wait):
+    payloads = serializers.BooleanField(default=True, help_text="Without them, polling a large run costs little.")
+
+
 class RunRequest(Content):
     name: Name
 
@@ -100,7 +104,7 @@ class RunView(View):
         run = calls.call_agent(self.actor, name, asked.message(), asked.skill, **self.options_to_start())
         return self.after_waiting(run, 201)
 
-    @endpoint(Right.READ, "Show a run, or wait for it", RunSerializer, query=Wait)
+    @endpoint(Right.READ, "Show a run, or wait for it", RunSerializer, query=Look)
     def retrieve(self, request: Request, id: UUID) -> Response:
         return self.after_waiting(self.run())
 

@@ -43,15 +43,16 @@ class Local:
         calls.answer(self.actor, run, content.message())
         return self._carry(run)
 
-    def look(self, run_id: str, wait: float) -> Json:
-        return RunSerializer(runs.wait_for(Run(pk=run_id), wait), context={"actor": self.actor}).data
+    def look(self, run_id: str, wait: float, payloads: bool) -> Json:
+        run = runs.wait_for(Run(pk=run_id), wait)
+        return RunSerializer(run, context={"actor": self.actor, "payloads": payloads}).data
 
     def _carry(self, run: Run) -> Json:
         if not settings.REDIS_URL:  # there may be no server
             self.stack.callback(Worker(only=run.pk).start().stop)
         elif not workers_alive():
             self.say(f"No worker is alive, so run {run.pk} waits for one. Start it: dragoman worker")
-        return self.look(str(run.pk), 0)
+        return self.look(str(run.pk), 0, payloads=True)
 
 
 @contextmanager

@@ -37,6 +37,8 @@ class Command(BaseCommand):
                 return super().execute(*args, **options)
         except (Invalid, CallError, PermissionDenied, ImproperlyConfigured) as error:
             raise CommandError(printable(str(error))) from None
+        except UnicodeEncodeError as error:  # Python keeps the bytes of such an argument, and a database refuses them
+            raise CommandError(f"This is not valid UTF-8: {error.object[:100]!a}") from None
         except KeyboardInterrupt:
             raise SystemExit(130) from None
 

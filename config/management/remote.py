@@ -44,8 +44,8 @@ class Remote:
         body = jsontext.dumps(msgspec.to_builtins(content))
         return self.ask("POST", f"runs/{run_id}/answer/", patient=False, content=body)
 
-    def look(self, run_id: str, wait: float) -> Json:
-        return self.ask("GET", f"runs/{run_id}/", params={"wait": f"{wait:.3f}"})
+    def look(self, run_id: str, wait: float, payloads: bool) -> Json:
+        return self.ask("GET", f"runs/{run_id}/", params={"wait": f"{wait:.3f}", "payloads": payloads})
 
     def _start(self, path: str, fields: Json, content: Content, key: str) -> Json:
         """With a key, it is safe to ask again."""

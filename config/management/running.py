@@ -24,7 +24,7 @@ WAITING = 3
 
 
 class Command(portable.Command):
-    slowest_look = 1.0  # seconds
+    streams = False  # whether it shows a run's text as it comes
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         super().add_arguments(parser)
@@ -42,8 +42,11 @@ class Command(portable.Command):
             run, started = self.begin(backend, content, options), time.monotonic()
             try:
                 self.show_progress(run)
-                while not (run["ended_at"] or run["waiting"]):
-                    run = backend.look(run["id"], min(0.05 + (time.monotonic() - started) / 10, self.slowest_look))
+                while not _is_settled(run):
+                    wait = min(0.05 + (time.monotonic() - started) / 10, 0.2 if self.streams else 1)
+                    run = backend.look(run["id"], wait, payloads=self.streams)
+                    if _is_settled(run) and not self.streams:
+                        run = backend.look(run["id"], 0, payloads=True)
                     self.show_progress(run)
             except (KeyboardInterrupt, Invalid):
                 self.stderr.write(f"Run {run['id']} goes on, with any worker or server. The admin can cancel it.")
@@ -77,6 +80,10 @@ class Command(portable.Command):
             if run["question"]:
                 message = f"{run['question']['text']}\nTo answer: dragoman answer {run['id']} --text ..."
             raise CommandError(printable(message), returncode=WAITING)
+
+
+def _is_settled(run: Json) -> bool:
+    return bool(run["ended_at"] or run["waiting"])
 
 
 def add_key(parser: ArgumentParser) -> None:

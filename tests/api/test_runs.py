@@ -26,6 +26,7 @@ def test_start_and_wait(api):
     assert (run["state"], repr(run["input"]), repr(run["output"])) == ("completed", repr(awkward), repr(awkward))
     assert [(step["path"], step["status"]) for step in run["steps"]] == [("echo", "completed")]
     assert api.ok("GET", f"runs/{run['id']}/") == run
+    assert api.ok("GET", f"runs/{run['id']}/?payloads=false")["input"] is None
 
 
 def test_text_and_files(api, team):

@@ -20,6 +20,7 @@ def test_account(dragoman):
     for wrong in (("--allow-network", "nowhere"), ("--max-running", "-1"), ("--trust", "unknown")):
         dragoman("account", "update", slug, *wrong, exits=1)
     assert f"Did you mean '{slug}'" in dragoman("export", "--account", slug + "x", exits=1).err
+    assert "not valid UTF-8" in dragoman("account", "update", slug, "--name", "caf\udce9", exits=1).err
     assert "Give --account" in dragoman("export", exits=1).err
 
 

@@ -9,7 +9,6 @@ from config.messages import Content
 
 class Command(running.Command):
     help = "Send text or data to a registered agent, and stream its answer. The call is audited like any other."
-    slowest_look = 0.2
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         parser.add_argument("agent", metavar="AGENT")
@@ -19,11 +18,11 @@ class Command(running.Command):
         running.add_key(parser)
 
     def begin(self, backend: Backend, content: Content, options: dict[str, Any]) -> Json:
-        self.as_json, self.text = options["json"], ""
+        self.streams, self.text = not options["json"], ""
         return backend.call(options["agent"], options["skill"], content, options["idempotency_key"])
 
     def show_progress(self, run: Json) -> None:
-        if self.as_json or not (self.text or run["text"]):
+        if not (self.streams and (self.text or run["text"])):
             super().show_progress(run)
             return
         if not run["text"].startswith(self.text):  # the agent has replaced what it had said
@@ -38,7 +37,7 @@ class Command(running.Command):
         self.text = ""
 
     def show_output(self, run: Json) -> None:
-        if self.as_json or not isinstance(run["output"], str):
+        if not (self.streams and isinstance(run["output"], str)):
             super().show_output(run)
 
     def finish(self, run: Json) -> None:
