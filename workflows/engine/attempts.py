@@ -150,7 +150,7 @@ class Attempt:
                 self.check()
                 if execution.leaving:
                     raise Parked
-                record = self._begin(path, kind, record, timeout)
+                record = self._begin(path, kind, record, retry, timeout)
             failure = Attempt(execution, record, self, is_new)._run(body)
             if failure:
                 tries = record.memo.get("tries", 1)
@@ -173,18 +173,25 @@ class Attempt:
             return True
         return False
 
-    def _begin(self, path: str, kind: str, before: Record | None, timeout: float | None) -> Record:
+    def _begin(self, path: str, kind: str, before: Record | None, retry: Retry, timeout: float | None) -> Record:
         memo: dict[str, Any] = {"epoch": self.epoch}
         if before:
             memo["carry"] = dict(before.memo.get("carry", {}))
             if before.memo.get("epoch") == self.epoch:
                 memo["tries"] = before.memo.get("tries", 1) + 1
+            if "doubt" in memo["carry"]:
+                memo["may_repeat"] = retry.attempts > 1 or self._resumed_knowingly(before)
         if timeout is not None:
             memo |= {"timeout": float(timeout), "deadline": time.time() + timeout}
         record = Record(path, before.attempt + 1 if before else 1, kind, "running", memo)
         self.execution.records[path] = self.execution.open[path] = record
         self.execution.journal.put_step(record)
         return record
+
+    def _resumed_knowingly(self, before: Record) -> bool:
+        """Whoever resumed the run had been told that this step's call may have taken effect."""
+        inherited = before.memo["epoch"].partition(".")[0] != self.epoch.partition(".")[0]
+        return inherited and before.error is not None and before.error.code == "unknown_outcome"
 
     def _run(self, body: Callable[["Attempt"], Outcome]) -> Failure | None:
         try:

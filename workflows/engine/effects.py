@@ -1,7 +1,8 @@
 """Doing something outside, at most once by default.
 
 The intent and the audit record are committed first. If a lease finds an intent with no result, the send's fate is
-unknown. It is repeated, with the same key, only if the target is idempotent or the step asks for retries.
+unknown. It is repeated, with the same key, only if the target is idempotent, the step itself asks for retries, or
+someone resumes the run after `unknown_outcome`.
 """
 
 import time
@@ -38,6 +39,8 @@ class Effect:
         if self.memo.get("sending"):
             attempt.restart_clock()
             self._failed(CallError("interrupted", "Its worker stopped before any answer came.", retryable=True))
+        if attempt.carry.get("doubt") and not (self.idempotent or self.memo.get("may_repeat")):
+            raise StepError("unknown_outcome", "An earlier try was cut off. It is not known whether it took effect.")
         while True:
             if "repeat_at" in self.memo:
                 attempt.wait(until=self.memo["repeat_at"])

@@ -9,7 +9,7 @@ from accounts.problems import Conflict
 from tests.harness.agents import echo, task
 from tests.harness.services import eventually, free_port
 from tests.workflows.engine.building import define, in_turn, outbound, parked
-from workflows import runs
+from workflows import inbox, runs
 from workflows.engine.attempts import _backoff
 from workflows.models import Run, Step
 
@@ -160,6 +160,30 @@ def test_resuming_a_send_of_unknown_fate_keeps_its_message_id(team, make_agent):
     assert Run.objects.get(pk=failed.pk).state == "failed"
     with pytest.raises(Conflict, match="Only a failed run"):
         runs.resume(team.owner, resumed)
+
+
+def test_a_retry_around_a_step_does_not_repeat_its_send_of_unknown_fate(team, make_agent):
+    agent = make_agent(in_turn(None, echo))
+    team.apply({"agents": {"peer": {"card": agent.url}}, "workflows": {"pay": {"steps": [CALL]}}})
+    define(team, {"id": "sub", "workflow": "pay"}, defaults=THRICE)
+    assert (team.run("flow").error_code, ids(agent)) == ("unknown_outcome", [0])
+
+
+def test_a_send_that_a_sibling_cut_off_is_not_resumed_unawares(team, make_agent, monkeypatch):
+    monkeypatch.setattr("workflows.engine.effects.GRACE_SECONDS", 0)
+    over = threading.Event()
+    agent = make_agent(in_turn(lambda _: over.wait(30) and None, echo))
+    gate = {"id": "gate", "approval": {"message": "?"}}
+    define(team, {"id": "both", "parallel": {"pay": [CALL], "check": [gate]}}, agent=agent)
+    run = team.start("flow")
+    eventually(lambda: agent.messages)
+    inbox.reject(team.owner, team.inbox()[0])
+    failed = team.finish(run)
+    over.set()
+    define(team, {"id": "both", "parallel": {"pay": [CALL]}})
+    warned = team.finish(runs.resume(team.owner, failed))
+    assert (failed.error_code, warned.error_code, ids(agent)) == ("rejected", "unknown_outcome", [0])
+    assert (team.finish(runs.resume(team.owner, warned)).output, ids(agent)) == ({"pay": "pay"}, [0, 0])
 
 
 def test_the_run_of_a_removed_workflow_is_not_resumed(team):
