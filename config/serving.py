@@ -3,6 +3,7 @@
 import os
 import signal
 import socket
+import sys
 import threading
 from contextlib import suppress
 from typing import Any
@@ -65,4 +66,6 @@ def options(host: str, port: int) -> dict[str, Any]:
 
 
 def serve(host: str, port: int, workers: int) -> None:
+    # Having stopped, uvicorn raises the signal again, which would end the process as if it had failed.
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit())
     uvicorn.run(**options(host, port), workers=workers)

@@ -42,7 +42,8 @@ class Command(base.Command):
 
     def handle(self, *, exit: bool, port: int | None, **_: Any) -> None:
         port = port or serving.free_port(8000)
-        settings.PUBLIC_URL = ""  # both teams are on this server
+        settings.PUBLIC_URL = ""  # both teams are on this server, which speaks plain HTTP
+        settings.SECURE_SSL_REDIRECT = settings.SESSION_COOKIE_SECURE = settings.CSRF_COOKIE_SECURE = False
         address = serving.announce("127.0.0.1", port)
         server = uvicorn.Server(uvicorn.Config(**serving.options("127.0.0.1", port)))
         thread = threading.Thread(target=server.run, daemon=True)
@@ -52,7 +53,9 @@ class Command(base.Command):
             while thread.is_alive() and not server.started:
                 time.sleep(0.02)
             self.play(address)
-            if not exit:
+            if exit:
+                self.stdout.write(f"\nFor either, start the server again: dragoman serve --port {port}")
+            else:
                 self.stdout.write("\nServing. Press Ctrl+C to stop.")
                 self.stdout.flush()
                 serving.wait_for_signal()
