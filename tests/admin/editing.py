@@ -4,6 +4,8 @@ from playwright.sync_api import expect
 
 from workflows.models import Definition
 
+expect.set_options(timeout=30_000)  # as long as a click waits, so that a busy machine fails no test
+
 SHOP = """
 recipes:
   totals:
@@ -77,4 +79,4 @@ class Editor:
         self.click(expression, "option")
 
     def saved(self):
-        expect(self.page.locator("#saving")).to_have_text("Saved", timeout=30_000)
+        expect(self.page.locator("#saving")).to_have_text("Saved")

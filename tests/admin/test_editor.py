@@ -92,7 +92,7 @@ def test_every_kind_of_step_is_added_nested_moved_renamed_and_run(edit):
     user.click("Start of case 2 of route", "option")
     user.click("Duplicate")
     user.click("Move up")
-    page.locator(".top", has_text="For each").drag_to(page.locator(".outline > div > .steps > .gap.last"))
+    page.locator(".top", has_text="For each").drag_to(page.locator(".cards > div > .steps > .gap.last"))
     user.saved()
 
     mapped = {"quantity": "{{ input.quantity }}", "unit_price": "{{ steps.prices.output.unit_price }}"}
@@ -112,7 +112,7 @@ def test_every_kind_of_step_is_added_nested_moved_renamed_and_run(edit):
     expect(page.locator(".schema-form .error")).to_contain_text("Expected a whole number")
     user.field("quantity").fill("5")
     user.click("Run the draft")
-    expect(page.locator("#pane .code")).to_contain_text('"net": 0.16', timeout=30_000)
+    expect(page.locator("#pane .code")).to_contain_text('"net": 0.16')
     expect(page.locator(".flow-node[data-step=line]")).to_have_attribute("data-state", "completed")
 
 
@@ -139,7 +139,7 @@ def test_no_work_is_lost_to_a_mistake_an_outage_or_a_colleague(team, edit):
     page.on("dialog", lambda dialog: dialog.accept())
     page.reload()
     page.unroute("**/draft/*")
-    expect(page.get_by_role("alert")).to_contain_text("-description: Mine.+description: Theirs.", timeout=30_000)
+    expect(page.get_by_role("alert")).to_contain_text("-description: Mine.+description: Theirs.")
     user.click("Take theirs")
     user.saved()
     assert stored("quote").draft == {"description": "Theirs."}
@@ -180,11 +180,11 @@ def test_a_recipe_is_built_from_fields_tested_and_released(edit):
     user.click("Add an item to people")
     user.add_field("Expected", "count")
     page.get_by_label("Test 1").get_by_label("Value of count", exact=True).fill("2")
-    expect(page.get_by_label("Test 1")).to_contain_text("output.count is 1, not 2.", timeout=30_000)
+    expect(page.get_by_label("Test 1")).to_contain_text("output.count is 1, not 2.")
     user.click("Expect this output")
     user.click("Release…", "link")
     user.click("Release")
-    expect(page.locator("#side")).to_contain_text("1 passed", timeout=30_000)
+    expect(page.locator("#side")).to_contain_text("1 passed")
     person = {"type": "object", "properties": {"tone": {"type": "string", "enum": ["1"]}}}
     people = {"type": "array", "items": person}
     assert stored("greet").definition == {

@@ -170,6 +170,21 @@ def test_a_release_that_would_break_a_workflow_names_it(client):
     assert "workflows.quote.steps[1].input: This would break" in release(client, "totals").text
 
 
+def test_a_draft_is_tested_with_a_credential_that_nothing_uses_yet(team, sign_in, make_server):
+    service = make_server(
+        lambda request: (200 if request.headers["Authorization"] == "Bearer a-long-secret" else 401, {})
+    )
+    team.apply(SHOP + "credentials: {fraud: {type: bearer, secret: a-long-secret}}")
+    draft = {
+        "http": {"base_url": service.url, "credential": "fraud"},
+        "output": "{{ response.status }}",
+        "tests": [{"expect": 200}],
+    }
+    assert ask(sign_in(team), "totals", "tests", draft).json()["results"][0]["fault"] == ""
+    [problem] = ask(sign_in(team, Role.EDITOR), "totals", "tests", draft).json()["problems"]
+    assert "was given by someone else" in problem["message"]
+
+
 def test_only_builders_change_and_only_members_see(team, make_team, client, sign_in):
     viewer, outsider = sign_in(team, Role.VIEWER), sign_in(make_team())
     for page in ("draft", "sources", "try", "tests", "release", "discard", "remove"):
@@ -178,7 +193,7 @@ def test_only_builders_change_and_only_members_see(team, make_team, client, sign
     for page in ("change", "versions"):
         assert viewer.get(address("totals", page)).status_code == 200
         assert outsider.get(address("totals", page)).status_code == 404
-    progress = ask(client, "totals", "try", {"compute": 1}).json()["progress"]
+    progress = client.post(address("totals", "try"), {"source": "compute: 1", "data": "{}"}).json()["progress"]
     assert [one.get(progress).status_code for one in (client, viewer, outsider)] == [200, 403, 404]
 
 

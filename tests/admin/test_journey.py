@@ -7,8 +7,6 @@ from tests.harness.rpc import Rpc
 from tests.harness.sdk_agent import SdkAgent
 from tests.harness.services import eventually
 
-PATIENCE = 30_000
-
 
 def register(user, agent):
     user.click("Agents", "link")
@@ -36,7 +34,7 @@ def build(user):
 
     user.add_step("Parallel", "both")
     user.add_step("Set", "total", to="branch first of both")
-    user.field("Kind of Value").select_option("Text")
+    user.field("Kind of Value").select_option("Expression")
     user.field("Value").fill("{{ (input.quantity * steps.stock.output.unit_price) | money }}")
     user.add_step("Approval", "review", to="branch second of both")
     user.field("Message").press_sequentially("Quote for ")
@@ -68,7 +66,7 @@ def test_from_signing_in_to_the_run_behind_an_audit_record(team, browse, closing
     user.click("Open the run", "link")
     approve(user, "Quote for VIS-M6")
     page.locator("a[href^='/admin/workflows/run/'][href*='/change/']").click()
-    expect(page.locator("#state")).to_have_text("completed", timeout=PATIENCE)
+    expect(page.locator("#state")).to_have_text("completed")
 
     page.locator("#summary").get_by_role("link", name="quote").click()
     user.click("Release…", "link")

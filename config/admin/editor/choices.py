@@ -4,6 +4,7 @@ import json
 from collections import deque
 from collections.abc import Iterator
 from itertools import islice
+from operator import itemgetter
 from typing import Any
 
 from accounts.problems import Path
@@ -59,7 +60,7 @@ def expected(schema: Any) -> dict[str, Any]:
     return top
 
 
-def sources(catalog: Catalog, thing: Definition, draft: dict[str, Any], place: Path) -> list[dict[str, str]]:
+def sources(catalog: Catalog, thing: Definition, draft: dict[str, Any], place: Path) -> list[dict[str, Any]]:
     """The values that an expression at `place` can see, the nearest first."""
     spec, _ = mended(thing.kind, draft)
     scopes = checks.scopes_of(spec, definitions.known_to(catalog)) if spec else {}
@@ -78,9 +79,10 @@ def sources(catalog: Catalog, thing: Definition, draft: dict[str, Any], place: P
             one
             for name in fields.names
             if name != "output"
-            for one in _values(f"step {step}", f"steps.{step}.{name}", fields.field(name), minor=True)
+            for one in _values(f"more of step {step}", f"steps.{step}.{name}", fields.field(name), minor=True)
         ]
-    return found + [one for name, shape in last.items() for one in _values(name, name, shape, minor=True)]
+    found += [one for name, shape in last.items() for one in _values(name, name, shape, minor=True)]
+    return sorted(found, key=itemgetter("minor"))
 
 
 def _facts(shape: Shape) -> dict[str, str]:

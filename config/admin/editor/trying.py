@@ -5,41 +5,32 @@ from uuid import UUID
 from django.http import HttpResponseBase, JsonResponse
 from django.shortcuts import get_object_or_404
 from django.urls import reverse
-from msgspec import Struct
 
-from accounts import documents
 from accounts.problems import Invalid
 from accounts.roles import Right
 from config.admin.base import Pages, page
 from config.admin.editor import review
 from config.admin.editor.drafts import Asked, body_of, listed
 from config.admin.requests import AdminRequest
+from config.admin.runs.composing import message_from
 from config.templatetags.dragoman import pretty
 from protocol.jsontext import dumps
-from protocol.types import TERMINAL, Message, Part, State
+from protocol.types import TERMINAL, State
+from registry import agents
 from workflows import definitions, runs
+from workflows.catalog import Catalog
 from workflows.engine.trials import run_tests
 from workflows.models import Definition, Run, Step
-
-
-class Trial(Struct):
-    source: str
-    input: str = ""  # JSON
-    text: str = ""
 
 
 class TrialPages(Pages):
     @page("<object_id>/try/", post=Right.RUN)
     def start(self, request: AdminRequest, thing: Definition) -> HttpResponseBase:
         request.actor.require(Right.BUILD)  # the definition comes with the request
-        trial, catalog = body_of(request, Trial), runs.current_catalog(request.actor.account)
-        draft = review.read(trial.source)
+        catalog, draft = runs.current_catalog(request.actor.account), review.read(request.POST.get("source", ""))
         try:
             definitions.checked(catalog, thing.name, thing.kind, draft)
-            parts = [Part(data=documents.load(trial.input).data)] if trial.input else []
-            parts += [Part(text=trial.text)] if trial.text else []
-            message = Message("user", parts or [Part(data={})])
-            run = runs.start(request.actor, thing.name, message, draft=(thing.kind, draft))
+            run = runs.start(request.actor, thing.name, message_from(request), draft=(thing.kind, draft))
         except Invalid as error:
             return JsonResponse({"problems": listed(error.problems)})
         progress = self.link("progress", run.pk)
@@ -64,9 +55,12 @@ class TrialPages(Pages):
 
     @page("<object_id>/tests/", post=Right.BUILD)
     def tests(self, request: AdminRequest, thing: Definition) -> HttpResponseBase:
-        catalog, draft = runs.current_catalog(request.actor.account), review.read(body_of(request, Asked).source)
+        # A catalog of its own, in which a new credential can be bound as a release would bind it.
+        catalog, draft = Catalog(request.actor.account), review.read(body_of(request, Asked).source)
         try:
             recipe = definitions.checked(catalog, thing.name, thing.kind, draft)
+            if http := getattr(recipe.spec, "http", None):
+                agents.bind(request.actor, catalog, http.credential, http.base_url)
         except Invalid as error:
             return JsonResponse({"problems": listed(error.problems)})
         results = run_tests(catalog, recipe, request.actor.name)

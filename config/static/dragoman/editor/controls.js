@@ -20,18 +20,23 @@ export function placed(place, element, problems = element.appendChild(el("div"))
   return Object.assign(element, { place, problems });
 }
 
+/** Have `refresh` called now, and shortly after each change. */
+export function refreshed(element, refresh) {
+  element.setAttribute("data-follows", "");
+  refresh();
+  return Object.assign(element, { refresh });
+}
+
 /** A part that is built again when `watched` gives something else, unless someone is typing in it. */
 export function following(watched, build, tag = "div") {
-  const element = el(tag, { "data-follows": true });
+  const element = el(tag);
   let seen = {};
-  element.refresh = () => {
+  return refreshed(element, () => {
     const now = JSON.stringify(watched());
     if (now === seen || element.contains(document.activeElement)) return;
     seen = now;
     element.replaceChildren(build());
-  };
-  element.refresh();
-  return element;
+  });
 }
 
 export const field = (place, label, control, help) => placed(place, el("div", { class: "field" }, el("label", { onclick: (event) => event.target.parentNode.querySelector("textarea, select, input")?.focus() }, label), control, hint(help)));

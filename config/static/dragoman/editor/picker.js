@@ -54,7 +54,7 @@ export function pick(anchor, label, offered, nothing = "Nothing matches.") {
   dialog.addEventListener("close", () => finish());
 
   const box = anchor.getBoundingClientRect();
-  const isLow = innerHeight - box.bottom < box.top;
+  const isLow = innerHeight - box.bottom < Math.min(box.top, 320);
   dialog.style.setProperty("--left", `${box.left}px`);
   dialog.style[isLow ? "bottom" : "top"] = `${isLow ? innerHeight - box.top + 4 : box.bottom + 4}px`;
   dialog.style.maxHeight = `min(32rem, ${(isLow ? box.top : innerHeight - box.bottom) - 16}px)`;

@@ -1,6 +1,6 @@
 // The steps as nested cards, one of which is open.
 import { KINDS } from "../runs/diagram.js";
-import { button, condition, field, heading, icon, isOpen, keyBox, locked, placed, tool } from "./controls.js";
+import { button, condition, field, heading, icon, isOpen, keyBox, locked, placed, refreshed, tool } from "./controls.js";
 import { child, freeName, items, keys, map, plain, shown, withValue } from "./data.js";
 import { change, draft, isWithin, root } from "./draft.js";
 import { pick } from "./picker.js";
@@ -65,8 +65,9 @@ function gap(list, index, isLast) {
   const path = () => [...list.path, index];
   const onclick = (event) => add(path(), event.currentTarget);
   const adder = isLast
-    ? button("+ Add step", onclick, `Add a step to ${nameOf(list.path)}`)
+    ? button("+ Add step", onclick)
     : el("button", { type: "button", class: "between", tabindex: -1, "aria-label": "Add a step here", title: "Add a step here", onclick }, "+");
+  if (isLast) refreshed(adder, () => (adder.ariaLabel = `Add a step to ${nameOf(list.path)}`));
   const element = el("li", { class: isLast ? "gap last" : "gap", role: "presentation" }, adder);
   element.addEventListener("dragover", (event) => {
     if (!dragged || isWithin(list.path, dragged)) return;
@@ -84,7 +85,8 @@ function gap(list, index, isLast) {
 function laneHead(step, lane, kind) {
   const isCase = kind === "switch";
   if (!isOpen(step) || locked) return el("code", { class: "subtle" }, isCase ? shown(child(lane.value, "when")) || "otherwise" : lane.key);
-  const control = isCase ? condition(lane.at("when"), `Case ${lane.key + 1}: when`, { placeholder: "Otherwise" }) : field(lane, "Branch", keyBox(lane, "Branch name"));
+  const unsaid = lane.key === items(lane.parent.value).length - 1 ? { placeholder: "Otherwise" } : { placeholder: "Such as input.total > 1000", empty: "" };
+  const control = isCase ? condition(lane.at("when"), `Case ${lane.key + 1}: when`, unsaid) : field(lane, "Branch", keyBox(lane, "Branch name"));
   const raise = () => lane.parent.set(lane.parent.value.toSpliced(lane.key - 1, 2, lane.value, lane.parent.value[lane.key - 1]));
   return el("div", { class: "lane-head" }, control, isCase && lane.key > 0 && tool("arrow_upward", "Try this case earlier", raise), tool("delete", `Remove this ${isCase ? "case" : "branch"}`, () => lane.set(undefined)));
 }
@@ -119,7 +121,7 @@ function card(place) {
   function summary() {
     if (seen !== place.value || !words) {
       const step = plain((seen = place.value)) ?? {};
-      words = [shown(child(seen, "id")) || "unnamed", [name, describe(step), step.if !== undefined && "conditional"].filter(Boolean).join(" · ")];
+      words = [shown(child(seen, "id")) || "unnamed", [step.if !== undefined ? `${name}, on a condition` : name, step.description ?? describe(step)].filter(Boolean).join(" · ")];
     }
     return words;
   }

@@ -1,5 +1,6 @@
 // A test run of the draft, with a form from its input's schema.
 import { schemaForm } from "../playground/schema-form.js";
+import { fold } from "./controls.js";
 import { stringify } from "./data.js";
 import { draft, root, tell } from "./draft.js";
 
@@ -7,6 +8,7 @@ const { el, ask } = dragoman;
 const POLL = 500;
 const outcome = el("div", { class: "stack", "aria-live": "polite" });
 const words = el("textarea", { rows: 2, id: "trial-text" });
+const files = el("input", { type: "file", multiple: true, id: "trial-files" });
 let form, following;
 
 /** The status of each step in the last test run. */
@@ -38,9 +40,14 @@ async function follow(started, seen) {
 
 async function begin(event) {
   event.preventDefault();
-  const value = JSON.stringify(form.value()) ?? "";
+  const data = JSON.stringify(form.value()) ?? "{}";
+  const body = new FormData();
+  body.set("source", draft.source());
+  body.set("text", words.value);
+  for (const file of files.files) body.append("files", file);
+  if (data !== "{}" || !words.value) body.set("data", data);
   event.submitter.disabled = true;
-  const started = await ask("../try/", { source: draft.source(), input: value === "{}" && words.value ? "" : value, text: words.value });
+  const started = await ask("../try/", body);
   event.submitter.disabled = false;
   form.showProblems(started.problems);
   if (!started.problems) follow((following = started));
@@ -50,12 +57,13 @@ export function trialPane() {
   const schema = root.at("input_schema").value;
   form = schemaForm(schema instanceof Map ? dragoman.exact(stringify(schema)) : undefined, form?.value());
   const about = "The draft runs for real, and calls what it names. Callers go on using the released version.";
+  const extra = (label, control) => el("div", { class: "field" }, el("label", { for: control.id }, label), control);
   const card = el(
     "form",
     { class: "card", onsubmit: begin },
     el("p", { class: "subtle" }, about),
     form.element,
-    el("div", { class: "field" }, el("label", { for: words.id }, "Text", el("small", { class: "subtle" }, " optional")), words),
+    fold(root, "Text and files", !schema || words.value || files.value, extra("Text", words), extra("Files", files)),
     el("button", { class: "button primary" }, "Run the draft"),
   );
   return el("div", { class: "stack" }, card, outcome);

@@ -4,7 +4,7 @@ import { child, freeName, items, keys, literal, Numeral, shown } from "./data.js
 import { pickButton, sourcesAt } from "./picker.js";
 
 const { el } = dragoman;
-const KINDS = [["string", "Text"], ["number", "Number"], ["boolean", "Yes or no"], ["null", "Null"], ["object", "Fields"], ["array", "List"]];
+const KINDS = [["string", "Text"], ["number", "Number"], ["boolean", "Yes or no"], ["null", "Null"], ["object", "Fields"], ["array", "List"], ["expression", "Expression"]];
 
 function kindOf(value, expects) {
   if (value === undefined) return { integer: "number", "": "string" }[expects.type ?? ""] ?? expects.type;
@@ -13,10 +13,14 @@ function kindOf(value, expects) {
   return Array.isArray(value) ? "array" : value === null ? "null" : typeof value;
 }
 
+/** What the menu of kinds says: an expression is text in the definition, but may give anything. */
+const shownKind = (value, expects) => (typeof value === "string" && /^\s*\{\{(?![^]*\{\{)[^]*\}\}\s*$/.test(value) ? "expression" : kindOf(value, expects));
+
 function converted(value, kind) {
   const isScalar = !(value instanceof Map || Array.isArray(value));
   const text = isScalar ? shown(value) : "";
-  if (kind === "string") return text;
+  if (kind === "expression") return "{{  }}";
+  if (kind === "string") return shownKind(value, {}) === "expression" ? "" : text;
   if (kindOf(literal(text), {}) === kind) return literal(text);
   return { number: new Numeral("0"), boolean: true, null: null, object: new Map(), array: [] }[kind];
 }
@@ -27,7 +31,7 @@ function scalar(place, label, { expects, clears, fixed }, kinds) {
   function write(text, typist) {
     const value = text === "" && clears ? undefined : isText ? text : literal(text);
     place.set(value, { typist });
-    if (kinds) kinds.selectedIndex = KINDS.findIndex(([kind]) => kind === kindOf(value, expects));
+    if (kinds) kinds.selectedIndex = KINDS.findIndex(([kind]) => kind === (fixed ? kindOf : shownKind)(value, expects));
   }
   const box = textBox(place.value, label, write, { code: !fixed, placeholder: expects.words });
   return el("div", { class: "entry" }, box, !fixed && pickButton(place, box, label, "value", expects.options));
@@ -76,7 +80,8 @@ function row(place, label, options, name, isRemovable) {
   const kind = kindOf(place.value, expects);
   const nested = { object, array }[kind];
   const isSettled = kind === only || (expects.type && !options.isTop && !nested && (kind === "string" || kind === kindOf(undefined, expects)));
-  const kinds = !isSettled && menu(kind, `Kind of ${label}`, KINDS, (chosen) => place.set(converted(place.value, chosen)));
+  const convert = (chosen) => place.set(converted(place.value, chosen));
+  const kinds = !isSettled && menu(fixed ? kind : shownKind(place.value, expects), `Kind of ${label}`, fixed ? KINDS.slice(0, -1) : KINDS, convert);
   const middle = nested ? el("div", { class: "entry nested" }, !fixed && !only && pickButton(place, null, label, "value")) : scalar(place, label, options, kinds);
   const clear = (isRemovable || (options.clears && nested && place.value !== undefined && !only)) && tool("close", `Remove ${label}`, () => place.set(undefined));
   const line = el("div", { class: "line" }, name, middle, kinds, clear);

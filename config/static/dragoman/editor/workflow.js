@@ -29,7 +29,7 @@ export function design() {
   const defaults = () => ["Defaults", keys(value("defaults")).join(", ") || "Timeout, retries and error policy of every step"];
   return el(
     "div",
-    { class: "outline" },
+    { class: "cards" },
     card("input_schema", "input", input, () => [schemaField(root.at("input_schema"), "Input"), aboutFields()]),
     stepList(root.at("steps")),
     card("output", "output", output, () => outputFields("With none, it is what the last step gives.")),
