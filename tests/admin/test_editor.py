@@ -18,7 +18,8 @@ input_schema:
     __proto__: true
     "": {type: number, default: 2.0, multipleOf: 1.0e-07}
 steps:
-  - set: {"3": 2.0, "1": 2, big: 18446744073709551615, text: "5", lines: "a\r\nb: \"c\": 1", none: null, list: [-0.0, {}]}
+  - set: {"3": 2.0, "1": 2, big: 18446744073709551615, text: "5", lines: "a\r\nb: \"c\": 1",
+          none: null, list: [-0.0, {}]}
     if: false
     id: odd
     timeout: 30
@@ -92,6 +93,7 @@ def test_every_kind_of_step_is_added_nested_moved_renamed_and_run(edit):
     user.click("Start of case 2 of route", "option")
     user.click("Duplicate")
     user.click("Move up")
+    page.set_viewport_size({"width": 1440, "height": 2000})  # Playwright cannot scroll in the middle of a drag
     page.locator(".top", has_text="For each").drag_to(page.locator(".cards > div > .steps > .gap.last"))
     user.saved()
 
