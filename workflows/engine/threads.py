@@ -4,7 +4,7 @@ Unlike an executor's, they are daemons: a recipe that never returns must not kee
 """
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from concurrent.futures import Future
 from queue import Empty, SimpleQueue
 from typing import Any, TypeVar
@@ -13,7 +13,7 @@ from accounts import log_ids
 from accounts.database import release
 
 T = TypeVar("T")
-Job = tuple[Callable[[], Any], dict[str, Any], Future[Any]]
+Job = tuple[Callable[[], Any], Mapping[str, object], Future[Any]]
 IDLE_SECONDS = 30
 
 _idle: dict[SimpleQueue[Job], None] = {}  # the last to finish is the first to get more
@@ -40,7 +40,7 @@ def _serve(inbox: SimpleQueue[Job]) -> None:
                 return
 
 
-def _do(work: Callable[[], Any], ids: dict[str, Any], future: Future[Any]) -> None:
+def _do(work: Callable[[], Any], ids: Mapping[str, object], future: Future[Any]) -> None:
     log_ids.begin(**ids)
     try:
         future.set_result(work())
