@@ -16,6 +16,7 @@ from config import lifespan  # noqa: E402  These need the apps to be loaded.
 from config.access import Access  # noqa: E402
 from config.errors import error_response  # noqa: E402
 from config.probes import PROBES  # noqa: E402
+from hosted import urls  # noqa: E402, F401  Or the first caller would wait for the views to be imported.
 
 HTTPS = settings.PUBLIC_URL.startswith("https://")
 

@@ -80,8 +80,9 @@ class Process:
     def __init__(self, command, port=None, **options):
         self.command, self.port, self.options = [str(word) for word in command], port, options
         self.log = tempfile.NamedTemporaryFile(prefix="dragoman-log-")  # noqa: SIM115
-        self.start()
+        self.popen = None
         atexit.register(self.kill)
+        self.start()
 
     def start(self):
         self.popen = subprocess.Popen(
@@ -105,7 +106,7 @@ class Process:
         return self.popen.wait(60)
 
     def kill(self):
-        if self.popen.poll() is None:
+        if self.popen and self.popen.poll() is None:
             os.killpg(self.popen.pid, signal.SIGKILL)
             self.popen.wait()
 
@@ -115,7 +116,7 @@ class Postgres:
         folders = sorted(glob.glob("/usr/lib/postgresql/*/bin"), reverse=True)
         self.bin = Path(program("initdb", *folders)).resolve().parent
         self.folder, self.port = tempfile.mkdtemp(prefix="dragoman-postgres-"), free_port()
-        user = {}
+        self.migrated, user = None, {}  # the URL of a database for stacks to copy
         if os.geteuid() == 0:  # it refuses to run as root
             shutil.chown(self.folder, "nobody")
             user = {"user": "nobody", "cwd": self.folder}
@@ -137,10 +138,10 @@ class Postgres:
             return False
         return True
 
-    def new_database(self):
+    def new_database(self, like="template1"):
         name = f"d{uuid.uuid4().hex[:12]}"
         with psycopg.connect(self.url(), autocommit=True) as connection:
-            connection.execute(f"CREATE DATABASE {name}")
+            connection.execute(f"CREATE DATABASE {name} TEMPLATE {like.rpartition('/')[2]}")
         return self.url(name)
 
     def crash(self):

@@ -26,10 +26,12 @@ class Stack:
         if kind == "production":
             self.postgres, self.redis = postgres or services.shared_postgres(), services.Redis()
             self.env |= services.made_secrets()
-            self.env |= {"DATABASE_URL": self.postgres.new_database(), "REDIS_URL": self.redis.url}
+            if not self.postgres.migrated:
+                self.run("migrate", DATABASE_URL=(empty := self.postgres.new_database()))
+                self.postgres.migrated = empty
+            database = self.postgres.new_database(like=self.postgres.migrated)
+            self.env |= {"DATABASE_URL": database, "REDIS_URL": self.redis.url}
         self.env |= {name: str(value) for name, value in settings.items()}
-        if kind == "production":
-            self.run("migrate")
 
     def __enter__(self):
         return self
@@ -55,6 +57,11 @@ class Stack:
         done = self.attempt(*words, **options)
         assert done.returncode == 0, done.stdout + done.stderr
         return done.stdout.strip()
+
+    def run_all(self, *commands, stdin=""):
+        """Several commands in one process, since starting it is most of what a command costs."""
+        script = f"from django.core.management import call_command\nfor words in {commands!r}: call_command(*words)"
+        return self.run("shell", "--no-imports", "--command", script, stdin=stdin)
 
     def apply(self, account, bundle, **env):
         return self.run("apply", "-", "--account", account, stdin=json.dumps(bundle), **env)

@@ -1,0 +1,79 @@
+"""What stops a start says why."""
+
+import subprocess
+import sys
+
+import pytest
+from django.core.exceptions import ImproperlyConfigured
+
+from config.settings import environment
+from tests.harness.services import free_port, made_secrets
+from tests.harness.stack import Stack
+
+
+@pytest.fixture(scope="module")
+def production():
+    with Stack("production") as stack:
+        stack.run("account", "create", "acme")
+        yield stack
+
+
+def refusal(stack, how, **env):
+    commands = {
+        "serve": stack.command("serve", "--port", free_port()),
+        "celery": [sys.executable, "-m", "celery", "-A", "config", "worker"],
+    }
+    command = commands.get(how) or stack.command(how)
+    done = subprocess.run(command, env=stack.env | env, capture_output=True, text=True, timeout=120)
+    assert done.returncode == 1
+    assert "Traceback" not in done.stderr
+    return done.stdout + done.stderr
+
+
+@pytest.mark.parametrize("how", ["serve", "celery"])
+def test_a_missing_secret_stops_the_start(production, how):
+    said = refusal(production, how, ENCRYPTION_KEYS="")
+    assert "ENCRYPTION_KEYS must be set" in said
+    assert 'export ENCRYPTION_KEYS="$(python3' in said
+
+
+@pytest.mark.parametrize("how", ["serve", "worker", "doctor"])
+def test_a_wrong_key_stops_the_start(production, how):
+    assert "ENCRYPTION_KEYS lacks the key" in refusal(production, how, **made_secrets())
+
+
+def test_a_database_that_is_not_migrated_stops_the_start(production):
+    assert "dragoman migrate" in refusal(production, "serve", DATABASE_URL=production.postgres.new_database())
+
+
+def test_a_database_out_of_reach_is_named_without_its_password(production):
+    said = refusal(production, "migrate", DATABASE_URL=production.postgres.url("absent").replace("@", ":hush@"))
+    assert 'database "absent" does not exist' in said
+    assert "hush" not in said
+
+
+def test_the_doctor_names_each_thing_that_is_amiss(production, make_server):
+    stranger = make_server(lambda request: b"Welcome")
+    said = refusal(production, "doctor", REDIS_URL=f"redis://127.0.0.1:{stranger.port}", PUBLIC_URL=stranger.url)
+    assert "Amiss: Redis, workers, PUBLIC_URL." in said
+    assert "dragoman worker" in said
+
+
+@pytest.mark.parametrize(
+    ("read", "value", "said"),
+    [
+        (lambda name: environment.number(name, 8), "16MB", "a whole number"),
+        (lambda name: environment.number(name, 8), "0", "at least 1"),
+        (lambda name: environment.number(name, 15.0), "nan", "a number"),
+        (lambda name: environment.choice(name, "text", ["json", "text"]), "xml", "one of json, text"),
+        (lambda name: environment.url(name, "https"), "agents.example.com", "a URL such as https://"),
+        (lambda name: environment.url(name, "https"), "https://", "a URL such as https://"),
+        (lambda name: environment.url(name, "postgresql"), "postgresql://me:hu/sh@db/name", "percent-encoded"),
+        (environment.networks, "127.0.0.1, proxy", "addresses or networks"),
+    ],
+)
+def test_a_bad_value_is_named_and_not_repeated(monkeypatch, read, value, said):
+    monkeypatch.setenv("SETTING", value)
+    with pytest.raises(ImproperlyConfigured, match=f"SETTING must be .*{said}") as refused:
+        read("SETTING")
+    assert "hu/sh" not in str(refused.value)
