@@ -162,7 +162,7 @@ class View(GenericViewSet[Any]):
 
     def show(self, thing: Any, serializer: Any = None, status: int = 200) -> Response:
         context = {"actor": self.actor, "payloads": self.query.get("payloads", True)}
-        return Response((serializer or self.serializer_class)(thing, context=context).data, status)
+        return Response((serializer or self.get_serializer_class())(thing, context=context).data, status)
 
     def page(self) -> Response:
         rows = self.paginate_queryset(self.filter_queryset(self.get_queryset()))

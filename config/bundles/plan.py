@@ -27,7 +27,7 @@ def _with_known_address(data: dict[str, Any], live: Version | None) -> dict[str,
     if not (http := data.get("http")):
         return data
     with within("http"):
-        address = with_known_addresses({"base_url": http["base_url"]}, live and live.definition.get("http"))
+        address = with_known_addresses({"base_url": http["base_url"]}, live.definition.get("http") if live else None)
     return data | {"http": http | address}
 
 

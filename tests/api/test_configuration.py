@@ -113,7 +113,7 @@ def test_with_the_database_away(api, monkeypatch):
 
 
 def test_the_reference_needs_no_token_and_nothing_from_elsewhere(server):
-    page = httpx2.get(f"{server.url}/api/v1/", follow_redirects=True, trust_env=False).text
+    page = httpx2.get(f"{server.url}/api/v1/", follow_redirects=True, trust_env=False, timeout=60).text
     anchors = set(re.findall(' id="([^"]+)"', page))
     assert anchors >= {each["operationId"] for path in openapi()["paths"].values() for each in path.values()}
     assert anchors >= set(re.findall('href="#([^"]+)"', page)) >= {"type-Workflow", "type-Error"}

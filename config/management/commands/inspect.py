@@ -27,7 +27,7 @@ class Command(base.Command):
     def handle(self, *, url: str, account: str | None, **_: Any) -> None:
         with base.acting_in(account) if account else nullcontext() as actor, self.working("Fetching the card"):
             judge = actor.account if actor else Account(slug="SLUG")
-            obstacles, needs = [], []
+            needs = []
             try:
                 fetched = cards.fetch(Directory(judge), url)
             except guard.PrivateAddress as refusal:
@@ -37,7 +37,7 @@ class Command(base.Command):
                 judge.allowed_networks = [refusal.network]
                 needs.append(refusal.message)
                 fetched = cards.fetch(Directory(judge), url)
-            obstacles += _obstacles(judge, fetched)
+            obstacles = [*_obstacles(judge, fetched)]
             needs += _needs(judge, fetched)
         lines = [*_description(fetched)]
         for title, items in (("Warnings", fetched.card.warnings), ("A call needs", needs), ("Stops a call", obstacles)):
