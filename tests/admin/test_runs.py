@@ -15,6 +15,8 @@ from tests.harness.services import eventually
 from workflows import inbox, runs
 from workflows.models import Run
 
+expect.set_options(timeout=30_000)  # a page asks about a quiet run only every 5 s, which is all of the default
+
 RUNS = "/admin/workflows/run/"
 SCRIPT = {"Accept": "application/json"}
 BUNDLE = """
