@@ -28,7 +28,7 @@ def open_exchange(actor: Actor, invocation: Invocation) -> Exchange:
 
 def _without_webhook_secrets(request: str) -> str:
     """A push configuration is the one place where A2A puts a credential in a body. Any other is left as it came."""
-    found = []
+    found: list[str] = []
 
     def mask(fields: dict[str, Any]) -> dict[str, Any]:
         secrets = fields.keys() & {"token", "authentication"} if "url" in fields else set()
