@@ -8,7 +8,7 @@ RUN pip install --no-deps -r requirements/base.txt
 COPY . .
 # With --build-arg EXTRAS=otel, it can export traces.
 ARG EXTRAS=""
-RUN pip install --constraint requirements/base.txt ".[$EXTRAS]"
+RUN pip install --constraint requirements/base.txt ".${EXTRAS:+[$EXTRAS]}"
 
 RUN useradd --uid 10001 --user-group dragoman && install -d -o dragoman -m 700 /data
 USER 10001
