@@ -7,6 +7,8 @@ from itertools import islice
 from operator import itemgetter
 from typing import Any
 
+from django.db.models.functions import Length
+
 from accounts.problems import Path
 from config.admin.editor.review import mended
 from protocol.card import Skill
@@ -20,6 +22,7 @@ from workflows.schemas import Schema, Shape
 MOST_FIELDS = 100  # of one value: a schema may contain itself
 DEEPEST = 4
 LAST_RUNS = 3
+LONGEST_SAMPLE = 200_000
 
 
 def targets(catalog: Catalog) -> dict[str, Any]:
@@ -105,6 +108,7 @@ def _seen_outputs(name: str) -> dict[str, Any]:
     """Few agents publish a schema, so their fields are learnt from what each step gave in the last runs."""
     runs = list(Run.objects.filter(name=name).order_by("-created_at").values_list("pk", flat=True)[:LAST_RUNS])
     calls = Step.objects.filter(run__in=runs, status=Step.Status.COMPLETED, kind__in=("agent", "recipe", "workflow"))
+    calls = calls.alias(size=Length("outcome")).filter(size__lte=LONGEST_SAMPLE)
     latest = calls.order_by("-started_at").values_list("path", "outcome")[:MOST_FIELDS]
     return {path.rpartition("/")[2]: (outcome or {}).get("output") for path, outcome in reversed(list(latest))}
 

@@ -19,7 +19,7 @@ from config.admin.editor.trying import TrialPages
 from config.admin.requests import AdminRequest
 from config.admin.site import site
 from config.bundles import apply
-from config.templatetags.dragoman import badge
+from config.templatetags.dragoman import ago, badge
 from hosted.models import HostedAgent
 from workflows import definitions, runs
 from workflows.models import Definition, Recipe, Workflow
@@ -65,7 +65,7 @@ def publishers() -> dict[str, list[HostedAgent]]:
 
 
 class DefinitionPages(drafts.DraftPages, ReleasePages, TrialPages):
-    list_display = ("name", "purpose", "live", "state", "published_in", "updated_at")
+    list_display = ("name", "purpose", "live", "state", "published_in", "changed")
     search_fields = ("name",)
     add_form_class = WorkflowForm
 
@@ -106,6 +106,10 @@ class DefinitionPages(drafts.DraftPages, ReleasePages, TrialPages):
         return (
             format_html_join(", ", '<a class="text-primary-600 dark:text-primary-500" href="{}">{}</a>', links) or None
         )
+
+    @admin.display(ordering="updated_at")
+    def changed(self, thing: Definition) -> str:
+        return ago(thing.updated_at)
 
     @page("add/", get=Right.BUILD, post=Right.BUILD)
     def add(self, request: AdminRequest) -> HttpResponseBase:

@@ -27,13 +27,13 @@ export function refreshed(element, refresh) {
   return Object.assign(element, { refresh });
 }
 
-/** A part that is built again when `watched` gives something else, unless someone is typing in it. */
+/** A part that is built again when `watched` gives something else, unless someone is typing in it or picking for it. */
 export function following(watched, build, tag = "div") {
   const element = el(tag);
   let seen = {};
   return refreshed(element, () => {
     const now = JSON.stringify(watched());
-    if (now === seen || element.contains(document.activeElement)) return;
+    if (now === seen || (element.firstChild && (element.contains(document.activeElement) || document.activeElement.closest("dialog")))) return;
     seen = now;
     element.replaceChildren(build());
   });

@@ -51,7 +51,7 @@ export const redo = () => travel(draft.future, draft.past);
 
 export function show(open, focus) {
   draft.open = open;
-  tell("reshape", { focus });
+  tell("reshape", { focus, onlyCards: true });
 }
 
 export const keyOf = (path) => JSON.stringify(path);

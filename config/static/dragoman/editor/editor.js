@@ -1,5 +1,5 @@
 // The editor's page: its tabs, and drawing each part when the draft changes.
-import { locked } from "./controls.js";
+import { isOpen, locked } from "./controls.js";
 import { draft, events, keyOf, redo, show, start, tell, undo } from "./draft.js";
 import { finder, showProblems } from "./problems.js";
 import * as recipe from "./recipe.js";
@@ -55,12 +55,16 @@ function focusOn(path) {
   control?.scrollIntoView({ block: "nearest" });
 }
 
-function render({ focus } = {}) {
+function render({ focus, onlyCards } = {}) {
   const active = document.activeElement.closest(".editor") && document.activeElement;
   const [wanted, top] = [active && signature(active), active?.getBoundingClientRect().top];
   for (const one of part("tabs").children) one.setAttribute("aria-selected", one.textContent === tab);
   const isUnread = !draft.state.data && tab !== "YAML";
-  part("pane").replaceChildren(isUnread ? notice("The YAML cannot be read. Mend it in its tab, or undo.") : TABS[tab]());
+  if (onlyCards) {
+    for (const box of document.querySelectorAll(".box")) if (box.hasAttribute("data-open") !== isOpen(box.place)) box.replaceWith(box.again());
+  } else {
+    part("pane").replaceChildren(isUnread ? notice("The YAML cannot be read. Mend it in its tab, or undo.") : TABS[tab]());
+  }
   if (subject === recipe) part("side").replaceChildren(draft.state.data && tab !== "YAML" ? testsPanel() : "");
   drawn = !isUnread;
   refresh();
@@ -111,6 +115,11 @@ events.addEventListener("review", () => {
 });
 
 part("tabs").append(...Object.keys(TABS).map((name) => el("button", { type: "button", role: "tab", onclick: () => openTab(name) }, name)));
+part("release")?.addEventListener("click", (event) => {
+  if (event.defaultPrevented || !draft.problems.length) return;
+  event.preventDefault();
+  reveal(draft.problems[0]);
+});
 part("undo")?.addEventListener("click", undo);
 part("redo")?.addEventListener("click", redo);
 document.addEventListener("keydown", (event) => {

@@ -134,7 +134,7 @@ function card(place) {
   const problems = el("div");
   const form = isOpen(place) && el("div", { class: "form stack" }, stepForm(place, kind));
   const element = el("li", { class: "box", "data-kind": kind, "data-open": isOpen(place) }, top, problems, form, lanes(place), isOpen(place) && laneAdder(place, kind));
-  return placed(place, element, problems);
+  return Object.assign(placed(place, element, problems), { again: () => card(place) });
 }
 
 export function stepList(place) {

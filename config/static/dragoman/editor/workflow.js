@@ -15,12 +15,13 @@ const CARDS = {
   output: ["output", "output_schema", "text", "files"],
   defaults: ["defaults"],
 };
+let drawn = {}; // what the diagram shows: a large one is slow to draw
 const value = (...path) => root.at(...path).value;
 
 function card(name, symbol, words, fields) {
   const place = root.at(name);
   const element = el("div", { class: "box", "data-open": isOpen(place) }, el("div", { class: "top" }, heading(place, symbol, words)), isOpen(place) && el("div", { class: "form stack" }, fields()));
-  return Object.assign(placed(place, element), { covers: CARDS[name] });
+  return Object.assign(placed(place, element), { covers: CARDS[name], again: () => card(name, symbol, words, fields) });
 }
 
 export function design() {
@@ -57,9 +58,11 @@ export function drawSide(container, { states, reveal }) {
     if (path) reveal({ path });
   }
   const selected = ids.get(keyOf(draft.open));
-  draw(container, plain(child(draft.state.data, "steps")), { states, problems, selected, onSelect });
-  if (selected === container.selected) return;
-  container.selected = selected;
+  const before = drawn;
+  drawn = { steps: child(draft.state.data, "steps") ?? null, states, problems: JSON.stringify([...problems]), selected };
+  if (["steps", "states", "problems"].some((key) => drawn[key] !== before[key])) draw(container, plain(drawn.steps), { states, problems, selected, onSelect });
+  if (selected === before.selected) return;
+  for (const one of container.querySelectorAll("[data-step]")) one.ariaPressed = String(one.dataset.step === selected);
   const [node, frame] = [container.querySelector("[aria-pressed=true]"), container].map((one) => one?.getBoundingClientRect());
   if (node && (node.top < frame.top || node.bottom > frame.bottom)) container.scrollTop += node.top - frame.top - frame.height / 2;
   if (node && (node.left < frame.left || node.right > frame.right)) container.scrollLeft += node.left - frame.left - (frame.width - node.width) / 2;
