@@ -85,6 +85,7 @@ class Pages(ModelAdmin):
             except Invalid as error:
                 return _refusal(request, error)
 
+        guarded.methods = list(rights)  # type: ignore[attr-defined]
         return self.admin_site.admin_view(guarded)
 
     def _find(self, request: HttpRequest, object_id: str) -> Any:

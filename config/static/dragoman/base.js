@@ -95,3 +95,6 @@ document.addEventListener("DOMContentLoaded", () => {
   const address = document.querySelector("[data-reloads-as]")?.dataset.reloadsAs;
   if (address) history.replaceState(null, "", address);
 });
+
+// Unfold listens to each file input that lacks this mark, and throws if it is not inside Unfold's own widget.
+HTMLInputElement.prototype.hasChangeListener = true;
