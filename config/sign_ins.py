@@ -7,6 +7,7 @@ whose links were opened with it, and nothing that the operator gives to the addr
 
 import hashlib
 import secrets
+from contextlib import suppress
 from datetime import timedelta
 
 from django.contrib.auth.hashers import make_password
@@ -34,21 +35,36 @@ def invited() -> QuerySet[User]:
     return User.objects.filter(username__contains=MARK)
 
 
-def authenticate(email: str, password: str, source: str, browser: str | None = None) -> User | None:
-    """`browser` names one that has signed in with this address before. Strangers cannot use up its tries."""
-    limits = {("browser", browser): TRIES_FROM_ONE_PLACE} if browser else _strangers_limits(email, source)
-    attempt = _count(limits)
+def browser_mark(user: User) -> str:
+    """What a browser keeps, signed, once it has opened this sign-in."""
+    return f"{user.pk}.{secrets.token_hex(16)}"
+
+
+def authenticate(email: str, password: str, source: str, browser: str = "") -> User | None:
+    """A known browser has tries of its own, which strangers cannot use up, at the one sign-in that it has opened."""
     candidates = list(User.objects.filter(Q(username__iexact=email) | Q(email=email), is_active=True))
-    if not candidates:
-        make_password(password)  # takes as long as a wrong password does
-    opened = sorted((user for user in candidates if user.check_password(password)), key=lambda u: MARK in u.username)
-    if not opened:
-        return None
-    attempt.delete()
+    known = [user for user in candidates if browser.startswith(f"{user.pk}.")]
+    others = [user for user in candidates if user not in known]
+    opened = _open(known, password, {("browser", browser): TRIES_FROM_ONE_PLACE}) if known else []
+    if others or not known:
+        with suppress(*[Invalid] if opened else []):
+            opened += _open(others, password, _strangers_limits(email, source))
+    opened.sort(key=lambda user: MARK in user.username)
     for other in opened[1:]:
         if MARK in other.username:
             _merge(other, opened[0])
-    return opened[0]
+    return next(iter(opened), None)
+
+
+def _open(users: list[User], password: str, limits: dict[tuple[str, ...], int]) -> list[User]:
+    """A try counts unless it opens them all, or the holder of one could guess at the others without limit."""
+    attempt = _count(limits)
+    if not users:
+        make_password(password)  # takes as long as a wrong password does
+    opened = [user for user in users if user.check_password(password)]
+    if opened and opened == users:
+        attempt.delete()
+    return opened
 
 
 def _strangers_limits(email: str, source: str) -> dict[tuple[str, ...], int]:

@@ -50,6 +50,7 @@ class EntryForm(forms.Form):
 
     section: ClassVar[str]
     keys: ClassVar[tuple[str, ...]]
+    rare: tuple[str, ...] = ()  # fields that are folded away until one is in use
 
     name = text("Name", "How this account refers to it. It cannot be changed later.", required=True)
 
@@ -58,10 +59,13 @@ class EntryForm(forms.Form):
         super().__init__(data, **options)
         if thing:
             del self.fields["name"]
-            self.initial = self.shown(thing.definition)
+            self.initial, self.rare = self.shown(thing.definition), ()
 
     def shown(self, definition: dict[str, Any]) -> dict[str, Any]:
         return {key: value.get("value") if isinstance(value, dict) else value for key, value in definition.items()}
+
+    def needs_rare(self) -> bool:
+        return any(field.value() or field.errors for field in self if field.name in self.rare)
 
     def clean_name(self) -> str:
         name = valid_name(self.cleaned_data["name"])

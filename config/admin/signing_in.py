@@ -1,7 +1,6 @@
 """The sign-in form, and the cookie by which a browser that has signed in before is known."""
 
 import hashlib
-import secrets
 from datetime import timedelta
 from typing import Any
 
@@ -29,7 +28,7 @@ class SignInForm(AuthenticationForm):
             return self.cleaned_data
         email, password = self.cleaned_data["username"].lower(), self.cleaned_data["password"]
         request: Any = self.request
-        browser = request.get_signed_cookie(_cookie(email), None, salt=email, max_age=KNOWN_FOR)
+        browser = request.get_signed_cookie(_cookie(email), "", salt=email, max_age=KNOWN_FOR)
         try:
             self.user_cache = sign_ins.authenticate(
                 email, password, subscriber(request.META.get("REMOTE_ADDR", "")), browser
@@ -41,10 +40,10 @@ class SignInForm(AuthenticationForm):
         return self.cleaned_data
 
 
-def remember_browser(response: HttpResponseBase, email: str) -> None:
+def remember_browser(response: HttpResponseBase, user: Any, email: str) -> None:
     response.set_signed_cookie(
         _cookie(email),
-        secrets.token_hex(16),
+        sign_ins.browser_mark(user),
         salt=email,
         max_age=KNOWN_FOR,
         path="/admin/login/",

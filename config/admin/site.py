@@ -31,13 +31,13 @@ class Site(UnfoldAdminSite):
         before = request.user
         response = super().login(request, {"title": "Sign in"})
         if request.user is not before:
-            remember_browser(response, request.POST["username"].strip().lower())
+            remember_browser(response, request.user, request.POST["username"].strip().lower())
         return response
 
     def get_app_list(self, request: HttpRequest, app_label: str | None = None) -> list[Any]:
         return []
 
-    def each_context(self, request: AdminRequest) -> dict[str, Any]:  # type: ignore[override]
+    def each_context(self, request: AdminRequest) -> dict[str, Any]:
         context = super().each_context(request)
         if actor := getattr(request, "actor", None):
             context |= frame(request) | {"actor": actor, "can": {right.name.lower(): True for right in actor.rights}}

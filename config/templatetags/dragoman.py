@@ -41,7 +41,7 @@ def ago(moment: datetime | None, otherwise: str = "never") -> str:
     if moment is None:
         return otherwise
     now = timezone.now()
-    span = timesince(*sorted([moment, now]), depth=1)
+    span = timesince(min(moment, now), max(moment, now), depth=1)
     words = "just now" if abs(now - moment).total_seconds() < 60 else f"{span} ago" if moment < now else f"in {span}"
     return format_html('<time datetime="{}" title="{} UTC">{}</time>', moment.isoformat(), f"{moment:%F %T}", words)
 

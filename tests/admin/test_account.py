@@ -7,7 +7,7 @@ from django.test import Client
 from accounts import documents
 from accounts.models import Account, Invitation, Member, Token
 from accounts.roles import Role
-from config import tenants
+from config import sign_ins, tenants
 from tests.admin.conftest import PASSWORD, member
 from workflows.models import Definition
 
@@ -146,3 +146,12 @@ def test_a_bundle_is_imported_after_its_diff_and_exported(team, browse):
     page.get_by_text("Imported").wait_for()
     exported = documents.load(page.request.get(f"{SETTINGS}export/").body()).data
     assert exported["recipes"] == {"one": {"compute": "<b>1</b>"}}
+
+
+def test_holding_one_sign_in_gives_no_free_guesses_at_another(team, make_team):
+    other, email, client = make_team(), member(team).email, Client()
+    join(link_for(other, email), "chosen by the other owner")
+    for password in ["chosen by the other owner"] * sign_ins.TRIES_FROM_ONE_PLACE + [PASSWORD]:
+        client.post("/admin/logout/")
+        reply = client.post("/admin/login/", {"username": email, "password": password}, REMOTE_ADDR=email)
+    assert "Too many" in reply.text

@@ -44,7 +44,7 @@ class MemberPages(Pages):
     def get_queryset(self, request: HttpRequest) -> QuerySet[Member]:
         return Member.objects.select_related("user").order_by("user__email")
 
-    def changelist_view(self, request: AdminRequest, **context: Any) -> HttpResponseBase:  # type: ignore[override]
+    def changelist_view(self, request: AdminRequest, **context: Any) -> HttpResponseBase:
         pending = Invitation.objects.filter(revoked_at=None, expires_at__gt=timezone.now()).order_by("-pk")
         lists = {"members": self.get_queryset(request), "invitations": pending, "roles": ROLES}
         return self.render(request, "account/members", "Members", **lists | {"form": InvitationForm()} | context)
@@ -84,7 +84,7 @@ class MemberPages(Pages):
 class TokenPages(Pages):
     list_right = Right.GOVERN
 
-    def changelist_view(self, request: AdminRequest, **context: Any) -> HttpResponseBase:  # type: ignore[override]
+    def changelist_view(self, request: AdminRequest, **context: Any) -> HttpResponseBase:
         context = {"tokens": Token.objects.order_by("-pk"), "form": TokenForm()} | context
         return self.render(request, "account/tokens", "API tokens", **context)
 

@@ -109,7 +109,7 @@ class SettingsPages(Pages):
     def get_queryset(self, request: HttpRequest) -> QuerySet[Account]:
         return Account.objects.none()  # these pages are of the request's account, and look up no other
 
-    def changelist_view(self, request: AdminRequest, **bound: SettingsForm) -> HttpResponseBase:  # type: ignore[override]
+    def changelist_view(self, request: AdminRequest, **bound: SettingsForm) -> HttpResponseBase:
         cards = {name: form(request.actor) for name, form in FORMS.items()} | bound
         return self.render(request, "account/settings", "Settings", cards=cards)
 

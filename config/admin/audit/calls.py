@@ -36,13 +36,15 @@ class CallPages(Pages):
     def get_queryset(self, request: HttpRequest) -> QuerySet[Invocation]:
         return Invocation.objects.all()
 
-    def changelist_view(self, request: AdminRequest) -> HttpResponseBase:  # type: ignore[override]
+    def changelist_view(self, request: AdminRequest) -> HttpResponseBase:
         chosen = InvocationFilter(request.GET, _records())
         form = chosen.form
         for name in ("since", "until"):
             form.fields[name].widget.input_type = "datetime-local"
             form.fields[name].label += " (UTC)"
             form.fields[name].help_text = ""
+        for name in ("direction", "status", "kind"):
+            form.fields[name].widget.choices = [("", "Any"), *chosen.filters[name].extra["choices"]]
         # Suggestions come from the configuration: the records are too many to be asked what names they hold.
         callers = [*Caller.objects.values_list("name", flat=True), *map(str, Member.objects.select_related("user"))]
         known = {"agent": names_in("agents") + names_in("hosted") + names_in("models"), "caller": callers}

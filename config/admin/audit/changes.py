@@ -33,7 +33,7 @@ class ChangePages(Pages):
     def get_queryset(self, request: HttpRequest) -> QuerySet[Change]:
         return Change.objects.exclude(kind__in=[] if can(request, Right.READ_EXCHANGES) else OVERSEEN)
 
-    def changelist_view(self, request: AdminRequest) -> HttpResponseBase:  # type: ignore[override]
+    def changelist_view(self, request: AdminRequest) -> HttpResponseBase:
         form, rows = ChangeFilter(request.GET), self.get_queryset(request).defer("before", "after")
         chosen = {key: value for key, value in form.cleaned_data.items() if value} if form.is_valid() else {"pk": None}
         changes, older = newest(rows.filter(**chosen), request)

@@ -17,6 +17,7 @@ from hosted.publishing import DEFAULT_CALLER
 class HostedForm(EntryForm):
     section = "hosted"
     keys = ("title", "description", "skills", "model", "public", "rate_limit")
+    rare = ("title", "description", "model", "public", "rate_limit", "issuer", "audience")
 
     name = text("Name", "The last part of its address. It cannot be changed later.", required=True)
     skills = forms.MultipleChoiceField(
@@ -26,7 +27,7 @@ class HostedForm(EntryForm):
     description = text("Description", "Optional: by default, its skills' descriptions.")
     model = forms.ChoiceField(required=False, help_text="Reads callers' prose into a skill and its input.")
     public = forms.BooleanField(label="Anyone may call it, without a key", required=False)
-    rate_limit = text("Limit for each address without a key", placeholder="60/m", **{"data-when": "public true"})
+    rate_limit = text("Limit for each address without a key", placeholder="60/m")
     issuer = text("OIDC issuer", "Optional: it also takes this issuer's tokens, from callers that have a subject.")
     audience = text("OIDC audience", "What those tokens must be made out to.")
 
@@ -35,6 +36,7 @@ class HostedForm(EntryForm):
         listed = self.initial["skills"] if self.thing else []  # first, so that saving keeps their order
         offer(self.fields["skills"], dict.fromkeys([*listed, *names_in("workflows"), *names_in("recipes")]))
         offer(self.fields["model"], names_in("models"), ("", "None"))
+        self.fields["rate_limit"].widget.attrs["data-when"] = "public true"
 
     def shown(self, definition: dict[str, Any]) -> dict[str, Any]:
         return definition | (definition.get("oidc") or {})
@@ -79,7 +81,7 @@ class CallerForm(forms.Form):
             return None
         name = self.caller.name if self.caller else self.cleaned_data["name"]
         given = {key: self.cleaned_data[key] for key in self.changed_data if key != "name"}
-        allowed = {key: value for key, value in (self.initial | given).items() if value or key not in given}
+        allowed = {key: value for key, value in {**self.initial, **given}.items() if value or key not in given}
         entry = entry_of(self.agent)
         try:
             put(actor, "hosted", self.agent.name, entry | {"callers": entry.get("callers", {}) | {name: allowed}})

@@ -33,7 +33,6 @@ class AgentPages(ConfiguredPages):
     entry_form = AgentForm
     form_template = "registry/target"
     list_display = ["name", "card_name", "state", "trust", "protocol", "checked"]
-    list_filter = ["trust", "healthy"]
     add_label = "Register an agent"
     empty_text = "Register any A2A agent by its address, then call it from workflows or the playground."
     removal_text = "Its health history goes with it."

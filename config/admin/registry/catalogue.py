@@ -18,7 +18,7 @@ from registry.models import Agent, Listing, VerifiedCard
 class CataloguePages(Pages):
     search_fields = ["name", "description", "skills", "card_url"]
 
-    def changelist_view(self, request: AdminRequest) -> HttpResponseBase:  # type: ignore[override]
+    def changelist_view(self, request: AdminRequest) -> HttpResponseBase:
         query = storable(request.GET.get("q", ""), 200)
         listings, _ = self.get_search_results(request, Listing.objects.all(), query)
         ranked = listings.annotate(votes=Count("endorsed_by")).order_by("-votes", "name", "pk")

@@ -75,6 +75,7 @@ class TargetForm(EntryForm):
         for last in ("credential", "secret_again"):
             self.fields[last] = self.fields.pop(last)
         self.new = CredentialForm(actor, None, data if data and data.get("credential") == NEW else None, prefix="new")
+        self.new.fields["name"].label, self.new.fields["name"].help_text = "The credential's name", ""
 
     def is_valid(self) -> bool:
         return super().is_valid() and (not self.new.is_bound or self.new.is_valid())
@@ -89,14 +90,16 @@ class TargetForm(EntryForm):
 
     def refuse(self, error: Invalid) -> None:
         for problem in error.problems:
-            (self.new if self.new.is_bound and problem.path[:1] == ("credentials",) else super()).refuse(
-                Invalid(problem)
-            )
+            if self.new.is_bound and problem.path[:1] == ("credentials",):
+                self.new.refuse(Invalid(problem))
+            else:
+                super().refuse(Invalid(problem))
 
 
 class AgentForm(TargetForm):
     section = "agents"
     keys = ("card", "endpoint", "description", "credential")
+    rare = ("endpoint", "description")
 
     card = text("Address", "The agent's base address, or the URL of its card.", required=True, inputmode="url")
     endpoint = text("Endpoint", "Optional: where messages go, in place of the address on the card.", inputmode="url")

@@ -24,7 +24,7 @@ function plot(id, type, unit, series) {
       interaction: { mode: "index", intersect: false },
       plugins: { legend: { position: "bottom", labels: { color, boxWidth: 8, boxHeight: 8 } } },
       scales: {
-        x: { stacked, grid: { display: false }, ticks: { color, maxRotation: 0, maxTicksLimit: 4 } },
+        x: { stacked, grid: { display: false }, ticks: { color, maxRotation: 0, maxTicksLimit: 4, autoSkipPadding: 24 } },
         y: { stacked, min: 0, grid: { color: colour("line") }, ticks: { color, precision: 0, maxTicksLimit: 5, callback: (value) => value + unit } },
       },
     },
