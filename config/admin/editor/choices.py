@@ -74,7 +74,7 @@ def sources(catalog: Catalog, thing: Definition, draft: dict[str, Any], place: P
     del names["steps"]
     last = {name: names.pop(name) for name in ("message", "run")}
     found = [one for name, shape in reversed(names.items()) for one in _values(name, name, shape)]
-    for step, (fields, output) in reversed(scope.steps.items()):
+    for step, (fields, output) in reversed(list(scope.steps.items())):
         if not output.names and step in seen:
             output = lenient(_schema_like(seen[step])).shape
         found += _values(f"step {step}", f"steps.{step}.output", output)

@@ -86,8 +86,9 @@ def _mend(kind: str, draft: dict[str, Any], path: Path) -> None:
     if not path:
         draft.setdefault("steps" if kind == Kind.WORKFLOW else "compute", [])
         return
-    holder, key, value = _at(draft, path[:-1]), path[-1], _at(draft, path)
-    if value is UNSET or not isinstance(holder, dict | list):  # it went with something that held it
+    holder: Any = _at(draft, path[:-1])
+    key, value = path[-1], _at(draft, path)
+    if value is UNSET or isinstance(holder, str):  # it went with something that held it
         return
     stand_in = {"id": f"step_{abs(hash(path))}", "set": ANYTHING}
     if path == ("steps",) and not value:
