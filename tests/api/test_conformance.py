@@ -46,9 +46,11 @@ def peer(make_agent, monkeypatch):
     return peer
 
 
-def test_no_fault_is_found(team, peer, tmp_path):
+def test_no_fault_is_found(team, api, peer, tmp_path):
+    api.ok("GET", "schema/")  # the first request builds it, which may take longer than schemathesis waits
     (tmp_path / "schemathesis.toml").write_text(CONFIG.format(**vars(populate(team, peer))))
     command = [python_of("schemathesis").with_name("schemathesis"), "run", f"{team.url}/api/v1/schema/", *OPTIONS]
     command += ["--header", f"Authorization: Bearer {token_of(team)}", "--checks", "all", "--seed", "1"]
     command += ["--generation-database", "none", "--suppress-health-check", "all", "--no-shrink", "--no-color"]
+    command += ["--request-timeout", "60"]
     assert subprocess.run(command, cwd=tmp_path, env=os.environ | QUIET).returncode == 0
