@@ -121,7 +121,7 @@ class View(GenericViewSet[Any]):
         self.query = self._read_query(request)
 
     def _read_query(self, request: Request) -> dict[str, Any]:
-        """A misspelt or empty `dry_run` must not pass for an absent one."""
+        """A misspelt `dry_run`, or a filter from an unset variable, must not pass for an absent one."""
         query = self.needs.query(data=request.query_params.dict())
         known = [*query.fields]
         if self.action in self.filtered:
@@ -130,6 +130,8 @@ class View(GenericViewSet[Any]):
             known += Pages.PARAMETERS
         if unknown := [name for name in request.query_params if name not in known]:
             raise Invalid(*(Problem(f"Unknown parameter.{shapes.suggest(name, known)}", (name,)) for name in unknown))
+        if empty := [name for name, value in request.query_params.items() if not value]:
+            raise Invalid(*(Problem("Needs a value.", (name,)) for name in empty))
         query.is_valid(raise_exception=True)
         return query.validated_data
 

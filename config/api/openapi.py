@@ -35,6 +35,9 @@ def add_specs(result: dict[str, Any], **_: Any) -> dict[str, Any]:
             if body := operation.get("requestBody"):
                 name = body["content"]["application/json"]["schema"]["$ref"].rpartition("/")[2]
                 body["required"] = bool(specs[name].get("required")) or name == "Bundle"
+            for parameter in operation.get("parameters", ()):
+                if parameter["in"] == "query" and parameter["schema"] == {"type": "string"}:
+                    parameter["schema"] = {"type": "string", "minLength": 1, "pattern": r"^[^\x00]+$"}
             for status, response in operation["responses"].items():
                 response["description"] = response["description"] or ("An error." if status == "default" else "Done.")
     return result

@@ -93,6 +93,7 @@ def test_every_error_has_the_one_shape(api, settings):
     api.refused(400, "GET", "runs/?since=yesterday", headers={"Accept": "text/html"})
     api.refused(400, "GET", "runs/?name=a%00b")
     api.refused(400, "GET", "runs/?limit=0")
+    api.refused(400, "GET", "invocations/?run=")
     api.refused(400, "GET", "runs/?" + "a&" * 2000)
     api.refused(400, "POST", "runs/", content=b"[" * 100_000)
     api.refused(400, "POST", "bundle/", content=b"\xff")

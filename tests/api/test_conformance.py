@@ -16,20 +16,23 @@ OPTIONS = os.environ.get("SCHEMATHESIS_OPTIONS", "--phases fuzzing --max-example
 CONFIG = """
 [[operations]]
 include-method = ["POST", "PUT"]
-checks.positive_data_acceptance.expected-statuses = ["2xx", "400", "404", "409"]
-
-[[operations]]
-include-path-regex = "/hosted/.*/(callers|keys)/"
-parameters."path.name" = "desk"
-
-[[operations]]
-include-path-regex = "/inbox/.*/(approve|reject)/"
-parameters."path.id" = "{approval}"
-
-[[operations]]
-include-path-regex = "/inbox/.*/answer/"
-parameters."path.id" = "{question}"
+checks.positive_data_acceptance.expected-statuses = ["2xx", "400", "403", "404", "409"]
 """
+# Made-up names would only ever get 404. The hosted agent is not removed, since many paths lie beneath it.
+REAL = {
+    "/hosted/.*/(callers|keys)/": {"name": "desk"},
+    "/hosted/[^/]+/$": {"name": "spare"},
+    "/agents/.": {"name": "peer"},
+    "/credentials/.": {"name": "key"},
+    "/recipes/.": {"name": "echo"},
+    "/runs/.*/(answer|steps)/": {"id": "{asking}"},
+    "/runs/[^/]+/(resume/)?$": {"id": "{failed}"},
+    "/inbox/[^/]+/(approve/|reject/)?$": {"id": "{approval}"},
+    "/inbox/.*/answer/": {"id": "{question}"},
+}
+for paths, parameters in REAL.items():
+    CONFIG += f'[[operations]]\ninclude-path-regex = "{paths}"\n'
+    CONFIG += "".join(f'parameters."path.{name}" = "{value}"\n' for name, value in parameters.items())
 
 
 @pytest.fixture
