@@ -4,7 +4,6 @@ import json
 from datetime import timedelta
 
 import httpx2
-import pytest
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 from django.utils import timezone
@@ -36,12 +35,11 @@ def test_paging_misses_none_of_the_calls_of_one_instant(team, sign_in, monkeypat
     assert sorted(call.pk for call in seen) == sorted(call.pk for call in wanted)
 
 
-@pytest.mark.parametrize(
-    "query", ["before=x_y", "before=%00", "run=x", "since=never", "agent=%00", "before=1_" + "9" * 30]
-)
-@pytest.mark.parametrize("page", [CALLS, "/admin/audit/change/"])
-def test_a_bad_query_is_no_server_error(team, sign_in, page, query):
-    assert sign_in(team).get(f"{page}?{query}").status_code in (200, 404)
+def test_a_bad_query_is_no_server_error(team, sign_in):
+    client = sign_in(team)
+    for query in ["before=x_y", "before=%00", "run=x", "since=never", "agent=%00", "before=1_" + "9" * 30]:
+        for page in (CALLS, "/admin/audit/change/"):
+            assert client.get(f"{page}?{query}").status_code in (200, 404)
 
 
 def test_the_tree_follows_a_request_through_two_hosted_agents(team, sign_in):
