@@ -3,8 +3,9 @@
 import asyncio
 import threading
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import Future
+from contextlib import suppress
 from queue import SimpleQueue
 from typing import Any, TypeVar
 
@@ -15,30 +16,36 @@ from accounts.database import DATABASE_AWAY, dedicate
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 Work = Callable[[list[Item]], Sequence[Result] | None]
+Waiter = Future[Any] | asyncio.Future[Any]
 LARGEST_BATCH = 256
 
 
 class Lane:
     """One thread with its own connection. Work takes a list of items, and gives a result for each or none at all.
 
-    Work must be safe to repeat: it is, when the connection turns out to be dead.
+    Work must be safe to repeat: it is, when the connection turns out to be dead. A caller that goes away does not
+    take its item back.
     """
 
     def __init__(self, name: str) -> None:
-        self._queue: SimpleQueue[tuple[Work[Any, Any], Any, Future[Any]]] = SimpleQueue()
+        self._queue: SimpleQueue[tuple[Work[Any, Any], Any, Waiter]] = SimpleQueue()
         self._thread = threading.Thread(target=self._serve, name=name, daemon=True)
         self._unstarted = threading.Lock()
 
     def submit(self, work: Work[Item, Result], item: Item) -> Future[Result]:
         future: Future[Result] = Future()
-        future.set_running_or_notify_cancel()  # a caller that goes away does not take its item back
-        self._queue.put((work, item, future))
-        if self._unstarted.acquire(blocking=False):
-            self._thread.start()
+        self._put(work, item, future)
         return future
 
-    async def ask(self, work: Work[Item, Result], item: Item) -> Result:
-        return await asyncio.wrap_future(self.submit(work, item))
+    def ask(self, work: Work[Item, Result], item: Item) -> asyncio.Future[Result]:
+        future = asyncio.get_running_loop().create_future()
+        self._put(work, item, future)
+        return future
+
+    def _put(self, work: Work[Any, Any], item: Any, waiter: Waiter) -> None:
+        self._queue.put((work, item, waiter))
+        if self._unstarted.acquire(blocking=False):
+            self._thread.start()
 
     def _serve(self) -> None:
         dedicate()
@@ -50,29 +57,38 @@ class Lane:
         while len(entries) < LARGEST_BATCH and not self._queue.empty():
             entries.append(self._queue.get())
         batches = defaultdict(list)
-        for work, item, future in entries:
-            batches[work].append((item, future))
+        for work, item, waiter in entries:
+            batches[work].append((item, waiter))
         for work, batch in batches.items():
-            self._run(work, batch)
+            _hand_out(zip((waiter for _, waiter in batch), _outcomes(work, [item for item, _ in batch]), strict=True))
 
-    def _run(self, work: Work[Any, Any], batch: list[tuple[Any, Future[Any]]], again: bool = True) -> None:
-        try:
-            results = work([item for item, _ in batch])
-        except Exception as error:
-            away = isinstance(error, DATABASE_AWAY)
-            if away:
-                connection.close()
-            if away and again:
-                self._run(work, batch, again=False)
-            elif away or len(batch) == 1:
-                for _, future in batch:
-                    future.set_exception(error)
-            else:  # one bad item must not fail its neighbours
-                for entry in batch:
-                    self._run(work, [entry])
-        else:
-            for index, (_, future) in enumerate(batch):
-                future.set_result(None if results is None else results[index])
+
+def _outcomes(work: Work[Any, Any], items: list[Any], again: bool = True) -> Sequence[Any]:
+    """For each item, its result or its exception."""
+    try:
+        return work(items) or [None] * len(items)
+    except DATABASE_AWAY as error:
+        connection.close()
+        return _outcomes(work, items, again=False) if again else [error] * len(items)
+    except Exception as error:  # one bad item must not fail its neighbours
+        return [error] if len(items) == 1 else [_outcomes(work, [item])[0] for item in items]
+
+
+def _hand_out(outcomes: Iterable[tuple[Waiter, Any]]) -> None:
+    """An event loop is woken once for all of its waiters."""
+    by_loop = defaultdict(list)
+    for waiter, outcome in outcomes:
+        by_loop[waiter.get_loop() if isinstance(waiter, asyncio.Future) else None].append((waiter, outcome))
+    _settle(by_loop.pop(None, []))
+    for loop, theirs in by_loop.items():
+        with suppress(RuntimeError):  # it has closed
+            loop.call_soon_threadsafe(_settle, theirs)  # type: ignore[union-attr]
+
+
+def _settle(outcomes: list[tuple[Waiter, Any]]) -> None:
+    for waiter, outcome in outcomes:
+        if not waiter.cancelled():
+            (waiter.set_exception if isinstance(outcome, Exception) else waiter.set_result)(outcome)
 
 
 reader = Lane("reader")

@@ -1,5 +1,6 @@
 """Making sure that the database, the keys and the Python recipes are usable before anything relies on them."""
 
+import gc
 import logging
 import resource
 from contextlib import suppress
@@ -92,6 +93,9 @@ def settle_in() -> None:
     """What a web or worker process does before it takes work."""
     logging.captureWarnings(True)
     _allow_many_connections()
+    # What is loaded by now lives for good, and a call's objects are freed by their counts: seldom look for cycles.
+    gc.freeze()
+    gc.set_threshold(20_000, 10, 10)
 
 
 def _allow_many_connections() -> None:

@@ -14,7 +14,7 @@ from accounts.problems import Conflict, Invalid
 from accounts.scope import scope
 from accounts.shapes import suggest
 from audit.trace import Trace, span_of
-from hosted import following, limits, tasks, webhooks
+from hosted import backlog, following, tasks, webhooks
 from hosted.calls import Call
 from protocol.errors import Code, ProtocolError
 from protocol.extensions import skill_hint
@@ -104,7 +104,7 @@ async def _admit(call: Call, request: Send) -> Runnable | None:
             raise _bad_data(error) from None
     if message.context_id and not call.visitor.is_authenticated:
         await in_thread(_check_context, call, message.context_id)
-    await limits.check_backlog(call.account)
+    await backlog.check(call.account)
     return skill
 
 

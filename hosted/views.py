@@ -15,7 +15,7 @@ from rest_framework.views import APIView
 from accounts.database import DATABASE_AWAY, in_thread
 from accounts.lanes import writer
 from accounts.scope import all_accounts
-from hosted import cards, fronts, limits, oidc, operations
+from hosted import cards, fronts, oidc, operations, rates
 from hosted.calls import Call
 from hosted.fronts import Visitor
 from hosted.models import Key
@@ -120,7 +120,7 @@ class AgentView(APIView):
         call.visitor = request.user  # type: ignore[assignment]
         self.check_permissions(request)
         call.operation = call.exchange.read()
-        await limits.check_rate(call.account, call.visitor, call.address, sending=isinstance(call.operation, Send))
+        await rates.check(call.account, call.visitor, call.address, sending=isinstance(call.operation, Send))
         reply = await operations.perform(call)
         if isinstance(reply, bytes):
             return HttpResponse(reply, call.exchange.content_type, headers=ANY_ORIGIN)

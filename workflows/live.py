@@ -76,10 +76,10 @@ def unsubscribe(channel: str, listener: Listener) -> None:
 
 
 def _ring(_: list[None]) -> None:
-    from workflows.queue import WAKE, app
+    from workflows.queue import ring  # the embedded default starts sooner without Celery
 
     try:
-        app.send_task(WAKE)
+        ring()
     except Exception as error:
         complain(error)
 

@@ -10,10 +10,9 @@ app = Celery("dragoman", broker=settings.REDIS_URL, fixups=[])
 app.conf.update(
     task_default_queue="dragoman",
     task_ignore_result=True,
-    task_publish_retry=False,
-    task_protocol=1,  # the smaller envelope
     broker_connection_max_retries=None,
-    broker_transport_options={"socket_timeout": 5, "socket_connect_timeout": 2},
+    # A lost message costs nothing but the time to the next sweep, so none is tracked.
+    broker_transport_options={"socket_timeout": 5, "socket_connect_timeout": 2, "ack_emulation": False},
     # The message is handled at once, and runs go to the worker's own threads, each under its lease.
     worker_pool="solo",
     worker_prefetch_multiplier=0,
@@ -21,3 +20,9 @@ app.conf.update(
     worker_hijack_root_logger=False,
     worker_redirect_stdouts=False,
 )
+
+
+def ring() -> None:
+    """Celery's smallest task message, without the routing and signals of `send_task`."""
+    with app.producer_pool.acquire(block=True) as producer:
+        producer.publish({"task": WAKE, "id": WAKE}, routing_key=app.conf.task_default_queue)

@@ -47,7 +47,8 @@ def _claim(condition: str) -> str:
     WHERE id IN (
         SELECT id FROM (SELECT *, row_number() OVER (PARTITION BY account_id ORDER BY due_at) AS place FROM due) d
         WHERE place = 1 OR place <= (SELECT max_running FROM accounts_account a WHERE a.id = d.account_id))
-    RETURNING id, account_id, name, state, as_of, options, caller, namespace, context_id, resumed_from,
+    RETURNING (SELECT entries FROM workflows_event WHERE run_id = id AND number = 1 AND last_event = 1),
+        id, account_id, name, state, as_of, options, caller, namespace, context_id, resumed_from,
         fence, commits, signals, crashes, (SELECT revision FROM accounts_account a WHERE a.id = account_id), task_id,
         crashes > 0 AND id IN (SELECT id FROM due WHERE leased)"""
 

@@ -11,7 +11,7 @@ from django.http import HttpResponseBase
 
 from accounts.problems import Invalid
 from config import sign_ins
-from hosted.limits import subscriber
+from hosted.rates import subscriber
 
 KNOWN_FOR = timedelta(days=365)
 

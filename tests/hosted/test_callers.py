@@ -9,7 +9,7 @@ from joserfc import jwt
 from joserfc.jwk import ECKey, OctKey
 
 from audit.models import Invocation
-from hosted import limits, oidc, publishing
+from hosted import oidc, publishing, rates
 from hosted.models import Caller, HostedAgent, Key, RateWindow
 from tests.harness.rpc import Rpc
 from tests.harness.services import eventually
@@ -70,9 +70,17 @@ def test_a_rate_limit_is_exact_spares_reads_and_others_and_ends(shop):
     assert status(acme) == 200
 
 
+def test_a_limit_that_is_taken_in_shares_is_not_passed(shop):
+    shop.apply({"hosted": {"echo": {"skills": ["echo"], "callers": {"acme": {"rate_limit": "35/h"}}}}})
+    acme = shop.client("echo", "acme")
+    with ThreadPoolExecutor(8) as pool:
+        statuses = pool.map(lambda _: acme.post("GetTask", {"id": "none"}).status_code, range(360))
+    assert sorted(statuses) == [200] * 350 + [429] * 10
+
+
 def test_addresses_are_limited_by_subscriber():
-    assert limits.subscriber("2001:db8::1") == limits.subscriber("2001:db8::2") != limits.subscriber("2001:db8:1::1")
-    assert limits.subscriber("::ffff:192.0.2.1") == limits.subscriber("192.0.2.1") != limits.subscriber("192.0.2.2")
+    assert rates.subscriber("2001:db8::1") == rates.subscriber("2001:db8::2") != rates.subscriber("2001:db8:1::1")
+    assert rates.subscriber("::ffff:192.0.2.1") == rates.subscriber("192.0.2.1") != rates.subscriber("192.0.2.2")
 
 
 def test_the_operator_switches_calls_off_and_caps_the_queue(shop):

@@ -12,7 +12,7 @@ from django.db.models import Sum
 
 from accounts.database import as_uuid, execute
 from accounts.scope import all_accounts
-from workflows import statements
+from workflows import events, statements
 from workflows.events import Entry
 from workflows.intake import Options
 from workflows.models import Takeovers
@@ -60,21 +60,19 @@ class Lease:
 
 def claim(statement: str, *params: Any, limit: int) -> list[Lease]:
     leases = {}
-    for run_id, account_id, name, state, as_of, options, caller, namespace, context_id, resumed, *more in execute(
-        statement, *params, limit, settings.LEASE_SECONDS
-    ):
+    rows = execute(statement, *params, limit, settings.LEASE_SECONDS)
+    for only_event, run_id, account_id, name, state, as_of, options, caller, namespace, context, resumed, *more in rows:
         run_id, namespace = as_uuid(run_id), namespace and as_uuid(namespace)
         options = msgspec.convert(json.loads(options), Options)
-        leases[run_id] = Lease(
-            run_id, account_id, name, state, as_of, options, caller, namespace, context_id, bool(resumed), *more
+        leases[run_id] = lease = Lease(
+            run_id, account_id, name, state, as_of, options, caller, namespace, context, bool(resumed), *more
         )
-    if not leases:
-        return []
+        lease.entries = events.read(only_event or [])
     if lapsed := Counter(lease.account_id for lease in leases.values() if lease.taken_over):
         execute(statements.COUNT_TAKEOVERS, [{"account_id": key, "count": lapsed[key]} for key in sorted(lapsed)])
-    stories = read_stories([Query(run_id, artifacts=False) for run_id in leases])
-    for lease, story in zip(leases.values(), stories, strict=True):
-        lease.entries = story.entries
+    if unread := [Query(lease.run_id, artifacts=False) for lease in leases.values() if not lease.entries]:
+        for story in read_stories(unread):
+            leases[story.run_id].entries = story.entries
     if begun := [{"run_id": lease.run_id} for lease in leases.values() if lease.commits or lease.resumed]:
         for run_id, path, attempt, kind, status, memo, outcome, error in execute(statements.READ_STEPS, begun):
             outcome = outcome and msgspec.convert(json.loads(outcome), Outcome)

@@ -7,7 +7,7 @@ import json
 import logging
 import time
 from collections.abc import Callable
-from concurrent.futures import wait
+from contextlib import suppress
 from copy import deepcopy
 from functools import cached_property
 from typing import Any
@@ -122,7 +122,8 @@ def _in_thread(attempt: Attempt, context: Context, work: Callable[[], Any]) -> O
     running = spawn(work)
     try:
         while not running.done():
-            wait([running], min(attempt.check() - time.time(), 0.1))
+            with suppress(TimeoutError):
+                running.exception(min(attempt.check() - time.time(), 0.1))
         return running.result()
     finally:
         with attempt.execution.journal.lock:

@@ -1,0 +1,29 @@
+"""The limit on an account's tasks that wait for a worker."""
+
+import time
+
+from accounts.database import execute
+from accounts.lanes import reader
+from accounts.models import Account
+from protocol.errors import Code, ProtocolError
+from workflows import statements
+
+BACKLOG_SECONDS = 0.5
+
+_backlogs: dict[int, tuple[float, int]] = {}
+
+
+async def check(account: Account) -> None:
+    """Shed load at the door. Between counts, each run let in is assumed to be still waiting."""
+    counted_at, queued = _backlogs.get(account.pk, (0, 0))
+    if time.monotonic() - counted_at > (BACKLOG_SECONDS if queued < account.max_queued else BACKLOG_SECONDS / 10):
+        counted_at, queued = time.monotonic(), await reader.ask(_queued, account.pk)
+    _backlogs[account.pk] = (counted_at, queued + 1)
+    if queued >= account.max_queued:
+        message = f"This agent's account has reached its limit of {account.max_queued} tasks waiting for a worker."
+        raise ProtocolError(Code.RATE_LIMITED, message, retry_after=1)
+
+
+def _queued(account_ids: list[int]) -> list[int]:
+    counts = {account_id: execute(statements.QUEUED, account_id)[0][0] for account_id in set(account_ids)}
+    return [counts[account_id] for account_id in account_ids]
