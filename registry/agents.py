@@ -1,6 +1,7 @@
 """Registering agents and models, and accepting a held card."""
 
 from collections.abc import Collection
+from contextlib import nullcontext
 from typing import Any
 
 import msgspec
@@ -10,21 +11,23 @@ from accounts import shapes
 from accounts.problems import Conflict, Invalid, Problem
 from accounts.roles import Actor, Right
 from audit import changes
-from protocol.addresses import origin
 from protocol.errors import CallError
-from registry import cards, credentials, trust
+from registry import binding, cards, credentials, trust
 from registry.directory import Directory
-from registry.models import Agent, LanguageModel, Trust
+from registry.models import Agent, Credential, LanguageModel, Trust
 from registry.specs import AgentSpec, ModelSpec, origin_at, value_of, with_known_addresses
 
 
-def bind(actor: Actor, directory: Directory, credential: str | None, url: str) -> None:
-    if credential is None:
-        return
-    if credential not in directory.credentials:
-        hint = shapes.suggest(credential, list(directory.credentials))
-        raise Invalid(Problem(f"There is no credential named {credential}.{hint}", ("credential",)))
-    credentials.bind(actor, directory.credentials[credential], url)
+def _credential(directory: Directory, name: str | None) -> Credential | None:
+    if name is not None and name not in directory.credentials:
+        hint = shapes.suggest(name, list(directory.credentials))
+        raise Invalid(Problem(f"There is no credential named {name}.{hint}", ("credential",)))
+    return None if name is None else directory.credentials[name]
+
+
+def bind(actor: Actor, directory: Directory, name: str | None, url: str) -> None:
+    if credential := _credential(directory, name):
+        credentials.bind(actor, credential, url)
 
 
 def prepare_agent(actor: Actor, directory: Directory, name: str, data: Any, skills_in_use: Collection[str]) -> Agent:
@@ -40,26 +43,37 @@ def prepare_agent(actor: Actor, directory: Directory, name: str, data: Any, skil
         actor.require(Right.OPERATE if spec.trust == "verified" else Right.GOVERN)
 
     origin_at("card", address)
-    bind(actor, directory, spec.credential, address)
     if endpoint:
         origin_at("endpoint", endpoint)
+    credential = _credential(directory, spec.credential)
     try:
-        if moved:
-            fetched = cards.fetch(directory, address, spec.credential)
-            if not endpoint and (difference := cards.foreign_endpoint(fetched)):
-                raise Invalid(Problem(difference, ("endpoint",)))
-            cards.accept(agent, fetched)
-            agent.learned, agent.healthy = None, True
-        else:
-            cards.receive(agent, refetch(directory, agent), skills_in_use)
+        with credentials.searching(actor, credential, address) if credential else nullcontext():
+            fetched = cards.fetch(directory, address, spec.credential) if moved else refetch(directory, agent)
     except CallError as error:
         if moved:  # otherwise the accepted card still holds, and an outage should not stop other changes
             raise Invalid(Problem(error.message, ("card",))) from error
+    else:
+        if moved:
+            _take_first_card(agent, fetched)
+        else:
+            cards.receive(agent, fetched, skills_in_use, credential)
     bind(actor, directory, spec.credential, agent.interface.url)
+    if credential and credential.secret_given:  # otherwise a card elsewhere will do, if it is public
+        credentials.bind(actor, credential, agent.card_url)
     if spec.trust == "verified" and moved and not agent.as_published:
         raise Invalid(Problem("Only the endpoint that a card announces can be verified.", ("endpoint",)))
     agent.trust = trust.level_of(agent)
     return agent
+
+
+def _take_first_card(agent: Agent, fetched: cards.Fetched) -> None:
+    address, endpoint = _addresses(agent.spec)
+    if not endpoint and (difference := cards.foreign_endpoint(fetched)):
+        raise Invalid(Problem(difference, ("endpoint",)))
+    if not endpoint and agent.spec.credential and (doubt := cards.neighbours_card(address, fetched)):
+        raise Invalid(Problem(doubt, ("card",)))
+    cards.accept(agent, fetched)
+    agent.learned, agent.healthy = None, True
 
 
 def refetch(directory: Directory, agent: Agent) -> cards.Fetched:
@@ -89,14 +103,15 @@ def accept_held_card(actor: Actor, name: str, seen: Any) -> None:
     if not agent or not agent.held or agent.held["reasons"] != seen:
         raise Conflict("The card has changed again. Look at it once more.")
     fetched = msgspec.convert(agent.held, cards.Fetched)
-    if not value_of(agent.spec.endpoint) and cards.foreign_endpoint(fetched):
-        # Accepting the move is the same as asking for it, with all that this needs.
-        if agent.trust != Trust.UNKNOWN:
-            actor.require(Right.GOVERN)
-        endpoint = fetched.card.interfaces[0].url
-        credential = agent.spec.credential
-        if credential and origin(endpoint) not in directory.credentials[credential].origins:
-            raise Invalid(f"Set the agent's endpoint to {endpoint}, and give the secret of {credential} again.")
+    endpoint = value_of(agent.spec.endpoint) or fetched.card.interfaces[0].url
+    # Accepting a move is the same as asking for it, with all that this needs.
+    moves_away = not value_of(agent.spec.endpoint) and cards.foreign_endpoint(fetched)
+    if moves_away and agent.trust != Trust.UNKNOWN:
+        actor.require(Right.GOVERN)
+    credential = _credential(directory, agent.spec.credential)
+    if credential and not binding.covers(credential.addresses, endpoint):
+        raise Invalid(f"Set the agent's endpoint to {endpoint}, and give the secret of {credential} again.")
+    if moves_away:
         agent.definition = agent.definition | {"endpoint": endpoint}
         del agent.spec
     cards.accept(agent, fetched)

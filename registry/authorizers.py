@@ -21,6 +21,7 @@ from accounts.encryption import WrongKey, decrypt
 from protocol.addresses import origin
 from protocol.card import Security
 from protocol.errors import CallError
+from registry import binding
 from registry.exit import Exit, within
 from registry.guard import Permit
 from registry.models import Credential
@@ -50,6 +51,12 @@ class Secret:
         return CallError("credential_error", message, retryable=retryable, nothing_ran=True)
 
     def apply(self, request: httpx2.Request, deadline: Deadline) -> list[str]:
+        # Asked for each request, since a recipe's path or a redirect can lead anywhere in the origin.
+        if not binding.covers(self.credential.addresses, url := str(request.url)):
+            raise self.failure(f"It is not bound to {binding.address_of(url)}, which would take its secret again.")
+        return self._add(request, deadline)
+
+    def _add(self, request: httpx2.Request, deadline: Deadline) -> list[str]:
         secret, spec = self.reveal(), self.credential.spec
         if spec.type == "basic":
             pair = _basic(spec.username, secret)
@@ -97,7 +104,7 @@ class Token(Secret):
 
     grant: _Grant
 
-    def apply(self, request: httpx2.Request, deadline: Deadline) -> list[str]:
+    def _add(self, request: httpx2.Request, deadline: Deadline) -> list[str]:
         credential = self.credential
         key, version = (credential.account_id, credential.name, self.origin), (credential.secret, credential.spec)
         with _lock:
@@ -184,7 +191,4 @@ def _basic(username: str, password: str) -> str:
 def authorizer(credential: Credential, url: str, permit: Permit, schemes: Sequence[Security]) -> Secret:
     """`schemes` are those that the other side announces, for an API key that does not say where it goes."""
     kind = Token if credential.spec.type in ("oauth2", "google_id_token") else Secret
-    made = kind(credential, origin(url), permit, schemes)
-    if made.origin not in credential.origins:
-        raise made.failure(f"It is not bound to {made.origin}.")
-    return made
+    return kind(credential, origin(url), permit, schemes)

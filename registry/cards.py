@@ -3,6 +3,7 @@
 import difflib
 import json
 from collections.abc import Collection, Sequence
+from contextlib import suppress
 from typing import Any
 
 import httpx2
@@ -12,13 +13,14 @@ from django.conf import settings
 from protocol.addresses import origin
 from protocol.card import Card, Security
 from protocol.card_reader import read_card
-from protocol.discovery import fetch_card
+from protocol.discovery import Found, fetch_card
 from protocol.errors import CallError
 from protocol.jsontext import dumps
 from protocol.signatures import verify_card
+from registry import binding
 from registry.directory import Directory
 from registry.exit import within
-from registry.models import Agent
+from registry.models import Agent, Credential
 from registry.specs import value_of
 
 TIMEOUT_SECONDS = 10
@@ -42,14 +44,26 @@ def fetch(
     """Find, read and verify a card. The credential is sent only if the card cannot be had without it."""
     deadline = within(TIMEOUT_SECONDS)
     http = directory.exit(address, None, deadline).client()
+
+    def with_credential() -> Found:
+        client = directory.exit(address, credential, deadline, schemes).client()
+        return fetch_card(client, address, settings.LIMIT_CARD_BYTES)
+
     try:
         found = fetch_card(http, address, settings.LIMIT_CARD_BYTES)
     except CallError as error:
         if credential is None or error.code in ("unreachable", "private_address", "timeout"):
             raise
-        with_key = directory.exit(address, credential, deadline, schemes).client()
-        found = fetch_card(with_key, address, settings.LIMIT_CARD_BYTES)
+        found = with_credential()
+    else:
+        if credential and not _is_at(address, found.url):  # this may be a neighbour's card, and its own be locked
+            with suppress(CallError):
+                found = with_credential()
     return _verified(Fetched(found.url, found.document, found.card), http, pinned)
+
+
+def _is_at(address: str, url: str) -> bool:
+    return binding.covers([binding.searched_from(address)], url)
 
 
 def _verified(fetched: Fetched, http: httpx2.Client, pinned: dict[str, Any] | None) -> Fetched:
@@ -100,6 +114,17 @@ def foreign_endpoint(fetched: Fetched) -> str | None:
     )
 
 
+def neighbours_card(address: str, fetched: Fetched) -> str | None:
+    """Says so, if the search ended at the origin's top with a card whose endpoint is not at `address` either."""
+    announced = fetched.card.interfaces[0].url
+    if _is_at(address, fetched.url) or _is_at(address, announced):
+        return None
+    return (
+        f"No card can be had at this address. The one at {binding.address_of(fetched.url)} announces {announced}, "
+        "which may be another agent. If that should get the credential, give that card's address."
+    )
+
+
 def accept(agent: Agent, fetched: Fetched) -> None:
     reading = json.loads(dumps(msgspec.to_builtins(fetched.card)))  # as it comes back from the database
     if reading != agent.reading:
@@ -108,12 +133,15 @@ def accept(agent: Agent, fetched: Fetched) -> None:
     agent.reading, agent.card, agent.held = reading, fetched.card, None
 
 
-def receive(agent: Agent, fetched: Fetched, skills_in_use: Collection[str]) -> None:
+def receive(agent: Agent, fetched: Fetched, skills_in_use: Collection[str], credential: Credential | None) -> None:
     """Take a newer card of the same agent, or hold it if it changes what someone has relied on."""
     old, new = agent.card, fetched.card
-    before, after = origin(old.interfaces[0].url), origin(new.interfaces[0].url)
-    if before != after and not value_of(agent.spec.endpoint):
-        fetched.reasons.append(f"Its endpoint moves from {before} to {after}.")
+    before, after = old.interfaces[0].url, new.interfaces[0].url
+    if not value_of(agent.spec.endpoint):
+        if origin(before) != origin(after):
+            fetched.reasons.append(f"Its endpoint moves from {origin(before)} to {origin(after)}.")
+        elif credential and not credential.secret_given and not binding.covers(credential.addresses, after):
+            fetched.reasons.append(f"Its endpoint moves to {after}, which {credential.name} is not bound to.")
     if fetched.url != agent.card_url:
         fetched.reasons.append(f"It was found at another address, {fetched.url}.")
     if set(old.security) != set(new.security):

@@ -102,7 +102,8 @@ class Completion:
 
 def complete(http: httpx2.Client, base_url: str, request: dict[str, Any], on_text: Callable[[str], None]) -> Completion:
     base, completion = httpx2.URL(base_url), Completion(on_text)
-    url = base.copy_with(path=f"{base.path.rstrip('/')}/chat/completions")
+    path = base.raw_path.decode().partition("?")[0]  # still escaped, or a %2F in it would become a slash
+    url = base.copy_with(path=f"{path.rstrip('/')}/chat/completions")
     with http.stream(
         "POST", url, content=jsontext.dumps(request), headers={"Content-Type": "application/json"}
     ) as reply:

@@ -2,6 +2,8 @@
 
 import json
 import re
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from django.utils import timezone
@@ -13,6 +15,7 @@ from accounts.encryption import WrongKey, decrypt, encrypt
 from accounts.problems import Invalid, Problem
 from accounts.roles import Actor
 from protocol.addresses import origin
+from registry import binding
 from registry.models import Credential
 from registry.specs import CredentialSpec, Env, origin_at, unset_variable, value_of, with_known_addresses
 
@@ -55,16 +58,45 @@ def prepare(actor: Actor, name: str, data: Any) -> Credential:
     return credential
 
 
+def may_bind(actor: Actor, credential: Credential) -> bool:
+    """Only the change that gives its secret may add addresses, or else the first use by whoever gave it."""
+    if not credential.addresses and credential.secret_set_by == actor.name:
+        credential.secret_given = True
+    return credential.secret_given
+
+
 def bind(actor: Actor, credential: Credential, url: str) -> None:
-    """Let a credential go to `url`. Only giving its secret, or the first use by whoever gave it, allows a new one."""
-    target = origin_at("credential", url)
-    if target in credential.origins:
-        return
-    if not credential.secret_given and (credential.origins or credential.secret_set_by != actor.name):
-        bound = f"is bound to {', '.join(credential.origins)}" if credential.origins else "was given by someone else"
-        message = f"The credential {credential.name} {bound}. Give its secret again to use it for {target}."
-        raise Invalid(Problem(message, ("credential",)))
-    credential.origins = sorted([*credential.origins, target])
+    origin_at("credential", url)
+    if may_bind(actor, credential):
+        credential.addresses = binding.fewest([*credential.addresses, url])
+    elif not binding.covers(credential.addresses, url):
+        raise _unbound(credential, url)
+
+
+@contextmanager
+def searching(actor: Actor, credential: Credential, card_address: str) -> Iterator[None]:
+    """While a card is looked for. Its address is often a whole origin, which the credential does not stay bound to."""
+    bound = credential.addresses
+    if may_bind(actor, credential):
+        credential.addresses = [*bound, binding.searched_from(card_address)]
+    elif origin(card_address) not in map(origin, bound):
+        raise _unbound(credential, card_address)
+    try:
+        yield
+    finally:
+        credential.addresses = bound
+
+
+def narrow(credential: Credential, in_use: Iterable[str]) -> None:
+    """A secret that is given inherits no address but those in use, whatever was bound before it."""
+    if credential.secret_given:
+        credential.addresses = binding.fewest(url for url in in_use if binding.covers(credential.addresses, url))
+
+
+def _unbound(credential: Credential, url: str) -> Invalid:
+    bound = f"is bound to {', '.join(credential.addresses)}" if credential.addresses else "was given by someone else"
+    remedy = f"Give its secret again to use it for {binding.address_of(url)}."
+    return Invalid(Problem(f"The credential {credential.name} {bound}. {remedy}", ("credential",)))
 
 
 def _holds(credential: Credential, secret: str) -> bool:

@@ -13,7 +13,7 @@ from protocol.errors import CallError
 from registry import cards, trust
 from registry.agents import refetch
 from registry.directory import Directory
-from registry.models import Agent, HealthCheck
+from registry.models import Agent, Credential, HealthCheck
 
 CHECKS_KEPT = 288
 
@@ -33,7 +33,8 @@ def check(directory: Directory, agent: Agent, skills_in_use: Collection[str]) ->
         if current is None:  # removed or moved meanwhile
             return result
         if fetched:
-            cards.receive(current, fetched, skills_in_use)
+            credential = Credential.objects.filter(name=current.spec.credential or "").first()
+            cards.receive(current, fetched, skills_in_use, credential)
             current.trust = trust.level_of(current)
             changes.save(Actor(directory.account, "health check"), current, "agent")
         Agent.objects.filter(pk=agent.pk).update(

@@ -19,16 +19,17 @@ class Credential(Configured):
     secret = Encrypted()
     secret_set_at = models.DateTimeField(default=timezone.now)
     secret_set_by = models.TextField()
-    origins = models.JSONField(default=list, help_text="The only addresses that it is ever sent to.")
+    addresses = models.JSONField(default=list, help_text="It is sent only to these, and to what lies beneath them.")
 
     secret_given = False  # in the change being prepared, which may therefore bind it anew
+    origins = property(lambda self: self.addresses, lambda self, _: None)
 
     @cached_property
     def spec(self) -> CredentialSpec:
         return msgspec.convert(self.definition, CredentialSpec)
 
     def logged(self) -> Any:
-        return self.definition | {"origins": self.origins, "secret_set_at": self.secret_set_at.isoformat()}
+        return self.definition | {"addresses": self.addresses, "secret_set_at": self.secret_set_at.isoformat()}
 
 
 class Trust(models.TextChoices):

@@ -108,7 +108,7 @@ def test_an_editor_cannot_send_a_secret_elsewhere(team, register, make_agent):
     assert elsewhere.requests == []
 
     register(elsewhere.url, {"type": "bearer", "secret": "the editor's own"}, actor=editor)
-    assert Credential.objects.get(name="key").origins == [elsewhere.url]
+    assert Credential.objects.get(name="key").addresses == [elsewhere.url]
 
 
 @pytest.mark.parametrize(

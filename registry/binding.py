@@ -1,0 +1,49 @@
+"""What it means for a credential to be bound to an address: it goes there and beneath, however a server reads it."""
+
+import re
+import unicodedata
+from collections.abc import Iterable
+from urllib.parse import unquote
+
+import httpx2
+
+from protocol.addresses import origin
+
+# The HTTP client resolves a plain "..". Servers and proxies also take these spellings for one.
+_CLIMBS = re.compile(r"[/\\]\s*\.\.\s*(?:$|[/\\;?#\x00])")
+_DECODINGS = 4
+
+
+def address_of(url: str) -> str:
+    """Its origin and path, with no query and no final slash. Raises ValueError."""
+    return origin(url) + httpx2.URL(url).raw_path.decode().partition("?")[0].rstrip("/")
+
+
+def covers(addresses: Iterable[str], url: str) -> bool:
+    target = address_of(url).split("/")
+    return any(_is_beneath(target, address.split("/")) for address in addresses)
+
+
+def _is_beneath(target: list[str], base: list[str]) -> bool:
+    if [*map(unquote, target[: len(base)])] != [*map(unquote, base)]:
+        return False
+    if len(base) == len(["scheme:", "", "host"]):  # nothing lies above a whole origin
+        return True
+    rest = "/" + "/".join(target[len(base) :])
+    for _ in range(_DECODINGS):
+        rest = unicodedata.normalize("NFKC", unquote(rest))
+    return not _CLIMBS.search(rest)
+
+
+def fewest(urls: Iterable[str]) -> list[str]:
+    """The addresses that cover these, and no more."""
+    kept: list[str] = []
+    for address in sorted({*map(address_of, urls)}):
+        if not covers(kept, address):
+            kept.append(address)
+    return kept
+
+
+def searched_from(card_address: str) -> str:
+    """Beneath this, a card counts as the one that was asked for. The search goes on at the origin's top."""
+    return address_of(card_address).partition("/.well-known/")[0]
