@@ -83,7 +83,12 @@ class Migration(migrations.Migration):
                 ("secret", accounts.fields.Encrypted()),
                 ("secret_set_at", models.DateTimeField(default=django.utils.timezone.now)),
                 ("secret_set_by", models.TextField()),
-                ("origins", models.JSONField(default=list, help_text="The only addresses that it is ever sent to.")),
+                (
+                    "addresses",
+                    models.JSONField(
+                        default=list, help_text="It is sent only to these, and to what lies beneath them."
+                    ),
+                ),
                 (
                     "account",
                     models.ForeignKey(
