@@ -73,7 +73,7 @@ class Entry(serializers.Serializer[Any]):
 
 class CredentialEntry(Entry):
     definition = field_of(CredentialSpec, help_text="Its secret is never shown.")
-    origins = serializers.ListField(child=serializers.CharField(), help_text="The only addresses that it is sent to.")
+    addresses = serializers.ListField(child=serializers.CharField(), help_text="It is sent only to these and beneath.")
     secret_set_at = serializers.DateTimeField()
     secret_set_by = serializers.CharField()
 

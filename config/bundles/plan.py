@@ -12,7 +12,6 @@ from accounts.roles import Actor
 from config.bundles.format import SECTIONS, Bundle, stored
 from hosted import publishing
 from hosted.models import HostedAgent
-from protocol.addresses import origin
 from registry import agents, credentials
 from registry.specs import value_of, with_known_addresses
 from workflows import checks, definitions, specs
@@ -129,12 +128,11 @@ class Plan:
         used: dict[str, set[str]] = {name: set() for name in after.credentials}
         for section, name, credential, url in self._credential_uses():
             if credential in used:
-                used[credential].add(origin(url))
+                used[credential].add(url)
             elif credential:
                 self._report(section, name, [Problem(f"It uses the credential {credential}.", ("credential",))])
         for name, one in after.credentials.items():
-            if one.secret_given and used[name]:
-                one.origins = sorted(used[name] & set(one.origins))
+            credentials.narrow(one, used[name])
 
     def _credential_uses(self) -> Iterator[tuple[str, str, str | None, str]]:
         for name, agent in self.after.agents.items():
