@@ -2,6 +2,7 @@
 
 import json
 from datetime import timedelta
+from uuid import uuid4
 
 import httpx2
 from django.db import connection
@@ -9,7 +10,7 @@ from django.test.utils import CaptureQueriesContext
 from django.utils import timezone
 
 from accounts.roles import Role
-from audit import seal
+from audit import seal, tags
 from audit.models import Change, Invocation
 from config import tenants
 from config.admin import home, paging
@@ -22,7 +23,10 @@ CALLS = "/admin/audit/invocation/"
 def record(team, count, **fields):
     now = timezone.now() - timedelta(minutes=5)
     known = {"direction": "inbound", "agent": "shop", "status": "completed", "started_at": now, "ended_at": now}
-    return Invocation.objects.bulk_create(Invocation(account=team.account, **known | fields) for _ in range(count))
+    return Invocation.objects.bulk_create(
+        Invocation(id=pk, tag=tags.of_record(team.account.pk, pk), account=team.account, **known | fields)
+        for pk in (uuid4() for _ in range(count))
+    )
 
 
 def test_paging_misses_none_of_the_calls_of_one_instant(team, sign_in, monkeypatch):

@@ -85,7 +85,7 @@ def test_moving_an_agent_needs_its_secret_again(team, sign_in, make_agent):
     assert "Give its secret again" in client.post(edit, fields).text
     assert client.post(edit, fields | {"secret_again": "two"}).status_code == 302
     assert Agent.objects.get().definition == {"card": second.url, "credential": "key", "idempotent": False}
-    assert Credential.objects.get().origins == [second.url]
+    assert Credential.objects.get().addresses == [second.url]
 
 
 def test_editing_keeps_what_came_from_the_environment(team, sign_in, make_agent):

@@ -39,7 +39,7 @@ class CredentialPages(ConfiguredPages):
         return TYPES[credential.spec.type]
 
     def sent_only_to(self, credential: Credential) -> str:
-        return ", ".join(credential.origins) or "Not used yet"
+        return ", ".join(credential.addresses) or "Not used yet"
 
     def secret_set(self, credential: Credential) -> str:
         return ago(credential.secret_set_at)
