@@ -66,6 +66,7 @@ class Invocation(BusyModel):
     preview_digest = models.CharField(max_length=64, db_default="")
     exchange_digest = models.CharField(max_length=64, db_default="")
     digest = models.CharField(max_length=64, db_default="")
+    tag = models.CharField(max_length=32, db_default="", help_text="Shows that this installation wrote it.")
 
     class Meta:
         # Each taxes every call, so the usual status and kind are left to the index by time, where they abound.
@@ -108,6 +109,7 @@ class Change(TenantModel):
     name = models.TextField()
     before = JSONText(null=True)
     after = JSONText(null=True)
+    tag = models.CharField(max_length=32, db_default="", help_text="Shows that this installation wrote it.")
     sequence = models.BigIntegerField(null=True, help_text="Its place in the account's chain, once it is sealed.")
 
     class Meta:
@@ -132,6 +134,9 @@ class Checkpoint(TenantModel):
     purged_before = models.DateTimeField(null=True, help_text="Calls begun before this may have lost their payloads.")
     entries = models.BinaryField(help_text="The id and digest of each record that it adds.")
     statement = models.TextField()
+    tag = models.CharField(
+        max_length=32, db_default="", help_text="Only the newest has one, which shows that none is lost."
+    )
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["account", "log", "number"], name="checkpoint_number")]

@@ -8,6 +8,7 @@ from msgspec import Struct, field
 from accounts.database import insert_into, rows_of, stamp
 from accounts.encryption import encrypt
 from accounts.models import Account
+from audit import tags
 from audit.models import Invocation
 from protocol.types import State
 
@@ -39,6 +40,10 @@ class Opening(Struct, kw_only=True):
     output_preview: str = ""
     request: str = ""
     response: str = ""
+    tag: str = ""
+
+    def __post_init__(self) -> None:
+        self.tag = tags.of_record(self.account_id, self.id)
 
 
 class Progress(Struct, kw_only=True):

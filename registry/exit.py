@@ -137,6 +137,7 @@ class _Body(httpx2.SyncByteStream):
         with _as_call_errors(self._line.key[0]):
             for chunk in _without(self._raw.iter_bytes(), self._secrets):
                 if (room := room - len(chunk)) < 0:
+                    del self._copy[2:]  # its beginning tells the audit enough
                     raise CallError(
                         "reply_too_large", f"The reply passes the limit of {settings.LIMIT_REPLY_BYTES} bytes."
                     )

@@ -30,10 +30,11 @@ def server(django_db_blocker):
     """The web application with its embedded worker, in this process."""
     from django.core.management import call_command
 
-    from config import serving
+    from config import serving, startup
 
     django_db_blocker.unblock()
     call_command("migrate", verbosity=0)
+    startup.prepare()
     port = services.free_port()
     serving.announce("127.0.0.1", port)
     running = servers.Asgi(**serving.options("127.0.0.1", port) | {"timeout_graceful_shutdown": 1})
