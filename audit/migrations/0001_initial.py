@@ -41,6 +41,10 @@ class Migration(migrations.Migration):
                 ("before", accounts.fields.JSONText(null=True)),
                 ("after", accounts.fields.JSONText(null=True)),
                 (
+                    "tag",
+                    models.CharField(db_default="", help_text="Shows that this installation wrote it.", max_length=32),
+                ),
+                (
                     "sequence",
                     models.BigIntegerField(help_text="Its place in the account's chain, once it is sealed.", null=True),
                 ),
@@ -80,6 +84,14 @@ class Migration(migrations.Migration):
                 ),
                 ("entries", models.BinaryField(help_text="The id and digest of each record that it adds.")),
                 ("statement", models.TextField()),
+                (
+                    "tag",
+                    models.CharField(
+                        db_default="",
+                        help_text="Only the newest has one, which shows that none is lost.",
+                        max_length=32,
+                    ),
+                ),
                 (
                     "account",
                     models.ForeignKey(
@@ -153,6 +165,10 @@ class Migration(migrations.Migration):
                 ("preview_digest", models.CharField(db_default="", max_length=64)),
                 ("exchange_digest", models.CharField(db_default="", max_length=64)),
                 ("digest", models.CharField(db_default="", max_length=64)),
+                (
+                    "tag",
+                    models.CharField(db_default="", help_text="Shows that this installation wrote it.", max_length=32),
+                ),
                 (
                     "account",
                     models.ForeignKey(
