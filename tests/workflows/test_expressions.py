@@ -321,3 +321,38 @@ def test_any_template_gives_a_value_or_an_expression_error(tokens):
     except ExpressionError as error:
         text = error.message
     assert "_need" not in text
+
+
+@pytest.mark.parametrize(
+    ("condition", "holds"),
+    [
+        ("input.quantity * 2 + 1 > 6.5 and not input.price >= 1", True),
+        ("1 < input.quantity <= 2", False),
+        ("input.sku < 'W' or input.none > 1", True),
+        ("input.none is not none and input.none > 1", False),
+        ("input.digits | int >= 3 if -1 < 0 else false", True),
+        ("dict(a=1 < 2, b=[2 < 1, 1]) == {'a': 2 > 1, 'b': [false, 1]}", True),
+        ("input.none | default(0, true) | float < 1", True),
+        ("2 ** 64 + 1 > 2 ** 64", True),
+    ],
+)
+def test_numbers_and_texts_have_an_order(condition, holds):
+    assert render_condition(condition, NAMES) is holds
+
+
+@pytest.mark.parametrize(
+    ("expression", "message"),
+    [
+        ("input.none > 1000", "'>' cannot compare null with 1000."),
+        ("input.digits <= 1000", "'<=' cannot compare '3' with 1000. Convert text"),
+        ("0 < 1 < input.tags", "'<' cannot compare 1 with"),
+        ("input.yes >= 0", "cannot compare true"),
+        ("'NaN' | float < 1000", "JSON cannot"),
+        ("input.none is lt(1)", "'<' cannot compare null"),
+        ("input.lines | selectattr('sku', '>', 1) | list", "'>' cannot compare 'a'"),
+        ("input.none | float", "null is not a number"),
+        ("[1, null] | map('int') | list", "null is not a number"),
+    ],
+)
+def test_a_value_that_is_no_number_is_neither_over_a_limit_nor_under_it(expression, message):
+    assert message in error_of(f"{{{{ {expression} }}}}").message

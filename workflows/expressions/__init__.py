@@ -124,7 +124,7 @@ def _environment(fuel: int) -> minijinja.Environment:
         keep_trailing_newline=True,
         undefined_behavior="chainable",  # `syntax` adds the strictness; this lets `a.b.c | default(1)` work
         filters=filters.OWN | filters.PRIVATE,
-        tests={"_found": filters.is_found},
+        tests=filters.TESTS,
         globals={"_missing": filters.MISSING},
     )
 

@@ -2,9 +2,10 @@
 
 import json
 import math
+import operator
 from collections.abc import Callable, Iterator, Mapping
 from decimal import ROUND_HALF_UP, Context, Decimal, InvalidOperation
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 import re2
@@ -28,6 +29,8 @@ from workflows.expressions.values import (
 MISSING = object()  # MiniJinja hands an undefined value to Python as None, so this stands in for it
 _HALF_UP = Context(prec=400, rounding=ROUND_HALF_UP)
 _MATCH_FUEL = 20
+ORDERS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
+_ORDER_WORDS = {"lt": "<", "lessthan": "<", "le": "<=", "gt": ">", "greaterthan": ">", "ge": ">="}
 
 
 def _cents(value: Any) -> Decimal:
@@ -50,6 +53,27 @@ def _number(value: Any, user: str = "*") -> int | float:
     if not isinstance(value, int | float):
         hint = " Convert it with '| float' or '| int'." if isinstance(value, str) else ""
         raise ExpressionError(f"'{user}' needs a number, not {quote(result(value))}.{hint}")
+    return value
+
+
+def _in_order(sign: str, left: Any, right: Any) -> bool:
+    """MiniJinja orders unlike values by their type, so a null amount would be under any limit."""
+    if isinstance(left, str) and isinstance(right, str):
+        spend(min(len(left), len(right)) // CHARACTERS_PER_FUEL)
+    elif not all(type(side) in (int, float) for side in (result(left), result(right))):
+        hint = " Convert text with '| float' or '| int'." if isinstance(left, str) or isinstance(right, str) else ""
+        raise ExpressionError(f"'{sign}' cannot compare {quote(result(left))} with {quote(result(right))}.{hint}")
+    return ORDERS[sign](left, right)
+
+
+def _compare(*chain: Any) -> bool:
+    """Values, with a sign between each two."""
+    return all(map(_in_order, chain[1::2], chain[::2], chain[2::2]))
+
+
+def _not_null(value: Any) -> Any:
+    if value is None:
+        raise ExpressionError("null is not a number. To take it for 0, put '| default(0, true)' first.")
     return value
 
 
@@ -182,12 +206,17 @@ OWN: dict[str, Callable[..., Any]] = {
     "sum": _sum,
 }
 PRIVATE: dict[str, Callable[..., Any]] = {
+    "_compare": _compare,
     "_having": _having,
     "_money_text": lambda value: str(_cents(value)),
     "_need": _need,
+    "_not_null": _not_null,
     "_number": _number,
     "_pluck": _pluck,
     "_show": _show,
+}
+TESTS: dict[str, Callable[..., bool]] = {"_found": is_found} | {
+    name: partial(_in_order, _ORDER_WORDS.get(name, name)) for name in [*ORDERS, *_ORDER_WORDS]
 }
 _BUILT_IN = """
     abs bool capitalize chain count d default dictsort e escape filesizeformat first float format groupby indent int

@@ -35,8 +35,10 @@ _CLOSING = {"{{": re.compile(r"\s*+([-+]?\}\})"), "{%": re.compile(r"\s*+([-+]?%
 _END_RAW = re.compile(r"\{%[-+]?\s*+endraw\s*+[-+]?%\}")
 _BRACKETS = {"(": ")", "[": "]", "{": "}"}
 _BINDS_TIGHTER_THAN_TILDE = ("*", "/", "//", "%", "**")
+_BINDS_LOOSER_THAN_ORDER = {"and", "or", "not", "if", "else", ",", ":", "="}
 _STATEMENTS = ("if", "elif", "else", "endif", "for", "endfor", "set", "raw")
 _COPYING_FILTERS = {"chain", "d", "default", "map", "zip"}  # `map` would repeat their argument at no cost in fuel
+_CONVERTING_FILTERS = {"float", "int"}  # MiniJinja's would make 0 of null
 _READING_FILTERS = {"groupby", "rejectattr", "selectattr", "sort", "unique"}
 _PARSER = minijinja.Environment(debug=False)
 
@@ -260,6 +262,19 @@ def _needed_attribute(name: str, arguments: Group) -> list[Item]:
     return attribute
 
 
+def _compared(written: list[str]) -> str:
+    """`a + 1 < b` becomes a call that refuses values which have no order between them."""
+    if filters.ORDERS.keys().isdisjoint(written):
+        return " ".join(written)
+    if not {"==", "!=", "in"}.isdisjoint(written):
+        raise ExpressionError("Put brackets around a comparison whose result is compared again.")
+    first, *rest = (
+        _literal(next(items)) if is_sign else f"({' '.join(items)})"
+        for is_sign, items in groupby(written, filters.ORDERS.__contains__)
+    )
+    return f"({first}|_compare({', '.join(rest)}))"
+
+
 class _Writer:
     def __init__(self, tags: list[Tag]) -> None:
         self.paths: list[Path] = []
@@ -290,7 +305,8 @@ class _Writer:
                 written.append(self._operand(part, shown=True) + "|string")
             else:
                 written.append(self._operand(part, shown and before in (None, "else") and after in (None, "if")))
-        return " ".join(written)
+        stretches = groupby(written, _BINDS_LOOSER_THAN_ORDER.__contains__)
+        return " ".join(_compared(list(stretch)) for _, stretch in stretches)
 
     def _item(self, item: Item, shown: bool = False) -> str:
         if isinstance(item, str):
@@ -323,10 +339,14 @@ class _Writer:
                 raise ExpressionError("Write 'map' as map('upper') or map(attribute='price', default=0).")
             if inner == "money" and shown:
                 return "map('_money_text')"
+            if inner in _CONVERTING_FILTERS:
+                name = "map('_not_null')|map"
         elif name not in filters.NAMES:
             raise ExpressionError(f"Unknown filter {quote(name)}.{suggest(name, filters.NAMES)}")
         elif name == "money" and shown:
             name = "_money_text"
+        elif name in _CONVERTING_FILTERS:
+            name = f"_not_null|{name}"
         elif arguments and (attribute := _needed_attribute(name, arguments)):
             name = f"_having({self.expression(attribute)}, {_literal(name)})|{name}"
         return name + (self._item(arguments) if arguments else "")
