@@ -1,7 +1,11 @@
 """Drafts, versions, recipes' tests, and what a change is checked against."""
 
+from datetime import timedelta
+from uuid import uuid4
+
 import pytest
 from django.core.management import CommandError, call_command
+from django.utils import timezone
 
 from accounts.problems import Conflict, Invalid
 from audit.models import Change, Invocation
@@ -10,7 +14,7 @@ from protocol.types import Message, Part
 from tests.workflows.engine.building import answer, define
 from tests.workflows.engine.stand_in import Model
 from workflows import definitions, inbox, runs
-from workflows.engine.trials import run_tests
+from workflows.engine.trials import close_abandoned, run_tests
 from workflows.models import Definition, Run, Version
 
 NUMBER = {"type": "object", "required": ["n"], "properties": {"n": {"type": "integer"}}}
@@ -124,3 +128,14 @@ def test_a_change_names_the_workflows_that_it_would_break(team):
     with pytest.raises(Invalid, match=r"workflows.flow.steps\[0\].recipe: This would break: Unknown recipe"):
         remove(team.owner, "recipes", "rate")
     assert Version.objects.filter(name="rate").count() == 1
+
+
+def test_the_record_of_a_test_whose_process_died_is_closed(team):
+    def left_open(minutes, run_id=None):
+        started_at = timezone.now() - timedelta(minutes=minutes)
+        given = {"direction": "outbound", "status": "submitted", "started_at": started_at, "run_id": run_id}
+        return Invocation.objects.create(account=team.account, **given).pk
+
+    dead, _under_way, _of_a_run = left_open(7), left_open(4), left_open(7, uuid4())
+    close_abandoned()
+    assert list(Invocation.objects.exclude(ended_at=None).values_list("pk", "status")) == [(dead, "failed")]

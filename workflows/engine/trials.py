@@ -1,6 +1,7 @@
 """Running a recipe's tests here and now, against a configuration that need not be stored yet."""
 
 from collections.abc import Callable
+from datetime import timedelta
 from typing import Any, NamedTuple
 from uuid import uuid4
 
@@ -9,13 +10,17 @@ from django.utils import timezone
 from msgspec import UNSET
 
 from accounts.database import execute
+from accounts.models import Account
+from accounts.scope import all_accounts
 from audit import records
+from audit.models import UNUSUAL_STATUS, Invocation
 from audit.trace import Trace
 from protocol.jsontext import dumps
 from protocol.types import Message, Part, State
 from workflows import specs
 from workflows.catalog import Catalog, Runnable
 from workflows.engine.execution import Execution, Parked
+from workflows.engine.frames import CALL_TIMEOUT
 from workflows.engine.journal import Journal, Writes
 from workflows.engine.leases import Lease
 from workflows.engine.running import attempt_run
@@ -23,6 +28,9 @@ from workflows.engine.tidying import tidy
 from workflows.events import Entry
 from workflows.intake import Options
 from workflows.outcomes import Failure, Outcome
+
+ABANDONED_AFTER = timedelta(seconds=CALL_TIMEOUT + 60)  # no test lasts this long
+ABANDONED = "unknown_outcome: The process that ran this test stopped. It is not known whether the call took effect."
 
 
 class Result(NamedTuple):
@@ -90,8 +98,9 @@ def _run(catalog: Catalog, recipe: Runnable, tester: str, test: specs.Test, name
             result = attempt_run(trial)
         except Parked:
             result = Failure("input_required", "It waits for a person.")
-        tidy(trial)
-        trial.journal.save()
+        finally:
+            tidy(trial)
+            trial.journal.save()
     if isinstance(result, Failure):
         return Result(name, "" if result.code == test.error else f"It failed with {result.code}: {result.message}")
     if test.error:
@@ -99,6 +108,20 @@ def _run(catalog: Catalog, recipe: Runnable, tester: str, test: specs.Test, name
     return Result(
         name, "" if test.expect is UNSET else _difference(test.expect, result.output, "output"), result.output
     )
+
+
+def close_abandoned() -> None:
+    """Close the records of tests whose process died. A test has no run, so no lease lapses to tell of that."""
+    now = timezone.now()
+    with all_accounts():
+        Invocation.objects.filter(
+            UNUSUAL_STATUS,
+            account__in=Account.objects.all(),  # which lets the index by status serve
+            status__in=(State.SUBMITTED, State.WORKING),
+            started_at__lt=now - ABANDONED_AFTER,
+            run_id=None,
+            ended_at=None,
+        ).update(status=State.FAILED, ended_at=now, error=ABANDONED)
 
 
 def _difference(expected: Any, actual: Any, place: str) -> str:
