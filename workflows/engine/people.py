@@ -22,6 +22,7 @@ from workflows.models import InboxItem
 from workflows.outcomes import Outcome, StepError
 
 LONGEST_MESSAGE = 20_000
+LONGEST_SILENCE = 30 * 86_400  # a caller who has gone away must not keep a run, and its remote tasks, for ever
 
 
 def approval(
@@ -119,6 +120,8 @@ def _from_caller(attempt: Attempt, text: str, schema: Any) -> Message:
         kept = records.keeps_exchange(execution.catalog.account, State.INPUT_REQUIRED)
         with execution.journal.lock:
             memo["floor"] = question
+            if attempt.deadline() == math.inf:
+                memo["expires_at"] = time.time() + LONGEST_SILENCE
             entry = events.status_entry(State.INPUT_REQUIRED, text or "More is needed.", schema, question)
             execution.set_status(entry, output_preview=masked(text), request=None if kept else "")
             attempt.record.status = "waiting"
@@ -126,7 +129,11 @@ def _from_caller(attempt: Attempt, text: str, schema: Any) -> Message:
             if execution.lease.namespace is None:  # no A2A caller, so a member can answer too
                 _post(attempt, InboxItem.Kind.QUESTION, execution.lease.name, text, schema=schema)
 
-    attempt.wait(lambda: memo["floor"] in execution.answers or memo.get("item", UNSET) in execution.decisions)
+    def answered() -> bool:
+        return memo["floor"] in execution.answers or memo.get("item", UNSET) in execution.decisions
+
+    if not attempt.wait(answered, memo.get("expires_at", math.inf)):
+        raise StepError("expired", "Nobody answered in time.")
     answer = execution.answers.get(memo["floor"]) or _answer_in(_accepted(execution.decisions[memo["item"]]))
     with execution.journal.lock:
         if "item" in memo:

@@ -197,3 +197,11 @@ def test_the_policys_approval_does_not_pass_to_a_resumed_run(team, make_agent):
     runs.resume(team.actor("editor"), failed)
     assert "Something else" in team.inbox()[0].message
     assert len(agent.messages) == 1
+
+
+def test_a_question_with_no_timeout_expires_and_frees_the_task_that_asked(team, make_agent, monkeypatch):
+    monkeypatch.setattr("workflows.engine.people.LONGEST_SILENCE", 0.5)
+    agent = make_agent(lambda _: task("input-required", said="Which order?"))
+    define(team, {"id": "call", "agent": "peer", "on_input": "caller"}, agent=agent)
+    assert (team.run("flow").error_code, agent.canceled) == ("expired", list(agent.tasks))
+    assert team.inbox(0) == []
