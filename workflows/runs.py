@@ -22,8 +22,9 @@ from protocol.types import TERMINAL, Message, Part, State
 from workflows import events, live, routing, statements
 from workflows.catalog import Catalog, Runnable, catalog_at
 from workflows.events import Entry
+from workflows.inheritance import inherit
 from workflows.intake import Intake, Options, accept
-from workflows.models import InboxItem, Run, Step
+from workflows.models import InboxItem, Run
 from workflows.outcomes import Outcome
 from workflows.reading import Query, Story, read_stories
 from workflows.schemas import Validator
@@ -217,19 +218,9 @@ def resume(actor: Actor, failed: Run) -> Run:
     intake.run.resumed_from, intake.run.context_id = failed.pk, failed.context_id
     if accept([intake]) != [True]:
         raise Conflict(f"This run has been resumed already, as {intake.run.id}.")
-    _inherit_steps(failed, intake.run.id)
+    inherit(catalog, failed, options.draft, intake.run.id)
     changes.note(actor, "resumed", "run", str(failed.pk), after=str(intake.run.id))
     return Run.objects.get(pk=intake.run.id)
-
-
-def _inherit_steps(failed: Run, run_id: UUID) -> None:
-    steps = list(Step.objects.filter(run=failed).order_by("attempt"))
-    latest = {step.path: step for step in steps}
-    # The trust policy's approval was for one message to one agent, and today's version may send another.
-    lapsed = {f"{path}/policy" for path, step in latest.items() if step.kind == "agent" and step.error}
-    for step in steps:
-        step.run_id = run_id
-    Step.objects.bulk_create([step for step in steps if step.path not in lapsed], batch_size=500)
 
 
 def run_again(actor: Actor, run: Run) -> Run:

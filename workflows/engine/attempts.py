@@ -180,18 +180,13 @@ class Attempt:
             if before.memo.get("epoch") == self.epoch:
                 memo["tries"] = before.memo.get("tries", 1) + 1
             if "doubt" in memo["carry"]:
-                memo["may_repeat"] = retry.attempts > 1 or self._resumed_knowingly(before)
+                memo["may_repeat"] = retry.attempts > 1 or "reported" in before.memo
         if timeout is not None:
             memo |= {"timeout": float(timeout), "deadline": time.time() + timeout}
         record = Record(path, before.attempt + 1 if before else 1, kind, "running", memo)
         self.execution.records[path] = self.execution.open[path] = record
         self.execution.journal.put_step(record)
         return record
-
-    def _resumed_knowingly(self, before: Record) -> bool:
-        """Whoever resumed the run had been told that this step's call may have taken effect."""
-        inherited = before.memo["epoch"].partition(".")[0] != self.epoch.partition(".")[0]
-        return inherited and before.error is not None and before.error.code == "unknown_outcome"
 
     def _run(self, body: Callable[["Attempt"], Outcome]) -> Failure | None:
         try:

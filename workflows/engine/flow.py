@@ -6,10 +6,12 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from typing import Any
+from zlib import crc32
 
 from django.conf import settings
 from msgspec import UNSET
 
+from protocol.jsontext import dumps
 from protocol.types import Part
 from workflows import specs
 from workflows.catalog import Runnable
@@ -23,6 +25,7 @@ from workflows.engine.leases import Record
 from workflows.engine.prompt_recipe import Conversation
 from workflows.engine.python_recipe import call_function
 from workflows.expressions import ExpressionError
+from workflows.inheritance import is_inherited
 from workflows.outcomes import Outcome, StepError, checked_files, file_part, within_limits
 from workflows.prose import read_prose
 from workflows.schemas import Validator
@@ -221,8 +224,9 @@ def _for_each(step: specs.Step, frame: Frame, attempt: Attempt) -> Outcome:
         raise StepError("invalid_input", f"for_each.items must give a list, not {type(items).__name__}.")
     if len(items) > settings.LIMIT_LOOP_ITEMS:
         raise StepError("too_many_items", f"{len(items)} items pass the limit of {settings.LIMIT_LOOP_ITEMS}.")
-    if "items" not in attempt.memo:  # for whoever shows the run's progress
-        attempt.memo["items"] = len(items)
+    if "items" not in attempt.memo:
+        _hold_to_earlier_items(attempt, items)
+        attempt.memo["items"] = len(items)  # for whoever shows the run's progress
         attempt.note()
     outputs: list[Any] = [None] * len(items)
     indexes = iter(range(len(items)))
@@ -236,6 +240,21 @@ def _for_each(step: specs.Step, frame: Frame, attempt: Attempt) -> Outcome:
 
     together(attempt, [run_items] * min(loop.concurrency, len(items)))
     return Outcome(outputs)
+
+
+def _hold_to_earlier_items(attempt: Attempt, items: list[Any]) -> None:
+    """A resumed run inherits iterations by position, so one item must not get what was done for another."""
+    within_limits(Outcome(items))
+    marks = [crc32(dumps(item).encode(errors="surrogatepass")) for item in items]
+    if (before := attempt.carry.get("items", marks)) != marks:
+        prefix = attempt.path_of("")
+        for path, record in list(attempt.execution.records.items()):
+            if path.startswith(prefix) and is_inherited(record.status, record.memo):
+                position = path.removeprefix(prefix).partition("/")[0]
+                if position.isdecimal() and marks[(index := int(position)) : index + 1] != before[index : index + 1]:
+                    message = f"Item {index} is not the one that the failed run worked on. Keep each item in its place"
+                    raise StepError("items_changed", f"{message}, and leave one out with 'if'.")
+    attempt.carry["items"] = marks
 
 
 _BODIES: dict[str, Callable[[specs.Step, Frame, Attempt], Outcome]] = {

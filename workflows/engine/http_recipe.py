@@ -23,13 +23,17 @@ from workflows.specs import Http
 def call_service(attempt: Attempt, http: Http, frame: Frame) -> Outcome:
     """Puts `response` among the frame's names, and gives its body."""
     # A resumed run mends a mapping that failed, and must not make the service act again for that.
-    response = frame.names["response"] = attempt.carry.get("response") or _request(attempt, http, frame)
-    if not http.repeatable:
-        attempt.carry["response"] = response
+    if not (response := attempt.carry.get("response")):
+        reply = _request(attempt, http, frame)
+        response = {"status": reply.status_code, "headers": dict(reply.headers), "body": reply.text}
+        if not http.repeatable:
+            attempt.carry["response"] = response  # with its body as text, if that cannot be read
+        response["body"] = _decoded(reply)
+    frame.names["response"] = response
     return Outcome(response["body"])
 
 
-def _request(attempt: Attempt, http: Http, frame: Frame) -> dict[str, Any]:
+def _request(attempt: Attempt, http: Http, frame: Frame) -> httpx2.Response:
     base_url = value_of(http.base_url)
     url, given = _url(base_url, http, frame), frame.value("headers", http.headers)
     headers = httpx2.Headers(
@@ -59,7 +63,7 @@ def _request(attempt: Attempt, http: Http, frame: Frame) -> dict[str, Any]:
 
     response = effect.send(deliver)
     effect.close(State.COMPLETED, output_preview=masked(response.text))
-    return {"status": response.status_code, "headers": dict(response.headers), "body": _decoded(response)}
+    return response
 
 
 def _url(base_url: str, http: Http, frame: Frame) -> httpx2.URL:

@@ -24,6 +24,7 @@ from workflows.outcomes import Failure, Outcome, StepError, within_limits
 
 logger = logging.getLogger(__name__)
 MOST_CRASHES = 5
+MOST_NAMED = 20
 
 
 def advance(execution: Execution) -> None:
@@ -106,9 +107,26 @@ def _end(execution: Execution, result: Outcome | Failure) -> None:
             # Of any failure but a deliberate one, a caller learns only the kind and where to look.
             told = result.message if result.public else f"The task failed: {result.code}. Its run is {run_id}."
             reason = f"Step {result.step}: {result.message}" if result.step else result.message
+            if result.code == "unknown_outcome":
+                reason += _report_doubts(execution, result.step)
             error = masked(f"{result.code}: {reason}")
             execution.set_status(
                 events.status_entry(state, told), output_preview=masked(told), error=error, request=request
             )
             journal.edit().run |= {"error_code": storable(result.code, 200), "error_message": storable(reason, 4000)}
         _release(execution, None)
+
+
+def _report_doubts(execution: Execution, named: str) -> str:
+    """Name the other sends of unknown fate. Resuming repeats only those that a run's failure has reported."""
+    doubtful = [
+        record
+        for record in execution.records.values()
+        if "doubt" in record.memo.get("carry", {}) and not record.memo.get("tolerated")
+    ]
+    for record in doubtful:
+        record.memo["reported"] = True
+        execution.journal.put_step(record)
+    others = sorted(record.path for record in doubtful if record.path != named)
+    more = f" and {len(others) - MOST_NAMED} more" if len(others) > MOST_NAMED else ""
+    return f" These calls may have taken effect too: {', '.join(others[:MOST_NAMED])}{more}." if others else ""

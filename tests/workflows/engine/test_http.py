@@ -89,3 +89,10 @@ def test_mending_a_mapping_does_not_make_the_service_act_again(team, wrap, metho
     failed = team.run("score")
     wrap(service=service, method=method, output="{{ response.body.id }}")
     assert (team.finish(runs.resume(team.owner, failed)).output, len(service.requests)) == ("r1", sent)
+
+
+def test_a_reply_that_cannot_be_read_does_not_make_the_service_act_again(team, wrap):
+    service = wrap((200, b"Refunded", {"Content-Type": "application/json"}), method="POST")
+    failed = team.run("score")
+    resumed = team.finish(runs.resume(team.owner, failed))
+    assert (failed.error_code, resumed.output, len(service.requests)) == ("bad_reply", "Refunded", 1)
