@@ -2,10 +2,13 @@
 
 from typing import Any
 
+from django.db import transaction
 from django.db.models import F
 
 from accounts.models import Account, Configured
 from accounts.roles import Actor
+from accounts.scope import scope
+from audit import tags
 from audit.models import Change
 
 
@@ -16,9 +19,13 @@ def lock(account_id: int) -> Account:
 
 def note(actor: Actor, action: str, kind: str, name: str, before: Any = None, after: Any = None) -> Change:
     """Log something that leaves the configuration as it is."""
-    return Change.objects.create(
-        account=actor.account, actor=actor.name, action=action, kind=kind, name=name, before=before, after=after
-    )
+    with transaction.atomic(savepoint=False):  # the tag is of its id, and the sealer must not see it without one
+        change = Change.objects.create(
+            account=actor.account, actor=actor.name, action=action, kind=kind, name=name, before=before, after=after
+        )
+        with scope(actor.account.pk):
+            Change.objects.filter(pk=change.pk).update(tag=tags.of_record(actor.account.pk, change.pk))
+    return change
 
 
 def record(actor: Actor, action: str, kind: str, name: str, before: Any = None, after: Any = None) -> Change:

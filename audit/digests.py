@@ -82,6 +82,7 @@ class Closing(msgspec.Struct, tag="export"):
     size: int
     purged_before: datetime | None
     digest: str  # of all its lines
+    cut: bool  # the chain had lost its end
 
 
 S = TypeVar("S", Link, Closing)

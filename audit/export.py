@@ -97,8 +97,8 @@ def _json_lines(queryset: QuerySet[Invocation], context: Context) -> Iterator[st
             whole.update(canonical(held))
     if held:
         with scope(account.pk):
-            purged = seal.purged_before()
-        closing = digests.Closing(account.pk, account.slug, timezone.now(), size, purged, whole.hexdigest())
+            purged, cut = seal.purged_before(), seal.was_cut(account)
+        closing = digests.Closing(account.pk, account.slug, timezone.now(), size, purged, whole.hexdigest(), cut)
         yield _line(held | {"closing": digests.sign(closing, signing_key())})
 
 

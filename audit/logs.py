@@ -15,13 +15,13 @@ from django.utils import timezone
 
 from accounts.database import POSTGRES, execute, rows_of
 from accounts.encryption import WrongKey, decrypt
-from audit import digests, tallies
+from audit import digests, tags, tallies
 from audit.digests import FACTS, PAYLOAD_DIGESTS, PREVIEWS, digest, entry
 from audit.models import Change, Checkpoint, Invocation
 
 sealed = Signal()  # sent once for each batch of invocations, in its account's scope, with `account_id` and `ids`
 
-BATCH = 500
+SET_ASIDE = 0  # in place of the sequence of a record that we did not write, which is never sealed
 UNREADABLE = "unreadable"  # in place of the digest of an exchange whose key the sealer lacked
 _NO_EXCHANGE = Q(request="", response="")
 _HAS_EXCHANGE = ExpressionWrapper(~_NO_EXCHANGE, BooleanField())
@@ -51,6 +51,7 @@ class Invocations:
     name, noun, written = Checkpoint.Log.INVOCATIONS, "record", "ended_at"
     rows: QuerySet[Any] = Invocation.objects.all()
     key = staticmethod(lambda number: UUID(int=number))
+    columns: tuple[Any, ...] = (*FACTS[:3], *_TIMES, *FACTS[5:], *PREVIEWS, _HAS_EXCHANGE)
     _MARK = _marking(Invocation, "sequence", "salt", *PAYLOAD_DIGESTS, "digest")
 
     def due(self, patience: timedelta) -> QuerySet[Any]:
@@ -58,12 +59,9 @@ class Invocations:
         awaited = Q(direction="inbound", response="", ended_at__gt=timezone.now() - patience) & ~Q(request="")
         return self.rows.filter(~awaited, sequence=None, ended_at__isnull=False).order_by("ended_at")
 
-    def seal(self, account_id: int, due: QuerySet[Any], first: int) -> list[bytes]:
-        """Number and count a batch of records, and give their entries."""
-        found = due.values_list(*FACTS[:3], *_TIMES, *FACTS[5:], *PREVIEWS, _HAS_EXCHANGE)[:BATCH]
+    def seal(self, account_id: int, found: list[tuple[Any, ...]], first: int) -> list[bytes]:
+        """Number and count a batch of records, each with the values of `columns`, and give their entries."""
         rows = [(*row[:3], row[3].replace(tzinfo=UTC), row[4].replace(tzinfo=UTC), *row[5:]) for row in found]
-        if not rows:
-            return []
         random = secrets.token_hex(16 * len(rows))
         salts = [random[start : start + 32] for start in range(0, len(random), 32)]
         kept = {row[0]: salt for row, salt in zip(rows, salts, strict=True) if row[-1]}
@@ -92,7 +90,7 @@ class Invocations:
         self, account_id: int, keys: Sequence[Any], purged_before: Callable[[], datetime | None]
     ) -> Iterable[tuple[Any, int | None, str | None]]:
         """Each record's id, sequence and digest as it stands. The digest is None if the record belies itself."""
-        columns = (*FACTS, *PREVIEWS, *PAYLOAD_DIGESTS, "sequence", "salt", "digest")
+        columns = (*FACTS, *PREVIEWS, *PAYLOAD_DIGESTS, "sequence", "salt", "digest", "tag")
         records = list(self.rows.filter(pk__in=keys).values(*columns, kept=_HAS_EXCHANGE))
         exchanges = dict(_exchange_digests(account_id, {each["id"]: each["salt"] for each in records if each["kept"]}))
         if exchanges and (just_purged := set(self.rows.filter(pk__in=exchanges, salt="").values_list("pk", flat=True))):
@@ -105,6 +103,7 @@ class Invocations:
             intact = (
                 digests.intact_previews(record, purged)
                 and expected in (exchanges.get(record["id"]) if record["kept"] else "", UNREADABLE)
+                and record["tag"] == tags.of_record(account_id, record["id"])
                 and digests.digest_of(record) == record["digest"]
             )
             yield record["id"], record["sequence"], record["digest"] if intact else None
@@ -115,20 +114,19 @@ class Changes:
     rows: QuerySet[Any] = Change.objects.all()
     key = int
     _MARK = _marking(Change, "sequence")
-    _COVERED = ("id", "at", "actor", "action", "kind", "name", Cast("before", TextField()), Cast("after", TextField()))
+    columns = ("id", "at", "actor", "action", "kind", "name", Cast("before", TextField()), Cast("after", TextField()))
 
     def due(self, patience: timedelta) -> QuerySet[Any]:
         return self.rows.filter(sequence=None).order_by("id")
 
-    def seal(self, account_id: int, due: QuerySet[Any], first: int) -> list[bytes]:
-        rows = list(due.values_list(*self._COVERED)[:BATCH])
+    def seal(self, account_id: int, rows: list[tuple[Any, ...]], first: int) -> list[bytes]:
         execute(self._MARK, [{"id": row[0], "sequence": sequence} for sequence, row in enumerate(rows, first)])
         return [entry(row[0], digest(row)) for row in rows]
 
     def read(
         self, account_id: int, keys: Sequence[Any], purged_before: Callable[[], datetime | None]
     ) -> Iterable[tuple[Any, int | None, str | None]]:
-        for sequence, *row in self.rows.filter(pk__in=keys).values_list("sequence", *self._COVERED):
+        for sequence, *row in self.rows.filter(pk__in=keys).values_list("sequence", *self.columns):
             yield row[0], sequence, digest(row)
 
 

@@ -12,7 +12,8 @@ from joserfc.jwk import ECKey
 from audit import digests
 from audit.digests import Closing, Link
 from audit.export import canonical
-from audit.seal import Verdict
+from audit.logs import SET_ASIDE
+from audit.seal import CUT, Verdict
 
 _ALWAYS = datetime.max.replace(tzinfo=UTC)
 
@@ -39,6 +40,9 @@ class _Reading:
         if (sequence := record["sequence"]) is None:
             return
         sequence = msgspec.convert(sequence, int)
+        if sequence == SET_ASIDE:
+            self.verdict.fault(f"{name} was inserted.")
+            return
         if digests.digest_of(record) != record["digest"] or not digests.intact_previews(record, _ALWAYS):
             self.verdict.fault(f"{name} was {'inserted' if sequence in self.entries else 'altered'}.")
         elif sequence in self.entries:
@@ -58,6 +62,8 @@ class _Reading:
         self._follow(links)
         if known_head and known_head not in {link.head for link in links}:
             verdict.fault(f"No checkpoint has the head {known_head}: the chain was cut short or made anew.")
+        if closing and closing.cut:
+            verdict.fault(CUT)
         if not closing:
             verdict.fault("The export's last line, which closes it, was removed or altered.")
         elif any(link.account_id != closing.account_id for link in links):

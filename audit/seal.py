@@ -15,21 +15,43 @@ from accounts.database import DATABASE_AWAY, POSTGRES, execute
 from accounts.installation import signing_key
 from accounts.models import Account
 from accounts.scope import all_accounts, scope
-from audit import digests
+from audit import digests, tags
 from audit.digests import Link
-from audit.logs import BATCH, INVOCATIONS, LOGS, Log
+from audit.logs import INVOCATIONS, LOGS, SET_ASIDE, Log
 from audit.models import Checkpoint
 
 logger = logging.getLogger(__name__)
+BATCH = 500
 PATIENCE = timedelta(seconds=5)
 BATCHES_A_TURN = 20  # then the next account's
 LATE = timedelta(hours=1)
 MOST_FAULTS, MOST_NOTES = 100, 10
+CUT = "The end of the chain was removed: its newest checkpoints, and any records that they held."
 _LOCK_CLASS = 0x5EA1
 
 
 def latest(log: Log = INVOCATIONS) -> Checkpoint | None:
     return Checkpoint.objects.filter(log=log.name).defer("entries").order_by("-number").first()
+
+
+def _ends() -> dict[str, Checkpoint]:
+    """The last checkpoint of each log, in one statement, since the sealer may be at work."""
+    last = [Q(pk=Checkpoint.objects.filter(log=log.name).order_by("-number").values("pk")[:1]) for log in LOGS]
+    return {end.log: end for end in Checkpoint.objects.filter(Q(*last, _connector=Q.OR)).only("log", "head", "tag")}
+
+
+def _end_tag(account_id: int, heads: dict[str, str]) -> str:
+    return tags.tag(account_id, " ".join(["end", *(heads.get(log.name, "") for log in LOGS)]))
+
+
+def _is_cut(account_id: int, ends: dict[str, Checkpoint]) -> bool:
+    """Only the newest checkpoint has a tag, of both logs' heads. Whoever removes it cannot tag an older one."""
+    tag = _end_tag(account_id, {log: end.head for log, end in ends.items()})
+    return bool(ends) and all(end.tag != tag for end in ends.values())
+
+
+def was_cut(account: Account) -> bool:
+    return _is_cut(account.pk, _ends())
 
 
 @contextmanager
@@ -55,7 +77,11 @@ def _extend(last: Checkpoint, entries: list[bytes], purged_before: datetime | No
         "purged_before": purged_before,
     }
     link = Link(first=last.size + 1, previous=last.head, **columns)  # type: ignore[arg-type]
-    Checkpoint.objects.create(entries=packed, statement=digests.sign(link, signing_key()), **columns)
+    ends = _ends()
+    heads = {log: end.head for log, end in ends.items()} | {link.log: link.head}
+    tag = "" if _is_cut(link.account_id, ends) else _end_tag(link.account_id, heads)  # going on must not hide a cut
+    Checkpoint.objects.filter(pk__in=[end.pk for end in ends.values() if end.tag]).update(tag="")
+    Checkpoint.objects.create(entries=packed, statement=digests.sign(link, signing_key()), tag=tag, **columns)
 
 
 def _purged_before(last: Checkpoint | None) -> datetime | None:
@@ -71,10 +97,12 @@ def purged_before() -> datetime | None:
 def _seal_batch(account_id: int, log: Log, patience: timedelta) -> bool:
     """Returns whether more may be due."""
     with _chain(account_id, log) as last:
-        due = log.due(patience).select_for_update(skip_locked=True)
-        if entries := log.seal(account_id, due, last.size + 1):
-            _extend(last, entries, last.purged_before and _purged_before(last))
-    return len(entries) == BATCH
+        due = list(log.due(patience).select_for_update(skip_locked=True).values_list(*log.columns, "tag")[:BATCH])
+        forged = tags.forged(account_id, ((row[0], row[-1]) for row in due))
+        set_aside = log.rows.filter(pk__in=forged).update(sequence=SET_ASIDE) if forged else 0
+        if rows := [row[:-1] for row in due if row[0] not in forged]:
+            _extend(last, log.seal(account_id, rows, last.size + 1), last.purged_before and _purged_before(last))
+    return len(rows) + set_aside == BATCH
 
 
 def seal(account: Account) -> None:
@@ -143,6 +171,8 @@ def verify(account: Account, known_head: str = "") -> Verdict:
     with scope(account.pk):
         ends = [_verify(account, log, verdict) for log in LOGS]
         verdict.records, verdict.changes, verdict.head = ends[0].size, ends[1].size, ends[0].head
+        if was_cut(account):
+            verdict.fault(CUT)
         if known_head and not Checkpoint.objects.filter(head=known_head).exists():
             verdict.fault(f"No checkpoint has the head {known_head}: the chain was cut short or made anew.")
     return verdict
@@ -159,10 +189,12 @@ def _verify(account: Account, log: Log, verdict: Verdict) -> Checkpoint:
             elif (link.number, link.previous) != (last.number + 1, last.head):
                 verdict.fault(f"What came before the {checkpoint} was removed or replaced.")
             last, found = checkpoint, found + _check_records(account, log, checkpoint, verdict)
+    forged = tags.forged(account.pk, log.rows.filter(sequence=None).values_list("pk", "tag").iterator())
     # A batch and its checkpoint commit together, so whatever is numbered by now is within the latest one.
     numbered = log.rows.aggregate(checked=Count("pk", filter=Q(sequence__lte=last.size)), highest=Max("sequence"))
-    if verdict.fault_count or numbered["checked"] != found or (numbered["highest"] or 0) > (latest(log) or last).size:
-        _name_inserted(log, verdict)
+    strays = numbered["checked"] != found or (numbered["highest"] or 0) > (latest(log) or last).size
+    if verdict.fault_count or forged or strays:
+        _name_inserted(log, forged, verdict)
     return last
 
 
@@ -181,7 +213,7 @@ def _check_records(account: Account, log: Log, checkpoint: Checkpoint, verdict: 
     if keys and len(verdict.notes) < MOST_NOTES:
         verdict.notes.append(
             f"The {checkpoint} sealed {len(keys)} over an hour late, such as the {log.noun} {min(keys)}. "
-            "Either no worker was running, or they were inserted."
+            "They were open to change for that long."
         )
     return len(actual)
 
@@ -200,11 +232,16 @@ def _expected(log: Log, checkpoint: Checkpoint) -> dict[object, list[object]]:
     return {log.key(number): [sequence, digest] for sequence, (number, digest) in enumerate(entries, first)}
 
 
-def _name_inserted(log: Log, verdict: Verdict) -> None:
+def _name_inserted(log: Log, forged: set[object], verdict: Verdict) -> None:
     # In this order, since the sealer may be at work.
     numbered = dict(log.rows.filter(sequence__isnull=False).values_list("pk", "sequence").iterator())
     for checkpoint in Checkpoint.objects.filter(log=log.name).iterator(50):
         for key in _expected(log, checkpoint):
             numbered.pop(key, None)
-    for key, sequence in numbered.items():
-        verdict.fault(f"The {log.noun} {key} was inserted: no checkpoint has it as number {sequence}.")
+    for key, sequence in (numbered | dict.fromkeys(forged, SET_ASIDE)).items():
+        how = (
+            "this installation did not write it"
+            if sequence == SET_ASIDE
+            else f"no checkpoint has it as number {sequence}"
+        )
+        verdict.fault(f"The {log.noun} {key} was inserted: {how}.")

@@ -106,7 +106,7 @@ def accept_held_card(actor: Actor, name: str, seen: Any) -> None:
     endpoint = value_of(agent.spec.endpoint) or fetched.card.interfaces[0].url
     # Accepting a move is the same as asking for it, with all that this needs.
     moves_away = not value_of(agent.spec.endpoint) and cards.foreign_endpoint(fetched)
-    if moves_away and agent.trust != Trust.UNKNOWN:
+    if (moves_away or fetched.url != agent.card_url) and agent.trust != Trust.UNKNOWN:
         actor.require(Right.GOVERN)
     credential = _credential(directory, agent.spec.credential)
     if credential and not binding.covers(credential.addresses, endpoint):

@@ -1,4 +1,5 @@
 import io
+import uuid
 from datetime import timedelta
 
 import pytest
@@ -6,6 +7,7 @@ from django.core.management import call_command
 from django.utils import timezone
 
 from accounts.encryption import encrypt
+from audit import tags
 from audit.models import Invocation
 
 
@@ -19,7 +21,8 @@ def record(team):
             columns |= {"request": encrypt(exchange, account.pk), "response": encrypt(b"reply", account.pk)}
         usual = {"direction": "inbound", "agent": "shop", "status": "completed", "input_preview": "a question"}
         times = {"started_at": started_at, "ended_at": started_at + timedelta(milliseconds=ms)}
-        return Invocation.objects.create(account=account, **usual | times | columns)
+        ours = {"id": (key := uuid.uuid4()), "tag": tags.of_record(account.pk, key)}
+        return Invocation.objects.create(account=account, **usual | times | ours | columns)
 
     return record
 

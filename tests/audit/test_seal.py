@@ -8,13 +8,14 @@ from datetime import timedelta
 
 import pytest
 from django.core.management import CommandError, call_command
+from django.db import transaction
 from django.utils import timezone
 from joserfc.jwk import ECKey
 
 from accounts.database import borrowed
 from accounts.encryption import encrypt
 from accounts.installation import signing_key
-from audit import digests, logs, seal, tallies
+from audit import digests, seal, tallies
 from audit.models import Change, Checkpoint, Invocation
 from audit.offline import verify_export
 from audit.retention import purge_payloads
@@ -49,7 +50,6 @@ def test_a_worker_seals_finished_records_and_leaves_open_ones(team, record):
 
 
 def test_sealers_at_once_make_one_chain_and_count_each_call_once(team, record, monkeypatch):
-    monkeypatch.setattr(logs, "BATCH", 7)
     monkeypatch.setattr(seal, "BATCH", 7)
     for _ in range(50):
         record()
@@ -80,13 +80,30 @@ def test_a_removed_record_is_named(team, calls, audit, index):
         audit("verify")
 
 
-@pytest.mark.parametrize("sequence", [0, 2, 7, 1000])
+@pytest.mark.parametrize("sequence", [-1, 2, 7, 1000])
 def test_an_inserted_record_is_named(team, calls, record, sequence):
     forged = record(sequence=sequence)
     assert faults(team) == [f"The record {forged.pk} was inserted: no checkpoint has it as number {sequence}."]
 
 
-def test_a_backdated_record_is_pointed_out(team, calls, record, audit):
+@pytest.mark.parametrize("columns", [{}, {"ended_at": None}])
+def test_a_forged_record_is_named_and_never_sealed(team, calls, record, audit, monkeypatch, columns):
+    monkeypatch.setattr(seal, "BATCH", 1)
+    forged, later = record(age=100, tag=calls[0].tag, **columns), record()
+    verdict = seal.verify(team.account)
+    assert verdict.faults == [f"The record {forged.pk} was inserted: this installation did not write it."]
+    assert verdict.records == Invocation.objects.get(pk=later.pk).sequence == 7
+    change(forged, ended_at=forged.started_at)
+    assert offline(audit("export").splitlines()) == [f"The record {forged.pk} (line 7) was inserted."]
+
+
+def test_a_forged_change_is_named(team):
+    copy = Change.objects.values(*["account_id", "at", "actor", "action", "kind", "name", "tag"]).latest("pk")
+    forged = Change.objects.create(**copy)
+    assert faults(team) == [f"The change {forged.pk} was inserted: this installation did not write it."]
+
+
+def test_a_record_that_is_sealed_late_is_pointed_out(team, calls, record, audit):
     assert seal.verify(team.account).notes == []
     backdated = record(age=2 * 3600)
     assert f"sealed 1 over an hour late, such as the record {backdated.pk}" in audit("verify")
@@ -104,16 +121,34 @@ def test_rehashing_does_not_help_without_the_key(team, calls):
     assert "checkpoint 1 of the invocations was altered" in faults(team)[0]
 
 
-def test_a_removed_checkpoint_shows_in_the_middle_and_at_the_end_only_against_a_known_head(team, calls):
-    head = seal.verify(team.account).head
-    assert faults(team, known_head=head) == []
-    Invocation.objects.filter(sequence__gt=4).delete()
-    Checkpoint.objects.filter(log="invocations", size__gt=4).delete()
-    assert faults(team) == []
-    assert "cut short" in faults(team, known_head=head)[0]
+def test_a_removed_checkpoint_shows(team, calls):
     Invocation.objects.filter(sequence__lte=2).delete()
     Checkpoint.objects.filter(log="invocations", size__lte=2).delete()
     assert "was removed or replaced" in faults(team)[0]
+
+
+@pytest.mark.parametrize(
+    ("model", "log", "kept"), [(Invocation, "invocations", 4), (Invocation, "invocations", 0), (Change, "changes", 0)]
+)
+def test_a_removed_end_shows_even_after_the_chain_has_gone_on(team, calls, record, audit, model, log, kept):
+    team.set(name="Later")
+    assert faults(team) == []
+    with transaction.atomic():
+        model.objects.filter(sequence__gt=kept).delete()
+        Checkpoint.objects.filter(log=log, size__gt=kept).delete()
+    assert faults(team) == [seal.CUT]
+    record(), team.set(name="Later still")
+    assert faults(team) == offline(audit("export").splitlines()) == [seal.CUT]
+
+
+def test_a_restored_backup_shows_only_against_a_known_head(team, calls, record):
+    backup = list(Checkpoint.objects.all())
+    later = record()
+    head = seal.verify(team.account).head
+    assert faults(team, known_head=head) == []
+    later.delete(), Checkpoint.objects.all().delete(), Checkpoint.objects.bulk_create(backup)
+    assert faults(team) == []
+    assert "cut short" in faults(team, known_head=head)[0]
 
 
 def test_the_change_log_is_sealed_too(team):
