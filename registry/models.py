@@ -22,7 +22,6 @@ class Credential(Configured):
     addresses = models.JSONField(default=list, help_text="It is sent only to these, and to what lies beneath them.")
 
     secret_given = False  # in the change being prepared, which may therefore bind it anew
-    origins = property(lambda self: self.addresses, lambda self, _: None)
 
     @cached_property
     def spec(self) -> CredentialSpec:

@@ -1,6 +1,7 @@
 """A credential and its neighbours: other agents and services at the same origin."""
 
 import pytest
+from django.core.exceptions import PermissionDenied
 
 from accounts.problems import Invalid
 from registry import agents, binding, health
@@ -137,3 +138,19 @@ def test_the_givers_first_use_may_name_several_addresses(team, host):
     team.apply({"credentials": {"key": KEY}})
     team.apply({"agents": {name: {"card": f"{host.url}/{name}", "credential": "key"} for name in ("ours", "theirs")}})
     assert bound(host) == ["/ours", "/theirs"]
+
+
+def test_a_neighbours_card_does_not_inherit_trust_through_an_editor(team, register, host):
+    agent = register(f"{host.url}/ours", trust="self_hosted")
+    host.cards = {"": "/theirs"}
+    health.check(Directory(team.account), agent, ())
+    with pytest.raises(PermissionDenied):
+        agents.accept_held_card(team.actor("editor"), "peer", Agent.objects.get().held["reasons"])
+
+
+def test_a_models_address_keeps_its_escapes(team, make_server):
+    server = make_server(lambda request: {"choices": [{"message": {"content": "Hello"}}]})
+    model = {"base_url": f"{server.url}/ours%2Fv1", "model": "m", "credential": "key"}
+    greet = {"prompt": {"model": "default", "user": "Hi"}}
+    team.apply({"credentials": {"key": KEY}, "models": {"default": model}, "recipes": {"greet": greet}})
+    assert (team.run("greet").state, server.requests[0].path) == ("completed", "/ours%2Fv1/chat/completions")
