@@ -21,6 +21,10 @@ _MARKS = ("skills", "supportedInterfaces", "protocolVersion", "preferredTranspor
 _PLACEHOLDER = re.compile(r"[<>{}\s]|^(https?://)?[A-Z]+(_[A-Z0-9]+)+(/|$)")
 
 
+class NotACard(CallError):
+    """Some other kind of file, as opposed to a card with a fault."""
+
+
 def _refusal(reason: str) -> CallError:
     return CallError("invalid_card", reason)
 
@@ -140,14 +144,13 @@ def _read_skills(card: Fields, extensions: Extensions, warnings: list[str]) -> l
 def read_card(document: Any, card_url: str) -> Card:
     """Raises CallError `invalid_card`, with a reason that the card's author can act on."""
     if type(document) is not dict:
-        raise _refusal("An Agent Card must be a JSON object.")
+        raise NotACard("invalid_card", "An Agent Card must be a JSON object.")
     card = Fields(_cleaned(document))
     capabilities = card.section("capabilities")
     if not card.child("capabilities") and all(card.get(mark) is None for mark in _MARKS):
         endpoint = "" if card.text("url") else "no endpoint (supportedInterfaces or url), "
-        raise _refusal(
-            f"This is not an A2A Agent Card: it has {endpoint}no skills, no protocolVersion and no capabilities object."
-        )
+        lacks = f"{endpoint}no skills, no protocolVersion and no capabilities object"
+        raise NotACard("invalid_card", f"This is not an A2A Agent Card: it has {lacks}.")
 
     warnings = []
     if missing := [name for name in _REQUIRED if card.get(name) is None]:

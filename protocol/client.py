@@ -68,6 +68,8 @@ def _with_task_ids(events: Iterator[Event], sent: Message) -> Iterator[Event]:
 
 def _until_settled(events: Iterator[Event], response: httpx2.Response, sent: Message) -> Iterator[Event]:
     for position, event in enumerate(events):
+        if isinstance(event, Task):
+            event = with_chunks_joined(event, streams=True)
         if isinstance(event, Task) and position == 0 and event.status.state in INTERRUPTED and event.id == sent.task_id:
             # A stream starts with the task as it stands, which is still asking what we have just answered.
             event.status = Status(State.WORKING)

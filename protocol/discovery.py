@@ -7,7 +7,7 @@ import httpx2
 
 from protocol.addresses import origin
 from protocol.card import Card
-from protocol.card_reader import read_card
+from protocol.card_reader import NotACard, read_card
 from protocol.errors import CallError
 from protocol.failures import error_for_status, read_start
 from protocol.jsontext import loads
@@ -65,9 +65,13 @@ def _fetch(http: httpx2.Client, url: str, limit: int) -> Any:
 
 
 def fetch_card(http: httpx2.Client, address: str, limit: int = 1024 * 1024) -> Found:
-    """The first card at or beneath `address`, or else at its origin."""
+    """The first card at or beneath `address`, or else, if there is none, at its origin."""
     failures: list[tuple[str, CallError]] = []
+    has_own_card = False
     for url in _candidates(address):
+        path = urlsplit(url).path
+        if has_own_card and path in _WELL_KNOWN:
+            break  # the origin's card may be another agent's
         try:
             document = _fetch(http, url, limit)
             return Found(url, document, read_card(document, url))
@@ -75,7 +79,10 @@ def fetch_card(http: httpx2.Client, address: str, limit: int = 1024 * 1024) -> F
             # While a server is down or busy, a later candidate could only give some other agent's card.
             if error.retryable and error.http_status != 500:
                 raise
-            failures.append((urlsplit(url).path, error))
+            if path.endswith(".json") and path not in _WELL_KNOWN and error.http_status is None:
+                is_faulty_card = error.code == "invalid_card" and not isinstance(error, NotACard)
+                has_own_card |= is_faulty_card or path in address
+            failures.append((path, error))
 
     errors = [error for _, error in failures]
     codes = {error.code for error in errors}

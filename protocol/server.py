@@ -207,7 +207,9 @@ class HttpJson(Exchange):
         self._check_version([Dialect.V10], "1.0, or JSON-RPC for older versions")
         if not self.method:
             raise ProtocolError(
-                Code.METHOD_NOT_FOUND, f"There is no operation {_quoted(f'{self._verb} {self._path}')}."
+                Code.METHOD_NOT_FOUND,
+                f"There is no operation {_quoted(f'{self._verb} /{self._path}')}. An agent's address takes JSON-RPC "
+                "by POST. Beneath it are /message:send and the agent's card, /.well-known/agent-card.json.",
             )
         if self._verb == "POST":
             params = _parse(self._body) if self._body else {}

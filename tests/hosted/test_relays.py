@@ -76,6 +76,7 @@ def streaming(make_agent):
         ({"id": "t", "status": DONE, "artifacts": [artifact("Ye", "s, ", "it is")]}, "Yes, it is"),
         ({"id": "t", "status": DONE, "artifacts": [artifact("One line.", "Another.")]}, "One line.\nAnother."),
         ({"id": "t", "status": DONE, "artifacts": None}, ""),
+        ({"task": {"status": DONE, "artifacts": [artifact("No id")]}}, "No id"),
     ],
 )
 def test_the_answer_is_found_in_every_shape_of_reply(make_agent, relay_to, result, text):
@@ -125,6 +126,36 @@ def test_a_stream_that_ends_early_is_no_result(streaming, relay_to):
     events = [{"task": {"id": "t", "status": WORKING}}, {"artifactUpdate": {"taskId": "t", "artifact": artifact("Wr")}}]
     agent = streaming(events, {"status": DONE, "artifacts": [artifact("Ri", "ght")]})
     assert answer(relay_to(agent.url).send("Hi")) == [{"text": "Right"}]
+
+
+def test_a_stream_that_ends_in_a_snapshot_gives_one_text(streaming, relay_to):
+    events = [{"task": {"id": "t", "status": DONE, "artifacts": [artifact("Ye", "s,", " it is")]}}]
+    assert answer(relay_to(streaming(events, {}).url).send("Hi")) == [{"text": "Yes, it is"}]
+
+
+def test_the_stream_of_an_agent_that_keeps_no_tasks_is_read_to_its_end(streaming, relay_to, monkeypatch):
+    monkeypatch.setattr(agent_step, "STREAM_SECONDS", 0)
+
+    def remote():
+        yield {"task": {"id": "unkept", "status": WORKING}}
+        eventually(lambda: calls(agent, "GetTask"))
+        yield {"statusUpdate": {"taskId": "unkept", "status": DONE | {"message": message("Late")}}}
+
+    agent = streaming(remote(), {})
+    assert answer(relay_to(agent.url).send("Hi")) == [{"text": "Late"}]
+    assert len(calls(agent, "GetTask")) == 1
+
+
+@pytest.mark.parametrize(
+    ("question", "text"),
+    [
+        (task("input-required") | {"history": [message("Hi", "ROLE_USER"), message("Sure?")]}, "Sure?"),
+        (task("input-required", {"text": "Sure?"}), "Sure?"),
+        (task("input-required", {"data": {"form": ["date"]}}), '{"form":["date"]}'),
+    ],
+)
+def test_a_question_is_found_outside_the_status_too(make_agent, relay_to, question, text):
+    assert said(relay_to(make_agent(lambda _: question).url, on_input="caller").send("Hi")) == text
 
 
 def test_text_is_relayed_once_across_a_dropped_stream_and_a_parked_run(streaming, relay_to, monkeypatch):

@@ -174,6 +174,21 @@ def test_a_card_is_found_from_any_address(peer, http, pasted, served, elsewhere)
 
 
 @pytest.mark.parametrize(
+    ("pasted", "served", "content", "words"),
+    [
+        ("/big.json", "/big.json", b" " * 2000, "limit of 1000 bytes"),
+        ("/a.json", "/a.json", b'{"name": ', "Not valid JSON"),
+        ("/a", "/a/.well-known/agent-card.json", {"skills": []}, "names no endpoint"),
+    ],
+)
+def test_a_faulty_card_is_not_passed_over_for_the_origins(peer, http, pasted, served, content, words):
+    files = {served: content, "/.well-known/agent-card.json": OLD}
+    peer.reply = lambda request: (200, {}, files[request.path]) if request.path in files else (404, {}, b"")
+    with pytest.raises(CallError, match=words):
+        fetch_card(http, peer.url + pasted, limit=1000)
+
+
+@pytest.mark.parametrize(
     ("reply", "code", "words"),
     [
         ((404, {}, b""), "invalid_card", "/a/.well-known/agent.json (HTTP 404)"),

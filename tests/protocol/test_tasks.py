@@ -2,8 +2,8 @@ import copy
 
 import pytest
 
-from protocol.tasks import Fold, answer_of
-from protocol.types import Artifact, ArtifactUpdate, Message, Part, State, Status, StatusUpdate, Task
+from protocol.tasks import Fold, answer_of, with_chunks_joined
+from protocol.types import Artifact, ArtifactUpdate, Message, Part, State, Status, StatusUpdate, Task, text_of
 
 
 def said(text, role="agent"):
@@ -70,3 +70,28 @@ def test_a_bare_message_is_a_completed_task():
 def test_the_answer_is_taken_once(artifacts, message, history, answer):
     task = Task("t", "c", Status(State.COMPLETED, message), artifacts, history)
     assert [part.text for part in answer_of(task)] == answer
+
+
+@pytest.mark.parametrize(
+    ("texts", "streams", "text"),
+    [
+        (["It", " is", " 4", "8", "."], False, "It is 48."),
+        (["4", "8", ".", "00"], True, "48.00"),
+        (["Open", "AI"], True, "OpenAI"),
+        (["We have VI", "S-", "M6 at 0.", "08"], True, "We have VIS-M6 at 0.08"),
+        (["Summary", "The order is late.", "it ships today"], True, "Summary\nThe order is late.\nit ships today"),
+        (["Two things:", "- nuts", "- bolts"], True, "Two things:\n- nuts\n- bolts"),
+        (["report", "a,b\n", "1,2\n"], False, "report\na,b\n1,2\n"),
+    ],
+)
+def test_stored_chunks_are_joined_and_whole_texts_are_not(texts, streams, text):
+    task = Task("t", "c", Status(State.COMPLETED), [Artifact("a", [Part(text=each) for each in texts])])
+    assert text_of(answer_of(with_chunks_joined(task, streams=streams))) == text
+
+
+def test_reasoning_and_tool_calls_are_no_part_of_the_answer():
+    thought, answer = Part(text="Let me see ", metadata={"adk_thought": True}), Part(text="42")
+    call, result = (Part(data={kind: 1}, metadata={"adk_type": f"function_{kind}"}) for kind in ("call", "response"))
+    assert answer_of(folded(chunk("a", call), chunk("b", result), chunk("c", thought), chunk("c", answer))) == [answer]
+    assert answer_of(folded(Message("agent", [thought, answer]))) == [answer]
+    assert answer_of(folded(chunk("a", call), chunk("b", result))) == [result]

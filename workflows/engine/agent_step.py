@@ -3,6 +3,7 @@
 import math
 import time
 from contextlib import closing, suppress
+from functools import cached_property
 
 import msgspec
 from django.conf import settings
@@ -10,8 +11,9 @@ from django.conf import settings
 from accounts.fields import storable
 from audit.previews import preview
 from protocol.errors import CallError
-from protocol.tasks import Fold, answer_of
-from protocol.types import INTERRUPTED, SETTLED, TERMINAL, Message, Part, State, Status, Task, text_of
+from protocol.jsontext import dumps
+from protocol.tasks import Fold, answer_of, last_words, parts_of
+from protocol.types import INTERRUPTED, SETTLED, TERMINAL, Dialect, Message, Part, State, Status, Task, text_of
 from registry import trust
 from registry.calling import Connection
 from registry.directory import find
@@ -62,6 +64,7 @@ class AgentCall:
         self.relay = Relay(attempt, answering)
         self.approved = False
         self.stream_until = math.inf
+        self.dialect = self.agent.interface.dialect
 
     @property
     def agent(self) -> Agent:
@@ -91,7 +94,7 @@ class AgentCall:
             )
             if task.status.state in TERMINAL:
                 return self._ended(task, parts)
-            self.carry["question"] = msgspec.to_builtins(task.status)
+            self.carry["question"] = msgspec.to_builtins([task.status, parts])
             self.attempt.note("waiting")
 
     def _ended(self, task: Task, parts: list[Part]) -> Outcome:
@@ -148,8 +151,9 @@ class AgentCall:
             with closing(connection.client.send(message, new_task_id=key)) as stream:
                 for event in stream:
                     fold.add(event)
-                    if self.stream_until == math.inf and fold.task and (fold.task.id or isinstance(event, Message)):
-                        self._attach(fold.task, connection)
+                    task = fold.task if self.stream_until == math.inf else None
+                    if task and (task.id or task.status.state in TERMINAL):
+                        self._attach(task, connection)
                     self.relay.hear(event, fold)
         except CallError:
             if self.stream_until == math.inf:  # otherwise the task is known, and polling takes over
@@ -165,19 +169,30 @@ class AgentCall:
     def _send_deadline(self) -> float:
         if self.stream_until == math.inf:
             return self.effect.deadline()
-        return 0 if self.execution.leaving else min(self.stream_until, self.attempt.deadline())
+        if self.execution.leaving:
+            return 0
+        deadline = self.attempt.deadline()
+        if self.stream_until <= time.time() < deadline and not self._can_come_back:
+            return deadline
+        return min(self.stream_until, deadline)
+
+    @cached_property
+    def _can_come_back(self) -> bool:
+        """Some agents keep no tasks, and 0.1 ones tend to work only while they stream. Theirs is read to its end."""
+        connection = Connection(self.execution.catalog, self.name, within(LAST_LOOK_SECONDS))
+        with suppress(CallError):
+            return self.dialect != Dialect.V01 and bool(connection.client.get(self.carry["task_id"]))
+        return False
 
     def _attach(self, task: Task, connection: Connection) -> None:
-        self.stream_until = time.time() + STREAM_SECONDS
+        self.stream_until, self.dialect = time.time() + STREAM_SECONDS, connection.client.interface.dialect
         self.effect.arrived()
         self.carry.pop("answer", None)
         self.carry |= {"agent": self.name, "task_id": task.id, "context_id": task.context_id}
         self.attempt.memo["sent_at"] = time.time()
         with self.execution.journal.lock:
             self.attempt.note()
-            self.effect.update(
-                State.WORKING, task_id=storable(task.id, 200), dialect=connection.client.interface.dialect
-            )
+            self.effect.update(State.WORKING, task_id=storable(task.id, 200), dialect=self.dialect)
 
     # Following
 
@@ -228,9 +243,10 @@ class AgentCall:
     # Its questions
 
     def _get_answer(self) -> None:
-        status = msgspec.convert(self.carry["question"], Status)
-        parts = status.message.parts if status.message else []
-        text, schema, name = text_of(parts), events.schema_in(parts), f"question-{self.attempt.key[:8]}"
+        status, parts = msgspec.convert(self.carry["question"], tuple[Status, list[Part]])
+        schema, name = events.schema_in(parts), f"question-{self.attempt.key[:8]}"
+        # Some ask with data alone, such as a form.
+        text = text_of(parts) or "\n".join(dumps(part.data) for part in parts if part.is_data and schema is None)
         if status.state == State.AUTH_REQUIRED:
             text = text or f"{self.name} needs you to authenticate."
             answer = people.ask_member(self.attempt, name, InboxItem.Kind.AUTHENTICATION, self.name, text, None)
@@ -246,6 +262,9 @@ class AgentCall:
 
 
 def _said(task: Task) -> list[Part]:
+    """Its question, or why it ended."""
+    if task.status.state in INTERRUPTED:
+        return last_words(task) or parts_of((task.artifacts or [])[-1:])
     return task.status.message.parts if task.status.message else []
 
 

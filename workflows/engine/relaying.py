@@ -26,7 +26,7 @@ class Relay:
             return
         artifact = event.artifact
         if event.append and artifact.id == self.growing and len(artifact.parts) == 1:
-            self._write(text_of(artifact.parts))
+            self._write(text_of(parts_of([artifact])))
         elif not event.last_chunk and all(part.text is not None for part in artifact.parts) and fold.task:
             self.see(fold.task)
 

@@ -20,7 +20,7 @@ class Shouter(BaseAgent):
         if text == "Fail":
             raise ValueError("Out of breath")
         turn = sum(event.author == "user" for event in context.session.events)
-        content = Content(role="model", parts=[Part(text=f"{turn}. {text.upper()}")])
+        content = Content(role="model", parts=[Part(text="Hm. ", thought=True), Part(text=f"{turn}. {text.upper()}")])
         yield Event(author=self.name, invocation_id=context.invocation_id, content=content)
 
 
