@@ -3,46 +3,89 @@
 import json
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from django.conf import settings
 from msgspec import UNSET
 
+from workflows.gathering import merged
 from workflows.schemas import Shape, Validator
 
 _BOOLEANS = {"yes": True, "y": True, "true": True, "no": False, "n": False, "false": False}
 _FENCE = re.compile(r"```(?i:json)?(.*?)```", re.DOTALL)
 _MARK = re.compile(r'\\.|["{}\[\]\n]', re.DOTALL)
 _MAX_CANDIDATES = 100
+_LABEL = re.compile(r"""(?:^|[\s,;])(?:- )?[*`'"]{0,2}(\w[\w-]{0,63})[*`'"]{0,2} ?(?:=|:(?:\*\*)?\s)""")
+_MAX_LABELLED = 10_000  # characters
 
 
-def read_prose(text: str, validator: Validator, known: dict[str, Any] | None = None) -> Any:
-    """The best value for `validator` in `text`, merged over `known`, or UNSET. It may still be incomplete."""
+def read_prose(text: str, validator: Validator, known: dict[str, Any] | None = None, wrong: Sequence[str] = ()) -> Any:
+    """The best value for `validator` in `text`, merged over `known`, or UNSET. It may still be incomplete.
+
+    `wrong` names the fields that the caller was asked to correct.
+    """
     shape = validator.shape
     if "object" in shape.types or (not shape.types and (shape.names or shape.required)):
-        value = _read_object(text, validator, known or {})
+        value = _read_object(text, validator, known or {}, wrong)
     else:
         value = _best([*_answers(text, shape), *_json_values(text)], validator)
     return value if value is UNSET else validator.normalise(value)
 
 
-def _read_object(text: str, validator: Validator, known: dict[str, Any]) -> Any:
+def objects_in(text: str) -> list[dict[str, Any]]:
+    return [value for value in _json_values(text) if isinstance(value, dict)]
+
+
+def _read_object(text: str, validator: Validator, known: dict[str, Any], wrong: Sequence[str]) -> Any:
     shape = validator.shape
     found = list(_json_values(text))
     objects = [value for value in found if isinstance(value, dict)]
     related = [value for value in objects if not shape.names or any(name in value for name in shape.names)]
     if related:
-        merged = [_merge(known, value) for value in related]
-        return next((value for value in merged if not validator.problems(value)), merged[0])
-    missing = [name for name in shape.required if name not in known]
-    if len(missing) == 1 and text.strip():
-        name, field = missing[0], shape.field(missing[0])
-        for answer in [*_answers(text, field), *found]:
-            value = {**known, name: answer}
-            if not any(problem.path[:1] == (name,) for problem in validator.problems(value)):
-                return value
-    return _merge(known, objects[0]) if objects else UNSET
+        values = [merged(known, value) for value in related]
+        return next((value for value in values if not validator.problems(value)), values[0])
+
+    missing = [name for name in dict.fromkeys([*shape.required, *wrong]) if name not in known]
+    whole = UNSET
+    # Once some fields are known, an object is an attempt at the others, and a quoted string is what it quotes.
+    if len(missing) == 1 and text.strip() and not (known and objects and text.lstrip().startswith(("{", "`"))):
+        quoted = [value for value in found if known and isinstance(value, str)]
+        whole = _filled(missing[0], [*quoted, *_answers(text, shape.field(missing[0])), *found], known, validator)
+    if (known or whole is UNSET) and (labelled := _labelled(text, shape)):
+        for name, words in labelled.items():
+            value = _filled(name, [*_answers(words, shape.field(name)), *_json_values(words)], known, validator)
+            known = known | {name: words} if value is UNSET else value
+        return known
+    return merged(known, objects[0]) if whole is UNSET and objects else whole
+
+
+def _filled(name: str, answers: list[Any], known: dict[str, Any], validator: Validator) -> Any:
+    """`known` with the first answer that suits the field, or UNSET."""
+    for answer in answers:
+        value = {**known, name: answer}
+        if not any(problem.path[:1] == (name,) for problem in validator.problems(value)):
+            return value
+    return UNSET
+
+
+def _labelled(text: str, shape: Shape) -> dict[str, str]:
+    """The fields of a text such as `sku: A, quantity: 5`, if it holds nothing else."""
+    if len(text) > _MAX_LABELLED:
+        return {}
+    before, *pieces = _LABEL.split(text.strip())
+    names = {name.casefold(): name for name in shape.names}
+    fields: dict[str, str] = {}
+    for label, words in zip(pieces[::2], pieces[1::2], strict=True):
+        name, words = label if label in shape.names else names.get(label.casefold()), words.strip(" \t\r\n,;")
+        if before.strip() or name is None or name in fields or not words or "\n" in words:
+            return {}
+        if words[0] in "'\"`":
+            if not words[1:].endswith(words[0]):  # what looked like the next label is inside the quotation
+                return {}
+            words = words[1:-1]
+        fields[name] = words
+    return fields
 
 
 def _best(candidates: list[Any], validator: Validator) -> Any:
@@ -55,12 +98,6 @@ def _best(candidates: list[Any], validator: Validator) -> Any:
         if wrong is UNSET and not any(keyword in ("type", "enum", "const", "anyOf") for keyword, _ in faults):
             wrong = value
     return wrong
-
-
-def _merge(known: Any, given: Any) -> Any:
-    if not (isinstance(known, dict) and isinstance(given, dict)):
-        return given
-    return known | {name: _merge(known.get(name), value) for name, value in given.items()}
 
 
 def _answers(text: str, shape: Shape) -> Iterator[Any]:

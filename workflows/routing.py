@@ -8,18 +8,24 @@ from msgspec import UNSET
 
 from protocol.types import Part, data_of, text_of
 from workflows.catalog import Runnable
-from workflows.prose import read_prose
+from workflows.gathering import merged
+from workflows.prose import objects_in
 from workflows.schemas import Validator
 
+_CHOOSING = {
+    *("i", "d", "would", "like", "want", "need", "to", "let", "s", "go", "with", "use", "choose", "select", "run"),
+    *("the", "that", "one", "skill", "ok", "okay", "yes", "please", "thanks", "thank", "you"),
+}
 
-def data_for(parts: list[Part], validator: Validator) -> Any:
-    """The message's data part, or UNSET. The older dialects wrap whatever is not an object in `result`."""
+
+def data_for(parts: list[Part], validator: Validator, known: Any = None) -> Any:
+    """The message's data part merged over `known`, or UNSET. The older dialects wrap a non-object in `result`."""
     data = data_of(parts)
     if data is UNSET or validator.schema is None:
         return data
     if isinstance(data, dict) and data.keys() == {"result"} and validator.schema.get("type", "object") != "object":
         data = data["result"]
-    return validator.normalise(data)
+    return validator.normalise(merged(known, data))
 
 
 def choose(parts: list[Part], skills: Sequence[Runnable]) -> Runnable | None:
@@ -27,12 +33,11 @@ def choose(parts: list[Part], skills: Sequence[Runnable]) -> Runnable | None:
     if len(skills) == 1:
         return skills[0]
     has_data, text = data_of(parts) is not UNSET, text_of(parts)
-    if not has_data and "{" not in text:
-        return None
+    objects = objects_in(text) if "{" in text and not has_data else []
 
     def fits(skill: Runnable) -> bool:
-        value = data_for(parts, skill.input) if has_data else read_prose(text, skill.input)
-        return (has_data or isinstance(value, dict)) and not skill.input.problems(value)
+        values = [data_for(parts, skill.input)] if has_data else map(skill.input.normalise, objects)
+        return any(not skill.input.problems(value) for value in values)
 
     fitting = [skill for skill in skills if skill.input.schema is not None and fits(skill)]
     if has_data and not fitting:
@@ -42,6 +47,15 @@ def choose(parts: list[Part], skills: Sequence[Runnable]) -> Runnable | None:
 
 def named_in(text: str, skills: Sequence[Runnable]) -> Runnable | None:
     """The one skill that an answer to "which skill?" names."""
-    words = set(re.findall(r"[\w-]+", text.lower()))
+    words = _words(text)
     named = [skill for skill in skills if skill.name.lower() in words]
     return named[0] if len(named) == 1 else None
+
+
+def only_names(text: str, skill: Runnable) -> bool:
+    """Whether such an answer says nothing that the skill should get."""
+    return _words(text) <= _CHOOSING | {skill.name.lower()}
+
+
+def _words(text: str) -> set[str]:
+    return set(re.findall(r"[\w-]+", text.lower()))

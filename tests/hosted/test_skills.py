@@ -1,5 +1,7 @@
 """Cards, the choice of a skill, and prose on its way to a typed one."""
 
+import json
+
 import pytest
 
 from protocol.card_reader import read_card
@@ -19,6 +21,8 @@ def test_the_card_is_open_cached_and_carries_schemas_and_examples(shop):
     assert {interface["url"] for interface in reply.json()["supportedInterfaces"]} == {both.url}
     assert (reply.headers["Access-Control-Allow-Origin"], "max-age" in reply.headers["Cache-Control"]) == ("*", True)
     assert both.http.get(f"{both.url}/.well-known/agent.json").json() == reply.json()
+    assert both.http.get(f"{both.url}//.well-known/agent.json").json() == reply.json()
+    assert "/.well-known/agent-card.json" in both.http.get(both.url, headers=both.headers).json()["error"]["message"]
     assert "Authorization" in both.http.options(both.url).headers["Access-Control-Allow-Headers"]
     known = {"If-None-Match": reply.headers["ETag"]}
     unchanged = both.http.get(url, headers=known)
@@ -56,6 +60,49 @@ def test_otherwise_the_caller_is_asked_and_nothing_that_it_sent_is_lost(shop, ch
     asked = both.send("Ada", FILE)
     assert "- price: The price of an order line." in said(asked)
     assert answer(both.send(choice, taskId=asked["id"])) == result
+
+
+def test_what_an_answer_says_beside_the_skill_reaches_the_skill(shop):
+    shop.apply({"hosted": {"both": {"skills": ["price", "greet", "echo"]}}})
+    both = shop.client("both")
+
+    def after(first, then, **fields):
+        return answer(both.send(then, taskId=both.send(first)["id"], **fields))
+
+    assert after("Hello?", "Ada", metadata={"skillId": "greet"}) == [{"text": "Hello, Ada"}]
+    assert after("Hello?", "echo VIS-M6") == [{"text": "Hello?\necho VIS-M6"}]
+    assert after('{"sku": "VIS-M6"}', {"data": {"skill": "price", "quantity": 500}}) == CENTS
+
+
+@pytest.fixture
+def ship(team):
+    to = {"type": "object", "required": ["city", "zip"], "properties": {"zip": {"type": "string"}}}
+    fields = {"to": to, "speed": {"enum": ["slow", "fast"], "default": "slow"}}
+    schema = {"type": "object", "required": ["to"], "properties": fields}
+    recipe = {"input_schema": schema, "compute": "{{ input }}"}
+    team.apply({"recipes": {"ship": recipe}, "hosted": {"ship": {"skills": ["ship"]}}})
+    return team.client("ship")
+
+
+PARCEL = {"to": {"city": "Lyon", "zip": "69001"}, "speed": "fast"}
+
+
+@pytest.mark.parametrize("rest", ['{"to": {"zip": "69001"}}', {"data": {"to": {"zip": "69001"}}}])
+def test_answers_add_up_within_an_object_and_no_default_replaces_one(ship, rest):
+    asked = ship.send('{"to": {"city": "Lyon", "zip": 69001}, "speed": "fast"}')
+    assert answer(ship.send(rest, taskId=asked["id"])) == [{"data": PARCEL}]
+
+
+def test_an_optional_field_that_was_wrong_is_not_dropped_in_silence(ship):
+    asked = ship.send(json.dumps(PARCEL | {"speed": "express"}))
+    assert said(ship.send("What?", taskId=asked["id"])) == said(asked)
+    assert answer(ship.send("Fast.", taskId=asked["id"])) == [{"data": PARCEL}]
+
+
+def test_a_question_is_repeated_with_what_was_wrong(shop):
+    confirm = shop.client("confirm")
+    again = confirm.send("Perhaps", taskId=confirm.send("Go.")["id"])
+    assert said(again) == "Are you sure?\nExpected true or false."
 
 
 def test_prose_is_asked_about_until_it_fits(shop):

@@ -1,5 +1,6 @@
 """Getting a skill and a typed value out of a caller: from its data, from its prose, or by asking."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 from itertools import count
 from typing import Any
@@ -9,13 +10,13 @@ from msgspec import UNSET
 from protocol.extensions import skill_hint
 from protocol.operations import Send
 from protocol.types import Message, Part, data_of, text_of
-from workflows import routing
+from workflows import gathering, routing
 from workflows.catalog import Runnable
 from workflows.engine import people
 from workflows.engine.attempts import Attempt
 from workflows.engine.model_call import structured
 from workflows.outcomes import Outcome, StepError, files_of
-from workflows.prose import read_prose
+from workflows.prose import objects_in, read_prose
 from workflows.schemas import Validator, describe
 
 MODEL_TIMEOUT = 60
@@ -38,66 +39,46 @@ def typed(
     said = Outcome.of_parts(message.parts)
     if validator.schema is None:
         return said
-    value: Any = UNSET
+    schema, shape, asked = validator.schema, validator.shape, question
+    known: Any = None
+    wrong: list[str] = []
     for turn in count(1):
-        known = value if isinstance(value, dict) else None
-        value = _read(attempt, f"{name}-reading-{turn}", message.parts, validator, known, hops, question)
-        candidate = validator.normalise({} if value is UNSET else value)
-        if not validator.problems(candidate):
-            break
-        question = describe(validator.schema, None if value is UNSET else value)
-        value = _sound_part(value, validator)
-        if validator.shape.names:  # most callers read and write only text
-            question += "\nAnswer with a JSON object, as text or as data."
-        message = people.ask_caller(attempt, f"{name}-{turn}", question, _still_wanted(validator.schema, value))
+        value = _read(attempt, f"{name}-reading-{turn}", message.parts, validator, known, wrong, hops, asked)
+        if value is not UNSET or turn == 1:  # an answer that gives nothing gets the same question again
+            candidate = validator.normalise({} if value is UNSET else value)
+            if not validator.problems(candidate):
+                break
+            asked = "\n".join(filter(None, [question, describe(schema, None if value is UNSET else value)]))
+            if shape.names:  # most callers read and write only text
+                asked += "\nAnswer with a JSON object, as text or as data."
+            known = gathering.sound_part(value, validator)
+            wrong = [] if known is None else [field for field in shape.names if field in value and field not in known]
+        message = people.ask_caller(attempt, f"{name}-{turn}", asked, gathering.still_wanted(schema, known))
         said.files = said.files + files_of(message.parts)
     return Outcome(candidate, said.text, said.files)
 
 
 def _read(
-    attempt: Attempt, name: str, parts: list[Part], validator: Validator, known: Any, hops: int, question: str
+    attempt: Attempt,
+    name: str,
+    parts: list[Part],
+    validator: Validator,
+    known: dict[str, Any] | None,
+    wrong: Sequence[str],
+    hops: int,
+    question: str,
 ) -> Any:
-    """What one message adds to what is known."""
-    value, text = routing.data_for(parts, validator), text_of(parts)
-    model = attempt.execution.lease.options.model
-    if value is UNSET and text and model and "{" not in text:
+    """What is known once this message is added, or UNSET if it gives nothing."""
+    value, text = routing.data_for(parts, validator, known), text_of(parts)
+    if value is not UNSET or not text:
+        return value
+    if (model := attempt.execution.lease.options.model) and "{" not in text:
         instructions = f"{EXTRACT} The user was asked: {question}" if question else EXTRACT
+        messages = [{"role": "system", "content": instructions}, {"role": "user", "content": text}]
+        relaxed = Validator(gathering.relaxed(validator.schema or {}))
         with suppress(StepError):  # without the model, the caller is asked
-            value = _extracted(attempt, name, model, instructions, text, validator, hops)
-    if value is UNSET:
-        value = read_prose(text, validator, known) if text else UNSET
-    if known is not None and (value is UNSET or isinstance(value, dict)):
-        return known | (value or {})
-    return value
-
-
-def _extracted(
-    attempt: Attempt, name: str, model: str, instructions: str, text: str, validator: Validator, hops: int
-) -> Any:
-    assert validator.schema is not None
-    is_object = validator.schema.get("type", "object") == "object"
-    relaxed = Validator(validator.schema | {"required": []} if is_object else validator.schema)
-    messages = [{"role": "system", "content": instructions}, {"role": "user", "content": text}]
-    return structured(attempt, name, model, messages, relaxed, hops, MODEL_TIMEOUT)
-
-
-def _sound_part(value: Any, validator: Validator) -> Any:
-    """What can be kept of an object that does not fit."""
-    if not isinstance(value, dict):
-        return UNSET
-    wrong = {problem.path[0] for problem in validator.problems(value) if problem.path}
-    allowed = (
-        value
-        if (validator.schema or {}).get("additionalProperties", True)
-        else (validator.schema or {}).get("properties", {})
-    )
-    return {key: item for key, item in value.items() if key not in wrong and key in allowed}
-
-
-def _still_wanted(schema: dict[str, Any], known: Any) -> dict[str, Any]:
-    if not isinstance(known, dict) or "required" not in schema:
-        return schema
-    return schema | {"required": [name for name in schema["required"] if name not in known]}
+            return gathering.merged(known, structured(attempt, name, model, messages, relaxed, hops, MODEL_TIMEOUT))
+    return read_prose(text, validator, known, wrong)
 
 
 def choose(attempt: Attempt, message: Message, skills: list[Runnable], hops: int) -> tuple[Runnable, Message]:
@@ -130,17 +111,29 @@ def _chosen_by_model(
 
 
 def _chosen_in(answer: Message, first: Message, skills: list[Runnable]) -> tuple[Runnable, Message] | None:
-    """An answer may name the skill, which then gets the first message, or bring input that shows which it is."""
-    data, by_name = data_of(answer.parts), {skill.name: skill for skill in skills}
-    if data is UNSET:
-        data = read_prose(text_of(answer.parts), Validator({"type": "object"}))
-    name = skill_hint(Send(answer), [skill.skill for skill in skills])
+    """An answer may name the skill, or bring input that shows which it is."""
+    data, text, by_name = _data_in(answer), text_of(answer.parts), {skill.name: skill for skill in skills}
+    hinted = by_name.get(skill_hint(Send(answer), [skill.skill for skill in skills]) or "")
+    named = hinted or routing.named_in(text, skills)
     if isinstance(data, dict) and isinstance(data.get("skill"), str):
-        name, data = data["skill"], {key: value for key, value in data.items() if key != "skill"} or UNSET
-    if named := by_name.get(name or "") or routing.named_in(text_of(answer.parts), skills):
-        return named, Message("user", ([] if data is UNSET else [Part(data=data)]) + first.parts + _files(answer))
-    fitting = routing.choose(answer.parts, skills)
-    return (fitting, Message("user", _files(first) + answer.parts)) if fitting else None
+        named, data = by_name.get(data["skill"], named), {k: v for k, v in data.items() if k != "skill"} or UNSET
+        text = ""
+    if named is None:
+        named = routing.choose(answer.parts, skills)
+    elif data is not UNSET:
+        if isinstance(earlier := _data_in(first), dict):
+            data = gathering.merged({k: v for k, v in earlier.items() if k in named.input.shape.names}, data)
+        return named, Message("user", [Part(data=data), *first.parts, *_files(answer)])
+    elif routing.only_names(text, named):
+        return named, Message("user", first.parts + _files(answer))
+    elif not hinted:  # the request may be in either message
+        return named, Message("user", first.parts + answer.parts)
+    return (named, Message("user", _files(first) + answer.parts)) if named else None
+
+
+def _data_in(message: Message) -> Any:
+    data = data_of(message.parts)
+    return next(iter(objects_in(text_of(message.parts))), UNSET) if data is UNSET else data
 
 
 def _files(message: Message) -> list[Part]:
