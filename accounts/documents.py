@@ -36,13 +36,13 @@ _HINTS = {
 _LINE_HINTS = {
     re.compile("[\xa0\u2007\u202f\u3000\u200b]"): "A no-break or invisible space is on line {}: type a plain one.",
     re.compile(r"^ *\t"): "Indent with spaces, not tabs.",
-    re.compile("^```"): "Remove the Markdown fences.",
+    re.compile("^\ufeff?```"): "Remove the Markdown fences.",
 }
 
 
 class Document(NamedTuple):
     data: Any
-    source: str
+    source: bytes
 
     @contextmanager
     def placing(self) -> Iterator[Any]:
@@ -70,21 +70,11 @@ class Document(NamedTuple):
         return type(error)(*map(placed, error.problems))
 
 
-def decode(content: bytes) -> str:
-    """Text in any of the encodings that YAML and JSON allow."""
-    try:
-        return content.decode(json.detect_encoding(content))
-    except UnicodeDecodeError as error:
-        line = content.count(b"\n", 0, error.start) + 1
-        raise Invalid(Problem("Cannot read this character. Save the file as UTF-8.", line=line)) from None
-
-
 def load(content: bytes | str) -> Document:
-    if isinstance(content, str):
-        content = content.encode(errors="surrogatepass")
-    if len(content) > settings.LIMIT_BUNDLE_BYTES:
+    """Each parser is given the bytes, and knows the encodings of its own format."""
+    source = content.encode(errors="surrogatepass") if isinstance(content, str) else content
+    if len(source) > settings.LIMIT_BUNDLE_BYTES:
         raise Invalid(f"The document is larger than the limit of {settings.LIMIT_BUNDLE_BYTES} bytes.")
-    source = decode(content)
     try:
         # JSON is not quite a subset of what libyaml reads: an escaped emoji, for one, is refused there.
         data = json.loads(source, object_pairs_hook=_unique, parse_constant=str)
@@ -140,8 +130,8 @@ def _scalar(text: str) -> Any:
 class _Reader:
     """Builds data from libyaml's events. Its own composer recurses in C without a limit, and knows only YAML 1.1."""
 
-    def __init__(self, source: str) -> None:
-        self.source = source.encode()  # libyaml places a bad character by its byte
+    def __init__(self, source: bytes) -> None:
+        self.source = source
         self.events = yaml.parse(self.source, Loader=yaml.CSafeLoader)
         self.lines: dict[Path, int] = {}
         self.anchors: dict[str, tuple[Any, int]] = {}
@@ -161,13 +151,16 @@ class _Reader:
         except yaml.MarkedYAMLError as error:
             raise Invalid(_syntax_problem(error, self.hints)) from None
         except yaml.reader.ReaderError as error:
-            message = f"Cannot read this character ({error.reason}). Remove it."
+            message = f"Cannot read this character ({error.reason}). Remove it, or save the file as UTF-8."
             raise Invalid(Problem(message, line=self.source.count(b"\n", 0, error.position) + 1)) from None
         return documents[0] if documents else None
 
     @cached_property
     def hints(self) -> dict[int | None, str]:
-        texts = enumerate((text.decode() for text in self.source.splitlines()), 1)
+        try:
+            texts = enumerate(re.split("\r\n?|\n", yaml.reader.Reader(self.source).buffer), 1)
+        except yaml.reader.ReaderError:
+            return {}
         return {n: hint.format(n) for n, text in texts for sign, hint in _LINE_HINTS.items() if sign.search(text)}
 
     def _next(self) -> Any:

@@ -3,6 +3,7 @@
 from typing import Any
 
 from drf_spectacular.utils import OpenApiParameter
+from msgspec import Struct
 from rest_framework import serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
@@ -14,6 +15,7 @@ from config.api.openapi import field_of, reference_to
 from config.bundles import apply as bundles
 from config.bundles.format import SECTIONS, Bundle, Difference, differences, entry_of, export, stored
 from hosted.specs import HostedSpec
+from registry import agents, cards
 from registry.models import Agent, Trust
 from registry.specs import AgentSpec, CredentialSpec, ModelSpec
 from workflows.specs import Recipe, Workflow
@@ -86,6 +88,7 @@ class AgentEntry(Entry):
     skills = serializers.SerializerMethodField()
     trust = serializers.ChoiceField(Trust.values)
     held = serializers.SerializerMethodField(help_text="Why a newer card waits for someone to accept it, if one does.")
+    held_diff = serializers.SerializerMethodField(help_text="A unified diff from the accepted card to the held one.")
     healthy = serializers.BooleanField()
     last_error = serializers.CharField()
     checked_at = serializers.DateTimeField()
@@ -95,6 +98,24 @@ class AgentEntry(Entry):
 
     def get_held(self, agent: Agent) -> list[str]:
         return agent.held["reasons"] if agent.held else []
+
+    def get_held_diff(self, agent: Agent) -> str:
+        return "\n".join(cards.difference(agent))
+
+
+class Acceptance(Struct, forbid_unknown_fields=True):
+    """The agent's `held`, as it was read."""
+
+    held: list[str]
+
+
+class HeldCardView(View):
+    @endpoint(Right.BUILD, "Accept an agent's held card", AgentEntry, body=Acceptance, parameters=[name_in_path()])
+    def accept(self, request: Request, name: str) -> Response:
+        """Refused if no card is held, or one is held for other reasons by now."""
+        self.find(Agent.objects, "agent", name=name)
+        agents.accept_held_card(self.actor, name, self.body().held)
+        return self.show(self.find(Agent.objects, "agent", name=name), AgentEntry)
 
 
 class ModelEntry(Entry):

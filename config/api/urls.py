@@ -7,7 +7,7 @@ from django.views.generic import RedirectView
 from config.api import reference
 from config.api.base import NAME
 from config.api.callers import CallerView, KeyView
-from config.api.configuration import SECTION_VIEWS, AccountView, BundleView
+from config.api.configuration import SECTION_VIEWS, AccountView, BundleView, HeldCardView
 from config.api.inbox import InboxView
 from config.api.invocations import InvocationView
 from config.api.runs import RunView, StepView
@@ -38,6 +38,7 @@ urlpatterns = [
         for section, view in SECTION_VIEWS.items()
         for pattern in (*route(section, view, get="list"), *route(f"{section}/<name:name>", view, **ONE))
     ),
+    *route("agents/<name:name>/accept", HeldCardView, post="accept"),
     *route("agents/<name:name>/call", RunView, post="call"),
     *route("hosted/<name:name>/callers", CallerView, get="list"),
     *route("hosted/<name:name>/callers/<name:caller>", CallerView, **ONE),

@@ -27,7 +27,12 @@ SECTIONS = {
     "workflows": "workflow",
     "hosted": "hosted agent",
 }
-_SECTION_OF: dict[Any, str] = {Credential: "credentials", Agent: "agents", LanguageModel: "models"}
+_SECTION_OF: dict[Any, str] = {
+    Credential: "credentials",
+    Agent: "agents",
+    LanguageModel: "models",
+    HostedAgent: "hosted",
+}
 
 
 class Bundle(Struct, forbid_unknown_fields=True):
@@ -71,10 +76,9 @@ def stored(section: str) -> Any:
 
 def entry_of(thing: Any) -> Any:
     """An object as a bundle describes it. It holds no secret, and no value that came from the environment."""
-    if isinstance(thing, HostedAgent):
-        callers = {caller.name: caller.definition for caller in thing.callers.all()}
-        return thing.definition | ({"callers": callers} if callers else {})
     entry = deepcopy(thing.definition)
+    if isinstance(thing, HostedAgent) and (callers := thing.callers.all()):
+        entry["callers"] = {caller.name: caller.definition for caller in callers}
     section = f"{thing.kind}s" if isinstance(thing, Definition) else _SECTION_OF[type(thing)]
     for reference in references({section: {thing.name: entry}}):
         reference.pop("value", None)

@@ -12,7 +12,7 @@ from django.conf import settings
 from django.core.management.base import CommandError
 from msgspec import UNSET
 
-from accounts import documents, shapes
+from accounts import shapes
 from accounts.problems import Invalid
 from config.management import portable
 from config.management.plain import printable, read_file
@@ -51,7 +51,7 @@ class Command(portable.Command):
             except (KeyboardInterrupt, Invalid):
                 self.stderr.write(f"Run {run['id']} goes on, with any worker or server. The admin can cancel it.")
                 raise
-        self.finish(run)
+        self.finish(run, account)
 
     def show_progress(self, run: Json) -> None:
         for step in run["steps"]:
@@ -66,7 +66,7 @@ class Command(portable.Command):
     def write_json(self, value: Any) -> None:
         self.stdout.write(printable(json.dumps(value, indent=2, ensure_ascii=False)))
 
-    def finish(self, run: Json) -> None:
+    def finish(self, run: Json, account: str | None) -> None:
         if run["state"] == "completed":
             self.show_output(run)
             if names := [file["name"] or file["media_type"] for file in run["files"]]:
@@ -78,8 +78,10 @@ class Command(portable.Command):
             self.write_json({"run_id": run["id"], "state": run["state"], "question": run["question"]})
             message = f"Run {run['id']} waits for a person, in the inbox."
             if run["question"]:
-                message = f"{run['question']['text']}\nTo answer: dragoman answer {run['id']} --text ..."
-            raise CommandError(printable(message), returncode=WAITING)
+                where = f" --account {account}" if account else ""
+                message = f"{run['question']['text']}\nTo answer: dragoman answer {run['id']}{where} --text ..."
+            self.stderr.write(printable(message))
+            raise SystemExit(WAITING)
 
 
 def _is_settled(run: Json) -> bool:
@@ -93,16 +95,20 @@ def add_key(parser: ArgumentParser) -> None:
 def _data(given: str | None) -> Any:
     if given is None:
         return UNSET
-    advice = "For plain words, use --text."
+    from_file = given == "-" or given.startswith("@")
     try:
-        if given == "-" or given.startswith("@"):
-            given = documents.decode(read_file(given.removeprefix("@"), "LIMIT_REQUEST_BYTES"))
-            advice = f"It begins with {shapes.quote(given)}." if given.strip() else "It is empty."
-        return jsontext.loads(given, settings.LIMIT_NESTING)
-    except Invalid as error:
-        raise Invalid(f"--input: {error}") from None
-    except ValueError as error:
-        raise Invalid(f"--input: {error}. {advice}") from None
+        data = json.loads(read_file(given.removeprefix("@"), "LIMIT_REQUEST_BYTES") if from_file else given)
+        return jsontext.loads(json.dumps(data), settings.LIMIT_NESTING)  # the API's rules for depth and numbers
+    except json.JSONDecodeError as error:
+        found = f"It begins with {shapes.quote(error.doc)}." if error.doc.strip() else "It is empty."
+        advice = found if from_file else "For plain words, use --text."
+        raise Invalid(f"--input: Not valid JSON: {error}. {advice}") from None
+    except UnicodeDecodeError as error:
+        raise Invalid(f"--input: Cannot read byte {error.start + 1}. Save the file as UTF-8.") from None
+    except RecursionError:
+        raise Invalid(f"--input: The JSON is nested more than {settings.LIMIT_NESTING} levels deep.") from None
+    except (Invalid, ValueError) as error:
+        raise Invalid(f"--input: {str(error).partition(';')[0]}") from None
 
 
 def _file(path: str) -> File:

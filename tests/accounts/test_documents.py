@@ -19,7 +19,7 @@ DATA = {"name": "Café 🙂", "steps": [{"id": "a", "text": "one\ntwo\n"}]}
         f"---\n{CLEAN}---\n",
         CLEAN.replace("\n", "\r\n").encode("utf-8-sig"),
         CLEAN.encode("utf-16"),
-        CLEAN.encode("utf-16-le"),
+        ("\ufeff" + CLEAN).encode("utf-16-le"),
         ("\ufeff" + CLEAN).encode("utf-16-be"),
         json.dumps(DATA, indent="\t"),
         json.dumps(DATA, indent="\t").encode("utf-16"),
@@ -56,6 +56,8 @@ DEEP_ALIASES = "a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}]\n" for n 
         ('{"a": 1,\n"a": 2}', 2, "already given on line 1"),
         ("a:\n\tb: 1", 2, "Indent with spaces"),
         ("a:\n  b: 1\n\tc: 2", 3, "Indent with spaces"),
+        ("a:\r\n\tb: 1".encode("utf-16"), 2, "Indent with spaces"),
+        ("a: 1".encode("utf-16-le"), 1, "UTF-8"),
         ("```yaml\na: 1\n```", 1, "Markdown fences"),
         ("a:\xa01\nb: 2", 2, "space is on line 1"),
         ("a: 1\nb:\xa02\nc: 3", 3, "space is on line 2"),
@@ -76,7 +78,7 @@ DEEP_ALIASES = "a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}]\n" for n 
         (DEEP_ALIASES, 64, "limit of 64"),
         (BOMB, 20, "With its aliases"),
     ],
-    ids=range(23),
+    ids=range(25),
 )
 def test_faults_have_a_line_and_advice(source, line, words):
     with pytest.raises(Invalid) as caught:

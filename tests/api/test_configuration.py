@@ -63,6 +63,18 @@ def test_a_mistyped_dry_run_applies_nothing(api, query):
     assert api.ok("GET", "bundle/") == {"dragoman": 1}
 
 
+def test_a_held_card_is_shown_and_accepted(api, make_agent):
+    peer = make_agent()
+    api.ok("PUT", "agents/peer/", {"card": peer.url})
+    api.ok("PUT", "workflows/w/", {"steps": [{"id": "a", "agent": "peer", "skill": "work", "input": 1}]})
+    peer.card["skills"][0]["id"] = "toil"
+    shown = api.ok("PUT", "agents/peer/", {"card": peer.url})
+    assert shown["skills"] == ["work"] and '"toil"' in shown["held_diff"]
+    api.refused(409, "POST", "agents/peer/accept/", {"held": ["Another reason."]})
+    accepted = api.ok("POST", "agents/peer/accept/", {"held": shown["held"]})
+    assert (accepted["skills"], accepted["held"], accepted["held_diff"]) == (["toil"], [], "")
+
+
 def test_callers_and_keys(api, team):
     team.apply(BUNDLE)
     assert api.put("hosted/desk/callers/beta/", json={"skills": ["echo"]}).status_code == 201

@@ -10,14 +10,10 @@ from registry import sockets
 from tests.api.samples import populate, questioning
 from tests.harness.api import token_of
 from tests.harness.peers import QUIET, python_of
+from tests.harness.stack import ROOT
 
 OPTIONS = os.environ.get("SCHEMATHESIS_OPTIONS", "--phases fuzzing --max-examples 3").split()
-# No schema can say that a name must exist or that an expression must parse, so a body that fits may still be refused.
-CONFIG = """
-[[operations]]
-include-method = ["POST", "PUT"]
-checks.positive_data_acceptance.expected-statuses = ["2xx", "400", "403", "404", "409"]
-"""
+CONFIG = (ROOT / "schemathesis.toml").read_text()
 # Made-up names would only ever get 404. The hosted agent is not removed, since many paths lie beneath it.
 REAL = {
     "/hosted/.*/(callers|keys)/": {"name": "desk"},

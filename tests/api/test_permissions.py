@@ -34,6 +34,7 @@ TABLE = [
     ("DELETE", "hosted/desk/keys/{key}/", None, BUILDERS),
     ("GET", "runs/", None, ALL),
     ("POST", "runs/", {"name": "echo"}, BUILDERS),
+    ("POST", "agents/peer/accept/", {"held": []}, BUILDERS),
     ("POST", "agents/peer/call/", {"text": "hello"}, BUILDERS),
     *(("GET", f"runs/{{{run}}}/", None, ALL) for run in ("done", "failed", "asking")),
     *(("GET", f"runs/{{{run}}}/steps/", None, ALL) for run in ("done", "failed", "relay")),

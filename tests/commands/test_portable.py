@@ -45,6 +45,8 @@ def test_run(in_account, team, tmp_path):
     assert "failed: Step second: No Ana" in in_account("run", "failing", *given, exits=1).err
     assert "use --text" in in_account("run", "echo", "--input", "hello", exits=1).err
     assert "begins with '```json" in in_account("run", "echo", "--input", "-", stdin="```json\n1", exits=1).err
+    for faulty, words in [("[" * 100_000, "nested more than"), ("[NaN]", "not a finite"), (" ", "It is empty")]:
+        assert words in in_account("run", "echo", "--input", "-", stdin=faulty, exits=1).err
     waiting = json.loads(in_account("run", "review", *given, exits=3).out)
     assert str(team.inbox()[0].run_id) == waiting["run_id"]
     for _ in range(2):
@@ -57,7 +59,7 @@ def test_call_and_answer(in_account, team, make_agent):
     assert "Did you mean 'work'" in in_account("call", "peer", "--skill", "wrok", exits=1).err
     asked = in_account("call", "peer", "--text", "hello", exits=3)
     run_id = json.loads(asked.out)["run_id"]
-    assert f"dragoman answer {run_id}" in asked.err
+    assert f"dragoman answer {run_id} --account {team.slug} --text" in asked.err and "Error" not in asked.err
     assert in_account("answer", run_id, "--text", "blue").out == '"blue"\n'
     assert Invocation.objects.filter(run_id=run_id, direction="outbound").count() == 2
 

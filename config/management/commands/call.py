@@ -40,6 +40,6 @@ class Command(running.Command):
         if not (self.streams and isinstance(run["output"], str)):
             super().show_output(run)
 
-    def finish(self, run: Json) -> None:
+    def finish(self, run: Json, account: str | None) -> None:
         self.end_text()
-        super().finish(run)
+        super().finish(run, account)
