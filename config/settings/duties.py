@@ -6,4 +6,5 @@ DUTIES = {
     "hosted.push.deliver_due": 0.25,
     "workflows.inbox.send_due_mail": 2,
     "workflows.health.check_due": 10,
+    "workflows.engine.trials.close_abandoned": 60,
 }

@@ -19,6 +19,8 @@ def dragoman(server, monkeypatch):
         except CommandError as error:
             code = error.returncode
             err.write(str(error))
+        except SystemExit as error:
+            code = error.code
         assert code == exits, err.getvalue()
         return SimpleNamespace(out=out.getvalue(), err=err.getvalue())
 
