@@ -6,11 +6,11 @@ import platform
 import resource
 import sys
 
-from benchmarks import growth, interfaces, scale, versus
+from benchmarks import growth, interfaces, limits, scale, versus
 from benchmarks.report import Report
 
 ALL = [versus.sdk, versus.reads, versus.relay, versus.steps]
-ALL += [scale.flight, scale.streams, scale.waiting, scale.overload, growth.growth, growth.limits]
+ALL += [scale.flight, scale.streams, scale.waiting, scale.overload, growth.growth, limits.limits]
 ALL += [interfaces.records, interfaces.embedded, interfaces.pages, interfaces.commands, scale.steady]
 
 by_name = {benchmark.__name__: benchmark for benchmark in ALL}

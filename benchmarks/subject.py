@@ -41,6 +41,9 @@ class Dragoman(Stack):
     def sql(self, statement: str) -> Any:
         return sql(self.env["DATABASE_URL"], statement)
 
+    def memory(self) -> "Peak":
+        return Peak(lambda: megabytes(self.webs[0]) + megabytes(self.workers[0]), 0.01)
+
     def connections(self) -> int:
         others = "datname = current_database() AND pid <> pg_backend_pid() AND backend_type = 'client backend'"
         return self.sql(f"SELECT count(*) FROM pg_stat_activity WHERE {others}")

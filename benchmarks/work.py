@@ -40,3 +40,5 @@ def adding(steps: int) -> dict[str, Any]:
 
 
 RELAY = {"steps": [{"id": "call", "agent": "trivial", "text": "{{ input }}", "files": "{{ message.files }}"}]}
+_STEP = {"id": "one", "recipe": "echo", "input": "{{ item + 1 }}"}
+LOOP = {"steps": [{"id": "each", "for_each": {"items": "{{ input.numbers }}", "steps": [_STEP]}}]}
