@@ -1,11 +1,9 @@
 """One Agent Card for readers of 0.1, 0.3 and 1.0."""
 
 from protocol.card import Card, Skill
-from protocol.extensions import GENERIC_MODES, input_mode, output_mode, skill_hint, write_extensions
+from protocol.extensions import GENERIC_MODES, input_mode, output_mode, write_extensions
 from protocol.security import write_security
 from protocol.writing import Json, filled
-
-__all__ = ["skill_hint", "write_card"]
 
 _INTERFACES = (("JSONRPC", "1.0"), ("HTTP+JSON", "1.0"), ("JSONRPC", "0.3"))
 

@@ -11,7 +11,6 @@ from msgspec.structs import replace
 
 from protocol.card import Interface
 from protocol.errors import CallError, Code
-from protocol.failures import error_for_status
 from protocol.jsontext import dumps
 from protocol.replies import is_stream, read_events, read_rest
 from protocol.tasks import with_chunks_joined
@@ -28,8 +27,6 @@ from protocol.types import (
     Task,
 )
 from protocol.writing import WRITERS, Json, filled
-
-__all__ = ["Client", "error_for_status"]
 
 _NOT_UNDERSTOOD = {Code.METHOD_NOT_FOUND.rpc, Code.INVALID_REQUEST.rpc, Code.VERSION_NOT_SUPPORTED.rpc}
 _NOT_UNDERSTOOD_STATUSES = {400, 404, 405, 406, 415, 422, 501}
@@ -96,7 +93,7 @@ class Client:
     def send(self, message: Message, *, new_task_id: str) -> Generator[Event, None, None]:
         """At least one event. They may end before the task settles; then `get` it.
 
-        `new_task_id` names a new task in 0.1, where the caller chooses.
+        `new_task_id` names a new task and a new conversation in 0.1, where the caller chooses and no event tells.
         """
         if not message.id:
             message = replace(message, id=str(uuid4()))
@@ -144,7 +141,9 @@ class Client:
         self, interface: Interface, stream: bool, message: Message, new_task_id: str
     ) -> Generator[Event, None, None]:
         writer, oldest = WRITERS[interface.dialect], interface.dialect == Dialect.V01
-        sent = replace(message, task_id=message.task_id or new_task_id) if oldest else message
+        sent = message
+        if oldest and not message.task_id:
+            sent = replace(message, task_id=new_task_id, context_id=message.context_id or new_task_id)
         method, path = (writer.stream_method, "message:stream") if stream else (writer.send_method, "message:send")
         with self._request(interface, method, path, writer.send_params(sent, stream=stream), stream) as response:
             events = read_events(response)

@@ -13,8 +13,6 @@ from protocol.failures import error_for_status, read_start
 from protocol.jsontext import loads
 from protocol.replies import is_stream
 
-__all__ = ["Found", "fetch_card", "origin"]
-
 _WELL_KNOWN = ("/.well-known/agent-card.json", "/.well-known/agent.json")
 
 

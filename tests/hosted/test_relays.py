@@ -237,6 +237,24 @@ def test_a_0_1_agent_behind_a_wrong_card_and_a_redirect_is_found_and_remembered(
     assert methods == ["SendMessage", "message/send", "tasks/send", "tasks/send"]
 
 
+def test_a_0_1_stream_is_read_to_its_end_and_its_session_can_be_continued(make_server, team, monkeypatch):
+    monkeypatch.setattr(agent_step, "STREAM_SECONDS", 0)
+
+    def respond(request):
+        if request.method == "GET":
+            return {"name": "Old", "url": agent.url, "protocolVersion": "0.1", "capabilities": {"streaming": True}}
+        # Padded, so that it takes more than one read.
+        session = {"parts": [{"type": "text", "text": request.json["params"]["sessionId"] + " " * 100_000}]}
+        return sse([{"status": {"state": "working"}}, {"artifact": session}, {"status": {"state": "completed"}}])
+
+    agent, call = make_server(respond), {"agent": "old", "text": "Hi"}
+    steps = [call | {"id": "one"}, call | {"id": "two", "context": "{{ steps.one.context }}"}]
+    talk = {"steps": steps, "output": "{{ steps.one.output == steps.two.output }}"}
+    team.apply({"agents": {"old": {"card": agent.url}}, "workflows": {"talk": talk}})
+    assert team.run("talk").output is True
+    assert {request.json["method"] for request in agent.requests if request.json} == {"tasks/sendSubscribe"}
+
+
 def test_a_grpc_only_agent_is_refused_with_the_reason(make_agent, relay_to):
     interface = {"url": "127.0.0.1:1", "protocolBinding": "GRPC", "protocolVersion": "1.0"}
     with pytest.raises(Invalid, match="gRPC is not a binding that we speak; offer JSONRPC or HTTP"):

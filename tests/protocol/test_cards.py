@@ -5,12 +5,13 @@ from a2a.client.card_resolver import parse_agent_card
 from a2a.compat.v0_3 import types as sdk03
 from msgspec.structs import replace
 
+from protocol.addresses import origin
 from protocol.card import Card, Interface, Security, Skill
 from protocol.card_reader import read_card
-from protocol.card_writer import skill_hint, write_card
-from protocol.discovery import fetch_card, origin
+from protocol.card_writer import write_card
+from protocol.discovery import fetch_card
 from protocol.errors import CallError
-from protocol.extensions import SCHEMAS
+from protocol.extensions import SCHEMAS, skill_hint
 from protocol.operations import Send
 from protocol.types import Dialect, Message, Part
 from tests.protocol import samples

@@ -7,8 +7,9 @@ import pytest
 
 from protocol import operations as ops
 from protocol.card import Interface
-from protocol.client import Client, error_for_status
+from protocol.client import Client
 from protocol.errors import CallError, Code, ProtocolError
+from protocol.failures import error_for_status
 from protocol.server import HttpJson, JsonRpc
 from protocol.types import Artifact, Dialect, Message, Part, State, Status, Task
 from protocol.writing import WRITERS
@@ -157,6 +158,7 @@ def test_0_1_artifacts_that_share_an_index_are_all_kept(peer, http):
     peer.reply = lambda request: (200, SSE, frames)
     task = folded(*send(Client(http, Interface(peer.url, Dialect.V01), streaming=True)))
     assert (task.id, [(one.name, one.parts[0].text) for one in task.artifacts]) == ("new", [("a", "xx"), ("b", "x")])
+    assert task.context_id == peer.requests[0].json["params"]["sessionId"]
 
 
 @pytest.mark.parametrize(
