@@ -15,6 +15,7 @@ from joserfc.jwk import KeySet
 from hosted.fronts import Front
 from protocol.errors import CallError, Code, ProtocolError
 from registry.exit import within
+from registry.specs import value_of
 from workflows.engine.threads import spawn
 
 logger = logging.getLogger(__name__)
@@ -39,7 +40,7 @@ async def subject_of(front: Front, token: str) -> str:
     assert front.spec.oidc
     expected = jwt.JWTClaimsRegistry(
         leeway=30,
-        iss={"essential": True, "value": front.spec.oidc.issuer},
+        iss={"essential": True, "value": value_of(front.spec.oidc.issuer)},
         aud={"essential": True, "value": front.spec.oidc.audience},
         sub={"essential": True},
         exp={"essential": True},
@@ -59,7 +60,7 @@ async def subject_of(front: Front, token: str) -> str:
 async def _keys(front: Front, max_age: float) -> KeySet:
     """Callers wait for a slow issuer without a thread, so that it holds up nobody else's."""
     assert front.spec.oidc
-    issuer = front.spec.oidc.issuer
+    issuer = value_of(front.spec.oidc.issuer)
     keys = _issuers[front.account.pk, issuer]
     if time.time() - keys.asked_at > (max_age if keys.found else RETRY_SECONDS):
         keys.asked_at, keys.fetching = time.time(), asyncio.wrap_future(spawn(partial(_fetch, front, issuer, keys)))

@@ -12,8 +12,8 @@ from accounts.roles import Actor, Right
 from audit import changes
 from audit.models import Change
 from hosted.models import Caller, HostedAgent, Key
-from hosted.specs import HostedSpec
-from registry.specs import origin_at
+from hosted.specs import HostedSpec, Issuer
+from registry.specs import origin_at, value_of, with_known_addresses
 from workflows.catalog import Catalog
 
 DEFAULT_CALLER = "default"
@@ -21,9 +21,11 @@ DEFAULT_CALLER = "default"
 
 def prepare(actor: Actor, name: str, data: Any) -> HostedAgent:
     spec = shapes.read(data, HostedSpec)
+    agent = HostedAgent.named(actor.account, name)
     if spec.oidc:
         with within("oidc"):
-            origin_at("issuer", spec.oidc.issuer)
+            data = data | {"oidc": with_known_addresses(data["oidc"], (agent.definition or {}).get("oidc"))}
+            origin_at("issuer", value_of(shapes.read(data["oidc"], Issuer).issuer))
     problems = [
         Problem(
             f"{skill} is not one of this agent's skills.{shapes.suggest(skill, spec.skills)}",
@@ -40,7 +42,6 @@ def prepare(actor: Actor, name: str, data: Any) -> HostedAgent:
         problems.append(Problem("A skill is listed twice.", ("skills",)))
     if problems:
         raise Invalid(*problems)
-    agent = HostedAgent.named(actor.account, name)
     agent.definition = {key: value for key, value in data.items() if key != "callers"}
     return agent
 

@@ -5,6 +5,7 @@ from typing import Annotated
 from msgspec import Meta, Struct, field
 
 from accounts.shapes import Name, Rate
+from registry.specs import Env
 
 
 class CallerSpec(Struct, forbid_unknown_fields=True):
@@ -14,7 +15,7 @@ class CallerSpec(Struct, forbid_unknown_fields=True):
 
 
 class Issuer(Struct, forbid_unknown_fields=True):
-    issuer: str
+    issuer: str | Env
     audience: Annotated[str, Meta(min_length=1)]
 
 

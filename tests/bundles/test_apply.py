@@ -126,6 +126,16 @@ def test_a_recipes_address_from_the_environment(team, make_server):
     assert team.run("post").output == {"env": "URL"}
 
 
+def test_an_issuer_from_the_environment(team):
+    text = "{recipes: {a: {compute: 1}}, hosted: {desk: {skills: [a], oidc: {issuer: {env: ISSUER}, audience: us}}}}"
+    with pytest.raises(Invalid, match=r"hosted\.desk\.oidc\.issuer: ISSUER has no value"):
+        team.apply(text)
+    team.apply(resolved(text, ISSUER="https://id.example"))
+    assert export(team.account) == {"dragoman": 1} | documents.load(text).data
+    assert team.apply(text) == []
+    assert summary(team.apply(resolved(text, ISSUER="https://other.example"))) == ["changed hosted agent desk"]
+
+
 def test_a_changed_secret_is_a_change(team, whole):
     team.apply(whole)
     whole["credentials"]["key"]["secret"]["value"] = "rotated"
