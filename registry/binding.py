@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Iterable
+from itertools import accumulate
 from urllib.parse import unquote
 
 import httpx2
@@ -10,7 +11,8 @@ import httpx2
 from protocol.addresses import origin
 
 # The HTTP client resolves a plain "..". Servers and proxies also take these spellings for one.
-_CLIMBS = re.compile(r"[/\\]\s*\.\.\s*(?:$|[/\\;?#\x00])")
+_CLIMBS = re.compile(r"[/\\]\s*\.\.\s*(?=$|[/\\;?#\x00])")
+_NAME = re.compile(r"\.?[^./\\;?#\s\x00]")
 _DECODINGS = 4
 
 
@@ -29,10 +31,14 @@ def _is_beneath(target: list[str], base: list[str]) -> bool:
         return False
     if len(base) == len(["scheme:", "", "host"]):  # nothing lies above a whole origin
         return True
-    rest = "/" + "/".join(target[len(base) :])
+    return all(depth >= 0 for depth in accumulate(map(_least_descent, target[len(base) :])))
+
+
+def _least_descent(segment: str) -> int:
+    """How many levels down a segment leads, for the server that takes it furthest up."""
     for _ in range(_DECODINGS):
-        rest = unicodedata.normalize("NFKC", unquote(rest))
-    return not _CLIMBS.search(rest)
+        segment = unicodedata.normalize("NFKC", unquote(segment))
+    return -len(_CLIMBS.findall(f"/{segment}")) or int(bool(_NAME.match(segment)))
 
 
 def fewest(urls: Iterable[str]) -> list[str]:

@@ -13,7 +13,7 @@ CARD = "/.well-known/agent-card.json"
 
 
 @pytest.mark.parametrize(
-    "path", ["/a/b", "/a/b/", "/a/b?x=/../", "/a/%62/c", "/a/x/../b/c", "/a/b/c%2Fd", "/a/b/v1..v2", "/a/b/..."]
+    "path", ["/a/b", "/a/b/", "/a/b?x=/../", "/a/%62/c", "/a/x/../b/c", "/a/b/c%2Fd", "/a/b/v1..v2", "/a/b/c/..%2Fd"]
 )
 def test_an_address_covers_what_lies_beneath_it(path):
     assert binding.covers(["https://host.test:443/a/b"], f"https://HOST.test{path}")
@@ -24,6 +24,7 @@ def test_an_address_covers_what_lies_beneath_it(path):
     [
         *("", "/a", "/a/bc", "/a/B", "/a/b%2Fc", "/a/b;x", "/a/b/..", "/a/b/../c", "/a/b/%2e%2E/c", "/a/b/..%2Fc"),
         *("/a/b/%252e%252e/c", "/a/b/..;/c", "/a/b/..\\c", "/a/b/x%2F..%2F..%2Fc", "/a/b/\uff0e\uff0e/c", ":444/a/b"),
+        *("/a/b/c/..%2F..%2Fd", "/a/b/c%2Fd/%2e%2e/%2e%2e", "/a/b/%2e/%2e%2e", "/a/b//%2e%2e", "/a/b/;c/..;/d"),
     ],
 )
 def test_an_address_covers_nothing_that_a_server_could_read_as_another(path):
