@@ -1,6 +1,5 @@
 """One call of a model, as a step of its own: checkpointed and audited."""
 
-import re
 from typing import Any
 
 from msgspec import UNSET
@@ -19,7 +18,6 @@ from workflows.outcomes import Outcome, StepError
 from workflows.schemas import Validator
 
 Chat = list[dict[str, Any]]
-_FENCED = re.compile(r"```(?:json)?\s*(.*?)```", re.S)
 
 
 def call_model(attempt: Attempt, name: str, request: dict[str, Any], hops: int, stream: bool = False) -> dict[str, Any]:
@@ -91,10 +89,12 @@ def _is_wrapped(validator: Validator) -> bool:
 
 def parsed(text: str, validator: Validator) -> tuple[Any, str]:
     """The value in a model's answer, and what is wrong with it, if anything."""
-    fenced = _FENCED.search(text)
-    for candidate in (text, fenced and fenced[1], text[text.find("{") : text.rfind("}") + 1]):
+    if (text := text.strip()).startswith("<think>"):
+        text = text.partition("</think>")[2].strip()
+    # Of two objects either may be a draft or a quotation, so neither is taken: together they are not JSON.
+    for candidate in (text.strip("`").removeprefix("json"), text[text.find("{") : text.rfind("}") + 1]):
         try:
-            value = jsontext.loads(candidate or "")
+            value = jsontext.loads(candidate)
         except ValueError:
             continue
         if _is_wrapped(validator) and isinstance(value, dict):

@@ -57,6 +57,8 @@ def test_the_template_is_sent_with_the_credential_and_tokens_are_recorded(team, 
     [
         (['{"risk": 2}'], {"risk": 2}, ""),
         (['Here it is:\n```json\n{"risk": 2}\n```'], {"risk": 2}, ""),
+        (['<think>Maybe ```json\n{"risk": 1}\n```? No.</think>\n{"risk": 4}'], {"risk": 4}, ""),
+        (['The note says ```json\n{"risk": 1}\n``` but I say {"risk": 4}', '{"risk": 4}'], {"risk": 4}, ""),
         (['{"risk": 9}', '{"risk": 5}'], {"risk": 5}, ""),
         (["I cannot say.", '{"risk": 9}'], None, "invalid_output"),
         ([{"refusal": "No."}], None, "refused"),
