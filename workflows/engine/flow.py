@@ -176,7 +176,8 @@ def _set(step: specs.Step, frame: Frame, attempt: Attempt) -> Outcome:
 
 def _fail(step: specs.Step, frame: Frame, attempt: Attempt) -> Outcome:
     assert step.fail
-    raise StepError(frame.text("fail.code", step.fail.code), frame.text("fail.message", step.fail.message), public=True)
+    code = frame.text("fail.code", step.fail.code) or "failed"
+    raise StepError(code, frame.text("fail.message", step.fail.message), public=True)
 
 
 def _wait(step: specs.Step, frame: Frame, attempt: Attempt) -> Outcome:

@@ -25,7 +25,7 @@ def call_service(attempt: Attempt, http: Http, frame: Frame) -> Outcome:
     # A resumed run mends a mapping that failed, and must not make the service act again for that.
     if not (response := attempt.carry.get("response")):
         reply = _request(attempt, http, frame)
-        response = {"status": reply.status_code, "headers": dict(reply.headers), "body": reply.text}
+        response = {"status": reply.status_code, "headers": dict(reply.headers), "body": _raw(reply)}
         if not http.repeatable:
             attempt.carry["response"] = response  # with its body as text, if that cannot be read
         response["body"] = _decoded(reply)
@@ -62,18 +62,13 @@ def _request(attempt: Attempt, http: Http, frame: Frame) -> httpx2.Response:
         return response
 
     response = effect.send(deliver)
-    effect.close(State.COMPLETED, output_preview=masked(response.text))
+    effect.close(State.COMPLETED, output_preview=masked(_raw(response)))
     return response
 
 
 def _url(base_url: str, http: Http, frame: Frame) -> httpx2.URL:
     path = frame.text("path", http.path, _segment)
-    query = [
-        (name, _plain(item))
-        for name, value in frame.value("query", http.query).items()
-        for item in (value if isinstance(value, list) else [value])
-        if item is not None
-    ]
+    query = _pairs(frame.value("query", http.query))
     try:
         url = httpx2.URL(f"{base_url.rstrip('/')}/{path.lstrip('/')}" if path else base_url)
         return url.copy_with(params=[*url.params.multi_items(), *query] or None)
@@ -92,6 +87,15 @@ def _plain(value: Any) -> str:
     return value if isinstance(value, str) else jsontext.dumps(value)
 
 
+def _pairs(fields: dict[str, Any]) -> list[tuple[str, str]]:
+    return [
+        (name, _plain(item))
+        for name, value in fields.items()
+        for item in (value if isinstance(value, list) else [value])
+        if item is not None
+    ]
+
+
 def _header(name: str, value: Any) -> bytes:
     if not (text := _plain(value).strip()).isprintable():
         raise StepError("invalid_input", f"headers.{name}: a header cannot hold a line break or a control character.")
@@ -100,18 +104,22 @@ def _header(name: str, value: Any) -> bytes:
 
 def _encoded(body: Any, headers: httpx2.Headers) -> str:
     """JSON, unless the recipe's own Content-Type says otherwise."""
-    content_type = headers.setdefault("Content-Type", "application/json")
+    content_type = headers.setdefault("Content-Type", "application/json").lower()
     if "json" in content_type:
         return jsontext.dumps(body)
     if "x-www-form-urlencoded" in content_type and isinstance(body, dict):
-        return urlencode({name: _plain(value) for name, value in body.items()}, errors="replace")
+        return urlencode(_pairs(body), errors="replace")
     return _plain(body)
 
 
+def _raw(response: httpx2.Response) -> str:
+    return response.content.decode(errors="replace")
+
+
 def _decoded(response: httpx2.Response) -> Any:
-    if "json" not in response.headers.get("content-type", "") or not response.content:
-        return response.text
     try:
-        return jsontext.loads(response.content, settings.LIMIT_NESTING)
-    except ValueError as error:
-        raise StepError("bad_reply", f"The service's reply is not the JSON that it claims to be: {error}") from None
+        if "json" in response.headers.get("content-type", "").lower() and response.content:
+            return jsontext.loads(response.content, settings.LIMIT_NESTING)
+        return response.content.decode(response.encoding or "utf-8", "replace")
+    except (ValueError, LookupError) as error:
+        raise StepError("bad_reply", f"The service's reply is not what its Content-Type says: {error}") from None

@@ -72,6 +72,7 @@ def _post(attempt: Attempt, kind: str, asker: str, message: str, expires: float 
     with execution.journal.lock:
         if expires is not None:
             attempt.memo["expires_at"] = time.time() + expires
+        if "expires_at" in attempt.memo:
             item.expires_at = datetime.fromtimestamp(attempt.memo["expires_at"], UTC)
         attempt.memo["item"] = str(item.pk)
         execution.journal.edit().extras.append(lambda: item.save(force_insert=True))

@@ -56,9 +56,11 @@ def test_a_value_that_cannot_stay_one_is_refused(team, wrap, http, value):
 
 def test_lists_nulls_and_forms(team, wrap):
     form = {"Content-Type": "application/x-www-form-urlencoded"}
-    service = wrap(b"plain", method="POST", query={"a": [1, True], "b": None}, headers=form, body={"x": "1&y=2"})
+    fields = {"a": [1, True], "b": None}
+    service = wrap(b"plain", method="POST", query=fields, headers=form, body={"x": "1&y=2"} | fields)
     assert team.run("score").output == "plain"
-    assert [(request.path, request.body) for request in service.requests] == [("/v1?a=1&a=true", b"x=1%26y%3D2")]
+    [request] = service.requests
+    assert (request.path, request.body) == ("/v1?a=1&a=true", b"x=1%26y%3D2&a=1&a=true")
 
 
 @pytest.mark.parametrize(
@@ -91,8 +93,9 @@ def test_mending_a_mapping_does_not_make_the_service_act_again(team, wrap, metho
     assert (team.finish(runs.resume(team.owner, failed)).output, len(service.requests)) == ("r1", sent)
 
 
-def test_a_reply_that_cannot_be_read_does_not_make_the_service_act_again(team, wrap):
-    service = wrap((200, b"Refunded", {"Content-Type": "application/json"}), method="POST")
+@pytest.mark.parametrize("claim", ["Application/JSON", "text/plain; charset=hex"])
+def test_a_reply_that_cannot_be_read_does_not_make_the_service_act_again(team, wrap, claim):
+    service = wrap((200, b"Refunded", {"Content-Type": claim}), method="POST")
     failed = team.run("score")
     resumed = team.finish(runs.resume(team.owner, failed))
     assert (failed.error_code, resumed.output, len(service.requests)) == ("bad_reply", "Refunded", 1)
