@@ -35,7 +35,8 @@ def test_the_response_is_mapped_and_the_call_is_audited(team, wrap):
 @pytest.mark.parametrize("value", ["../admin", "a/b?c=d&e#f", "%2e%2e", "@other", "é +\\", "{{ 7 * 7 }}"])
 @pytest.mark.parametrize("template", ["{{ input.v }}", "{% if true %}{{ input.v ~ '' }}{% endif %}"])
 def test_values_stay_values(team, wrap, value, template):
-    service = wrap(path=f"orders/{template}/risk?fixed=1", query={"q": template}, headers={"X-Note": template})
+    path = f"orders/{template}/risk?fixed=1"
+    service = wrap(path=path, query={"q": template}, headers={"X-Note": template}, credential=None)
     assert team.run("score", {"v": value}).state == "completed"
     [request] = service.requests
     url = urlsplit(request.path)
@@ -99,3 +100,9 @@ def test_a_reply_that_cannot_be_read_does_not_make_the_service_act_again(team, w
     failed = team.run("score")
     resumed = team.finish(runs.resume(team.owner, failed))
     assert (failed.error_code, resumed.output, len(service.requests)) == ("bad_reply", "Refunded", 1)
+
+
+def test_a_credential_is_not_sent_where_a_server_might_read_a_value_as_a_way_up(team, wrap):
+    service = wrap(path="orders/{{ input.v }}")
+    assert (team.run("score", {"v": "../../admin"}).state, service.requests) == ("failed", [])
+    assert team.run("score", {"v": "a/b..c"}).state == "completed"
