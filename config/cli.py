@@ -1,6 +1,7 @@
 """The `dragoman` command. Loading Django and the apps takes a second, so what can do without them does."""
 
 import ast
+import gc
 import os
 import sys
 from pathlib import Path
@@ -58,6 +59,7 @@ def main() -> None:
 
 
 def _run(name: str, words: list[str]) -> None:
+    gc.set_threshold(100_000)  # importing makes many objects and no garbage
     from django.conf import settings
     from django.core.exceptions import ImproperlyConfigured
     from django.core.management import execute_from_command_line, load_command_class

@@ -34,10 +34,18 @@ def generated_secrets(home: Path) -> dict[str, str]:
                     "SECRET_KEY": secrets.token_urlsafe(50),
                     "ENCRYPTION_KEYS": base64.urlsafe_b64encode(os.urandom(32)).decode(),
                 }
-                for private in (file, home / DATABASE_FILE):
+                draft = file.with_suffix(".new")  # a crash or a full disk must not leave half a file
+                for private in (draft, home / DATABASE_FILE):
                     private.touch(mode=0o600)
-                file.write_text(json.dumps(made, indent=2))
-            return json.loads(file.read_text())
+                with draft.open("w") as writing:
+                    json.dump(made, writing, indent=2)
+                    writing.flush()
+                    os.fsync(writing.fileno())
+                draft.replace(file)
+            found = json.loads(file.read_bytes())
+            if not (isinstance(found, dict) and all(isinstance(found.get(name), str) for name in MAKE)):
+                raise ValueError(f"{SECRETS_FILE} must give {' and '.join(MAKE)}. Restore it from a backup.")
+            return found
     except (OSError, ValueError) as error:
         raise ImproperlyConfigured(f"The data folder {home} (DRAGOMAN_HOME) cannot be used: {error}") from None
 

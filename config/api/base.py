@@ -123,15 +123,22 @@ class View(GenericViewSet[Any]):
     def _read_query(self, request: Request) -> dict[str, Any]:
         """A misspelt `dry_run`, or a filter from an unset variable, must not pass for an absent one."""
         query = self.needs.query(data=request.query_params.dict())
-        known = [*query.fields]
-        if self.action in self.filtered:
-            known += getattr(getattr(self, "filterset_class", None), "base_filters", ())
-        if self.action == "list":
-            known += Pages.PARAMETERS
-        if unknown := [name for name in request.query_params if name not in known]:
-            raise Invalid(*(Problem(f"Unknown parameter.{shapes.suggest(name, known)}", (name,)) for name in unknown))
-        if empty := [name for name, value in request.query_params.items() if not value]:
-            raise Invalid(*(Problem("Needs a value.", (name,)) for name in empty))
+        filterset = getattr(self, "filterset_class", None) if self.action in self.filtered else None
+        filters = getattr(filterset, "base_filters", {})
+        known = [*query.fields, *filters, *(Pages.PARAMETERS if self.action == "list" else ())]
+        problems = []
+        for name, values in request.query_params.lists():
+            choices = [choice for choice, _ in filters[name].extra.get("choices", ())] if name in filters else []
+            if name not in known:
+                problems.append(Problem(f"Unknown parameter.{shapes.suggest(name, known)}", (name,)))
+            elif len(values) > 1:
+                problems.append(Problem("Give it only once.", (name,)))
+            elif not values[0]:
+                problems.append(Problem("Needs a value.", (name,)))
+            elif choices and values[0] not in choices:
+                problems.append(Problem(f"Expected one of {', '.join(choices)}.", (name,)))
+        if problems:
+            raise Invalid(*problems)
         query.is_valid(raise_exception=True)
         return query.validated_data
 

@@ -10,7 +10,6 @@ from accounts.installation import workers_alive
 from accounts.problems import Invalid
 from accounts.roles import Actor
 from config import calls, startup
-from config.api.run_serializers import RunSerializer
 from config.bundles.apply import apply
 from config.bundles.format import differences, export
 from config.management import base
@@ -44,6 +43,8 @@ class Local:
         return self._carry(run)
 
     def look(self, run_id: str, wait: float, payloads: bool) -> Json:
+        from config.api.run_serializers import RunSerializer  # DRF is slow to load, and apply and export need none
+
         run = runs.wait_for(Run(pk=run_id), wait)
         return RunSerializer(run, context={"actor": self.actor, "payloads": payloads}).data
 

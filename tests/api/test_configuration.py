@@ -57,7 +57,7 @@ def test_a_bundle_in_and_out(api):
     assert api.ok("POST", "bundle/?prune=true", api.ok("GET", "bundle/"))["changes"] == []
 
 
-@pytest.mark.parametrize("query", ["dryrun=true", "dry_run", "dry_run=maybe", "dry-run=1"])
+@pytest.mark.parametrize("query", ["dryrun=true", "dry_run", "dry_run=maybe", "dry-run=1", "dry_run=1&dry_run=0"])
 def test_a_mistyped_dry_run_applies_nothing(api, query):
     api.refused(400, "POST", f"bundle/?{query}", content=BUNDLE)
     assert api.ok("GET", "bundle/") == {"dragoman": 1}
@@ -105,6 +105,9 @@ def test_every_error_has_the_one_shape(api, settings):
     api.refused(400, "GET", "runs/?since=yesterday", headers={"Accept": "text/html"})
     api.refused(400, "GET", "runs/?name=a%00b")
     api.refused(400, "GET", "runs/?limit=0")
+    api.refused(400, "GET", "runs/?state=failed&state=completed")
+    for path in ("runs/?state=done", "invocations/?status=done"):
+        assert "completed, failed" in api.refused(400, "GET", path)["message"]
     api.refused(400, "GET", "invocations/?run=")
     api.refused(400, "GET", "runs/?" + "a&" * 2000)
     api.refused(400, "POST", "runs/", content=b"[" * 100_000)

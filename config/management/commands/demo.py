@@ -69,7 +69,7 @@ class Command(base.Command):
     def play(self, address: str) -> None:
         say, password = self.stdout.write, tenants.random_password()
         user = tenants.user_for(EMAIL, password)
-        logistics, sales = _team("logistics", user), _team("sales", user)
+        sales, logistics = _team("sales", user), _team("logistics", user)  # a sign-in lands in the first
         say("1. The logistics team hosts a stock agent.")
         stock_key = _host(logistics, "stock", caller="sales")
         say("2. The sales team registers it by its card, and hosts an orders agent that calls it.")
