@@ -166,6 +166,7 @@ class Invitation(BearerSecret):
 
     email = models.EmailField()
     role = models.CharField(max_length=10, choices=Role)
+    invited_by = models.TextField(default="")
 
 
 class SignInAttempt(models.Model):

@@ -68,6 +68,7 @@ def _open(users: list[User], password: str, limits: dict[tuple[str, ...], int]) 
 
 
 def _strangers_limits(email: str, source: str) -> dict[tuple[str, ...], int]:
+    email = email.upper()  # as the database compares it, so that no other spelling has tries of its own
     return {
         ("both", email, source): TRIES_FROM_ONE_PLACE,
         ("person", email): TRIES_FOR_ONE_PERSON,

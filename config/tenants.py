@@ -131,6 +131,9 @@ def set_member(actor: Actor, user: User, role: str | None) -> None:
         same.delete()
     elif not same.update(user=user, role=Role(role)):
         Member.objects.create(account=actor.account, user=user, role=Role(role))
+    if before == Role.OWNER and role != Role.OWNER:  # or they could come back through a link of their own
+        for invitation in Invitation.objects.filter(invited_by=name_of(user), expires_at__gt=timezone.now()):
+            revoke(actor, invitation)
     if member:
         with all_accounts():
             sign_ins.invited().filter(pk=member.user_id).exclude(pk__in=Member.objects.values("user")).delete()
@@ -144,7 +147,7 @@ def invite(actor: Actor, email: str, role: str) -> str:
     actor.require(Right.GOVERN)
     expires_at = timezone.now() + timedelta(days=INVITATION_DAYS)
     invitation = Invitation(account=actor.account, email=_address(email), role=Role(role), expires_at=expires_at)
-    secret = invitation.generate()
+    invitation.invited_by, secret = actor.name, invitation.generate()
     invitation.save()
     changes.note(actor, "created", "invitation", invitation.email, after=role)
     return secret

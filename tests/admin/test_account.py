@@ -131,8 +131,7 @@ def test_the_operator_makes_an_account(team, sign_in):
 
 
 def test_a_bundle_is_imported_after_its_diff_and_exported(team, browse):
-    page = browse(team, Role.EDITOR)
-    page.goto(f"{SETTINGS}import/")
+    page = browse(team, Role.EDITOR, f"{SETTINGS}import/")
 
     def choose(source):
         page.set_input_files("#bundle", {"name": "a.yaml", "mimeType": "application/yaml", "buffer": source})
@@ -155,3 +154,11 @@ def test_holding_one_sign_in_gives_no_free_guesses_at_another(team, make_team):
         client.post("/admin/logout/")
         reply = client.post("/admin/login/", {"username": email, "password": password}, REMOTE_ADDR=email)
     assert "Too many" in reply.text
+
+
+def test_an_owners_invitations_end_with_their_role(team):
+    leaver = member(team)
+    theirs, other = (tenants.invite(actor, "a@example.com", Role.OWNER) for actor in (team.owner, team.operator))
+    tenants.set_member(team.operator, leaver, Role.EDITOR)
+    assert not tenants.find_invitation(theirs)
+    assert tenants.find_invitation(other)
