@@ -1,12 +1,13 @@
 """Forms that write one entry of a bundle. The rules are the bundle's: a form only puts its problems at the fields."""
 
 from collections.abc import Iterable
+from hashlib import sha256
 from typing import Any, ClassVar
 
 from django import forms
 
 from accounts import shapes
-from accounts.problems import Invalid
+from accounts.problems import Conflict, Invalid
 from accounts.roles import Actor
 from config.admin.base import show_problems
 from config.bundles.apply import apply
@@ -45,7 +46,31 @@ def valid_name(name: str) -> str:
         raise forms.ValidationError(str(error)) from None
 
 
-class EntryForm(forms.Form):
+class SharedForm(forms.Form):
+    """A form that two people can have open. The later to save is shown what the other stored, and may save again."""
+
+    editing: Any = None  # what is stored, unless the form makes something new
+
+    @property
+    def mark(self) -> str:
+        return "" if self.editing is None else sha256(ascii(self.editing).encode()).hexdigest()
+
+    def clean(self) -> None:
+        if self.editing is None or self.data.get("mark", self.mark) == self.mark:
+            return
+        self.add_error(None, "Someone else has changed this since you opened it. Save again to overwrite their change.")
+        for name in self.changed_data:
+            if not isinstance(self.fields[name].widget, forms.PasswordInput):
+                self.add_error(name, f"Stored now: {_in_words(self[name].initial)}")
+
+
+def _in_words(value: Any) -> str:
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    return (", ".join(value) if isinstance(value, list) else str(value or "")) or "nothing"
+
+
+class EntryForm(SharedForm):
     """A field named as a key of the entry sets that key. What nobody touched stays as a bundle gave it."""
 
     section: ClassVar[str]
@@ -59,7 +84,7 @@ class EntryForm(forms.Form):
         super().__init__(data, **options)
         if thing:
             del self.fields["name"]
-            self.initial, self.rare = self.shown(thing.definition), ()
+            self.initial, self.editing, self.rare = self.shown(thing.definition), thing.definition, ()
 
     def shown(self, definition: dict[str, Any]) -> dict[str, Any]:
         return {key: value.get("value") if isinstance(value, dict) else value for key, value in definition.items()}
@@ -85,12 +110,19 @@ class EntryForm(forms.Form):
     def bundle(self) -> dict[str, Any]:
         return {self.section: {self.entry_name: self.entry()}}
 
+    def current_bundle(self) -> dict[str, Any]:
+        """Checking a bundle can take seconds, in which someone else may save."""
+        now = stored(self.section).filter(name=self.entry_name).first()
+        if (now and now.definition) != (self.thing and self.thing.definition):
+            raise Conflict("Someone else changed this while it was being saved. Save again to see how.")
+        return self.bundle()
+
     def save(self) -> Any:
         """The stored object, or None if the form now shows why not."""
         if not self.is_valid():
             return None
         try:
-            apply(self.actor, self.bundle())
+            apply(self.actor, self.current_bundle)
         except Invalid as error:
             self.refuse(error)
             return None

@@ -7,9 +7,8 @@ from django import forms
 from accounts.problems import Invalid
 from accounts.roles import Actor
 from config.admin.base import show_problems
-from config.admin.forms import EntryForm, expiry, names_in, offer, text, valid_name
-from config.bundles.apply import put
-from config.bundles.format import entry_of
+from config.admin.forms import EntryForm, SharedForm, expiry, names_in, offer, text, valid_name
+from config.bundles.apply import put_caller
 from hosted.models import Caller, HostedAgent
 from hosted.publishing import DEFAULT_CALLER
 
@@ -39,10 +38,12 @@ class HostedForm(EntryForm):
         self.fields["rate_limit"].widget.attrs["data-when"] = "public true"
 
     def shown(self, definition: dict[str, Any]) -> dict[str, Any]:
-        return definition | (definition.get("oidc") or {})
+        return definition | super().shown(definition.get("oidc") or {})
 
     def entry(self) -> dict[str, Any]:
         entry, oidc = super().entry(), {key: self.cleaned_data[key] for key in ("issuer", "audience")}
+        if entry.get("oidc") and "issuer" not in self.changed_data:  # it may be a reference to the environment
+            oidc["issuer"] = entry["oidc"]["issuer"]
         if any(oidc.values()):
             return entry | {"oidc": oidc}
         return {key: value for key, value in entry.items() if key != "oidc"}
@@ -52,7 +53,7 @@ class HostedForm(EntryForm):
         super().refuse(Invalid(*flat))
 
 
-class CallerForm(forms.Form):
+class CallerForm(SharedForm):
     name = text("Name", "The partner or program that calls. Its tasks outlive its keys.", required=True)
     skills = forms.MultipleChoiceField(
         required=False, widget=forms.CheckboxSelectMultiple, help_text="With none chosen, it may use them all."
@@ -65,6 +66,7 @@ class CallerForm(forms.Form):
         self.agent, self.caller = agent, caller
         offer(self.fields["skills"], agent.spec.skills)
         if caller:
+            self.editing = caller.definition
             del self.fields["name"]
         if not agent.spec.oidc:
             del self.fields["subject"]
@@ -82,11 +84,10 @@ class CallerForm(forms.Form):
         name = self.caller.name if self.caller else self.cleaned_data["name"]
         given = {key: self.cleaned_data[key] for key in self.changed_data if key != "name"}
         allowed = {key: value for key, value in {**self.initial, **given}.items() if value or key not in given}
-        entry = entry_of(self.agent)
         try:
-            put(actor, "hosted", self.agent.name, entry | {"callers": entry.get("callers", {}) | {name: allowed}})
+            put_caller(actor, self.agent.name, name, allowed)
         except Invalid as error:
-            show_problems(self, Invalid(*(problem._replace(path=problem.path[2:]) for problem in error.problems)))
+            show_problems(self, error)
             return None
         return name
 

@@ -48,7 +48,10 @@ class CredentialForm(EntryForm):
             kinds = [kind for kind in TYPES if key in _keys_of(kind)]
             self.fields[key].widget.attrs["data-when"] = " ".join([self.add_prefix("type"), *kinds])
         if self.thing:
+            self.editing = self.editing, self.thing.secret_set_at
             self.fields["secret"].widget.attrs["placeholder"] = "Leave empty to keep the stored one"
+        if self.data.get(self.add_prefix("secret")):  # a form that comes back has lost it
+            self.fields["secret"].widget.attrs["placeholder"] = "Type it again: it has not been saved"
 
     def shown(self, definition: dict[str, Any]) -> dict[str, Any]:
         scopes = definition.get("scopes", "")
