@@ -107,9 +107,7 @@ class Pages(ModelAdmin):
 
     def lookup_allowed(self, lookup: str, value: str, request: HttpRequest | None = None) -> bool:
         """Django would let a query string test any column, the hidden ones too."""
-        field, _, operator = lookup.partition("__")
-        offered = {entry[0] if isinstance(entry, tuple) else entry for entry in self.list_filter}
-        return field in offered and operator in ("", "exact", "isnull", "gte", "lt")
+        return False
 
     def has_module_permission(self, request: HttpRequest) -> bool:
         return self.has_view_permission(request)

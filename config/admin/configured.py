@@ -27,6 +27,7 @@ class ConfiguredPages(Pages):
     entry_form: ClassVar[type[EntryForm]]
     form_template = "form"
     removal_text = ""  # what is lost with it
+    named_by: ClassVar[tuple[Any, ...]] = ()  # the models whose entries can refer to one
     search_fields = ["name"]
 
     @page("add/", get=Right.BUILD, post=Right.BUILD)
@@ -53,6 +54,7 @@ class ConfiguredPages(Pages):
         if confirmed and not problems:
             return self.done(request, f"The {self.kind} {thing} is removed.", "changelist")
         context = {"what": f"the {self.kind} {thing}", "text": self.removal_text, "problems": problems}
+        context["users"] = self.users_of(request, thing) if problems else []
         return self.render(request, "remove", "Remove", parent=self.crumb(thing), **context)
 
     @property
@@ -63,4 +65,10 @@ class ConfiguredPages(Pages):
         return thing.name, self.link("change", thing.pk)
 
     def users_of(self, request: AdminRequest, thing: Any) -> list[tuple[str, str]]:
-        return definitions_named(definitions.users_of(current_catalog(request.actor.account), self.kind, thing.name))
+        names = definitions.users_of(current_catalog(request.actor.account), self.kind, thing.name)
+        return definitions_named(names) + [
+            (user.name, reverse(f"admin:{model._meta.app_label}_{model._meta.model_name}_change", args=[user.pk]))
+            for model in self.named_by
+            for user in model.objects.only("name", "definition")
+            if user.definition.get(self.kind) == thing.name
+        ]

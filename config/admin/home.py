@@ -12,6 +12,7 @@ from accounts.installation import workers_alive
 from audit import tallies
 from config.admin.audit.calls import latest_calls
 from config.admin.requests import AdminRequest
+from config.admin.runs.inbox import seen_by, waits
 from config.admin.site import site
 from protocol.types import State
 from registry.models import Agent
@@ -27,10 +28,11 @@ def home(request: AdminRequest) -> HttpResponseBase:
     if not hasattr(request, "actor"):
         return site.render(request, "account/none", "Welcome")
     period = next((name for name in PERIODS if name == request.GET.get("period")), "24 hours")
+    oldest = InboxItem.objects.filter(waits()).order_by("created_at")[:SHOWN]
     context: dict[str, Any] = {
         "no_worker": not workers_alive(),
         "troubled": Agent.objects.filter(Q(healthy=False) | Q(held__isnull=False)).defer("document", "reading")[:SHOWN],
-        "waiting": InboxItem.objects.filter(state=InboxItem.State.OPEN).order_by("created_at")[:SHOWN],
+        "waiting": [seen_by(request.actor, item) for item in oldest],
     }
     if latest_calls(1):
         context |= _charts(*PERIODS[period]) | {"periods": PERIODS, "period": period}

@@ -1,8 +1,10 @@
 """Which account a request to the admin is in, and who acts there."""
 
 from collections.abc import Callable
+from typing import Any
 
-from django.core.exceptions import PermissionDenied
+from django.core.exceptions import BadRequest, PermissionDenied
+from django.forms import Form
 from django.http import HttpRequest, HttpResponseBase, QueryDict
 
 from accounts.models import Account, Member, name_of
@@ -24,6 +26,13 @@ class AdminRequest(HttpRequest):
 def posted(request: HttpRequest) -> QueryDict | None:
     """What a form is bound to."""
     return request.POST if request.method == "POST" else None
+
+
+def cleaned(form: Form) -> dict[str, Any]:
+    """What a query string gives. Pages make these themselves, so a fault has no field to be shown at."""
+    if not form.is_valid():
+        raise BadRequest(form.errors.as_text())
+    return {name: value for name, value in form.cleaned_data.items() if value not in (None, "")}
 
 
 def from_script(request: HttpRequest) -> bool:

@@ -16,6 +16,7 @@ from config.admin.signing_in import remember_browser
 
 # These routes of Django's and Unfold's know nothing of accounts.
 UNSCOPED = {"index", "search", "autocomplete", "app_list", "view_on_site"}
+REPLACED = {"password_change", "password_change_done"}
 
 
 class Site(UnfoldAdminSite):
@@ -25,7 +26,7 @@ class Site(UnfoldAdminSite):
         return request.user.is_active
 
     def get_urls(self) -> list[URLPattern]:
-        return [url for url in super().get_urls() if getattr(url, "name", None) not in UNSCOPED]
+        return [url for url in super().get_urls() if getattr(url, "name", None) not in UNSCOPED | REPLACED]
 
     def login(self, request: HttpRequest, extra_context: dict[str, Any] | None = None) -> HttpResponse:
         before = request.user

@@ -4,7 +4,7 @@ from pkgutil import walk_packages
 from django.urls import path
 
 from config import admin
-from config.admin.account.joining import invitation, new_account
+from config.admin.account.joining import change_password, invitation, new_account
 from config.admin.home import home
 from config.admin.site import site
 
@@ -14,6 +14,7 @@ for module in walk_packages(admin.__path__, f"{admin.__name__}."):  # each regis
 urlpatterns = [
     path("", site.admin_view(home), name="index"),
     path("accounts/new/", site.admin_view(new_account), name="new_account"),
+    path("password_change/", site.admin_view(change_password), name="password_change"),
     path("invitation/<secret>/", invitation, name="invitation"),
     *site.get_urls(),
 ]

@@ -13,6 +13,7 @@ from audit.previews import masked
 register = template.Library()
 LONGEST = 100_000
 LINE_STATES = {"+": "good", "-": "bad", "@": "busy"}
+UNITS = ((86_400_000, "d"), (3_600_000, "h"), (60_000, "min"), (1000, "s"))
 register.filter(masked)
 
 
@@ -42,19 +43,24 @@ def ago(moment: datetime | None, otherwise: str = "never") -> str:
         return otherwise
     now = timezone.now()
     span = timesince(min(moment, now), max(moment, now), depth=1)
-    words = "just now" if abs(now - moment).total_seconds() < 60 else f"{span} ago" if moment < now else f"in {span}"
+    near, far = ("just now", f"{span} ago") if moment <= now else ("within a minute", f"in {span}")
+    words = near if abs(now - moment).total_seconds() < 60 else far
     return format_html('<time datetime="{}" title="{} UTC">{}</time>', moment.isoformat(), f"{moment:%F %T}", words)
 
 
 @register.filter
 def milliseconds(spent: int | None) -> str:
-    return "" if spent is None else f"{spent} ms" if spent < 1000 else f"{spent / 1000:,.1f} s"
+    if spent is None:
+        return ""
+    return next((f"{spent / size:.1f} {unit}" for size, unit in UNITS if spent >= size), f"{spent} ms")
+
+
+def diff_lines(diff: str) -> list[tuple[str, str]]:
+    """The state and text of each line of a unified diff, less its two header lines."""
+    return [(LINE_STATES.get(line[:1], ""), line) for line in storable(diff, len(diff)).rstrip("\n").split("\n")[2:]]
 
 
 @register.filter
 def coloured(diff: str) -> str:
-    """A unified diff, less its two header lines."""
-    lines = ((LINE_STATES.get(line[:1], ""), line) for line in pretty(diff).split("\n")[2:])
-    return format_html(
-        '<pre class="code diff">{}</pre>', format_html_join("", '<span data-state="{}">{}</span>', lines)
-    )
+    lines = format_html_join("", '<span data-state="{}">{}</span>', diff_lines(diff))
+    return format_html('<pre class="code diff" tabindex="0">{}</pre>', lines or "No difference.")

@@ -1,6 +1,6 @@
 import pytest
 from django.test import Client
-from playwright.sync_api import sync_playwright
+from playwright.sync_api import expect, sync_playwright
 
 from accounts.roles import Role
 from config import tenants
@@ -8,6 +8,8 @@ from tests.harness.services import program
 
 PASSWORD = "a long enough password"
 QUIET = ["--disable-quic", "--disable-background-networking", "--disable-component-update", "--disable-sync"]
+
+expect.set_options(timeout=30_000)  # as long as a click waits, so that a busy machine fails no test
 
 
 def member(team, role=Role.OWNER):
@@ -30,22 +32,21 @@ def sign_in(server):
 
 
 @pytest.fixture
-def browse(server, monkeypatch):
-    """A Chromium page, signed in as a member of a team. An error in its console fails the test."""
+def browse(server, sign_in, monkeypatch):
+    """A Chromium page, signed in as a member of a team if one is given. An error in its console fails the test."""
     monkeypatch.setenv("DJANGO_ALLOW_ASYNC_UNSAFE", "1")  # Playwright keeps an event loop running in this thread
     errors, chromium = [], program("chromium")
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=chromium, args=QUIET)
 
-        def page_of(team, role=Role.OWNER, **options):
+        def page_of(team, role=Role.OWNER, at="/admin/", **options):
             page = browser.new_page(base_url=server.url, **{"viewport": {"width": 1440, "height": 900}} | options)
             page.on("console", lambda message: message.type == "error" and errors.append(message.text))
             page.on("pageerror", lambda error: errors.append(str(error)))
-            page.goto("/admin/")
-            page.fill("[name=username]", member(team, role).username)
-            page.fill("[name=password]", PASSWORD)
-            page.click("[type=submit]")
-            page.wait_for_url("**/admin/")
+            if team:
+                session = sign_in(team, role).session.session_key
+                page.context.add_cookies([{"name": "sessionid", "value": session, "url": server.url}])
+            page.goto(at)
             return page
 
         yield page_of

@@ -4,8 +4,6 @@ from playwright.sync_api import expect
 
 from workflows.models import Definition
 
-expect.set_options(timeout=30_000)  # as long as a click waits, so that a busy machine fails no test
-
 SHOP = """
 recipes:
   totals:

@@ -36,9 +36,7 @@ def edit(team, browse):
         if draft is not None:
             thing = stored(name)
             definitions.save_draft(team.owner, name, thing.kind, draft, thing.edits)
-        page = browse(team, role)
-        page.goto(address(name))
-        return Editor(page)
+        return Editor(browse(team, role, address(name)))
 
     return editor_of
 
@@ -206,3 +204,22 @@ def test_a_viewer_reads_a_workflow_of_the_largest_size_and_can_change_nothing(ed
     expect(user.field("Step id")).to_have_value("step_499")
     assert user.page.locator(".editor :is(textarea:not([readonly]), select:enabled, .tool, .button)").count() == 0
     expect(user.page.locator("#release, #undo")).to_have_count(0)
+
+
+def test_a_python_recipe_is_tried_with_its_own_fields_and_a_file(team, edit, settings):
+    settings.PYTHON_RECIPES = f"examples.ledger={team.slug}"
+    user = edit("totals", {"python": "total_ledger"})
+    user.click("Test run", "tab")
+    user.field("group_by").fill("team")
+    user.field("Files").set_input_files({"name": "a.csv", "mimeType": "text/csv", "buffer": b"team,amount\nred,1.5\n"})
+    user.click("Run the draft")
+    expect(user.page.locator("#pane .code")).to_contain_text('"red": ')
+    expect(user.page.get_by_text("It gave files too")).to_be_visible()
+
+
+def test_an_address_from_the_environment_shows_as_its_value(edit):
+    user = edit("totals", {"http": {"base_url": {"env": "SHOP_URL", "value": "http://127.0.0.1:1"}}})
+    expect(user.field("Address")).to_have_value("http://127.0.0.1:1")
+    user.field("Address").fill("http://127.0.0.1:2")
+    user.saved()
+    assert stored("totals").draft == {"http": {"base_url": "http://127.0.0.1:2"}}

@@ -124,7 +124,7 @@ def test_the_second_of_two_editors_is_shown_the_change_of_the_first(team, client
     save(sign_in(team), "quote", described("quote", "Theirs."), opened)
     conflict = save(client, "quote", described("quote", "Mine."), opened)["conflict"]
     assert conflict["by"] == team.owner.name
-    assert ["+description: Theirs.", "good"] in conflict["diff"]
+    assert ["good", "+description: Theirs."] in conflict["diff"]
     assert stored("quote").draft["description"] == "Theirs."
     assert "conflict" not in save(client, "quote", described("quote", "Theirs."), opened)
 
@@ -157,7 +157,7 @@ def test_failing_tests_hold_a_release_until_it_is_forced_and_a_rollback_is_a_new
     forced = stored("totals").version
     assert (forced.number, forced.forced, forced.author) == (2, True, team.actor(Role.EDITOR).name)
     assert Change.objects.filter(action="forced", name="totals").exists()
-    assert ("+  total: 2", "good") in client.get(address("totals", "versions")).context["diff"]
+    assert '"good">+  total: 2<' in client.get(address("totals", "versions")).text
 
     release(client, "totals", "?version=1")
     assert (stored("totals").version.number, stored("totals").definition) == (3, first)

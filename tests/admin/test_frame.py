@@ -7,6 +7,7 @@ from django.db.models import F
 from django.test import Client
 
 from accounts.models import SignInAttempt
+from accounts.problems import Invalid
 from accounts.roles import Role
 from config import sign_ins, tenants
 from tests.admin.conftest import PASSWORD, member
@@ -27,6 +28,14 @@ def test_guessing_is_throttled_for_a_while(team):
     assert try_password(client, user, PASSWORD, "2001:db8::1").status_code == 302
 
 
+def test_spellings_that_a_database_takes_for_one_address_share_their_tries(team):
+    email = f"s@{team.slug}.example"
+    for _ in range(sign_ins.TRIES_FROM_ONE_PLACE):
+        sign_ins.authenticate(email, "guess", team.slug)
+    with pytest.raises(Invalid, match="Too many"):
+        sign_ins.authenticate("\N{LATIN SMALL LETTER LONG S}" + email[1:], "guess", team.slug)
+
+
 def test_strangers_cannot_lock_out_a_browser_that_has_signed_in(team, monkeypatch):
     monkeypatch.setattr(sign_ins, "TRIES_FOR_ONE_PERSON", 3)
     user, known = member(team), Client()
@@ -41,7 +50,7 @@ def test_strangers_cannot_lock_out_a_browser_that_has_signed_in(team, monkeypatc
 @pytest.mark.parametrize(("password", "accepted"), [("password", False), ("quite another phrase", True)])
 def test_changing_the_password(team, sign_in, password, accepted):
     fields = {"old_password": PASSWORD, "new_password1": password, "new_password2": password}
-    sign_in(team).post("/admin/password_change/", fields)
+    assert ("is changed" in sign_in(team).post("/admin/password_change/", fields, follow=True).text) is accepted
     assert tenants.user_for(team.owner.name).check_password(password) is accepted
 
 

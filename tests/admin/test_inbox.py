@@ -110,8 +110,7 @@ def test_the_list_costs_the_same_for_more_items_and_keeps_to_its_account(team, m
 def test_an_approver_clears_the_inbox_on_a_phone(team, browse):
     payment, question = team.start("pay", {"payee": "Acme" * 40}), team.start("size")
     team.inbox(2)
-    page = browse(team, Role.APPROVER, viewport={"width": 390, "height": 800})
-    page.goto(INBOX)
+    page = browse(team, Role.APPROVER, INBOX, viewport={"width": 390, "height": 800})
     page.get_by_role("link", name="Approval for pay").click()
     page.get_by_label("Comment").fill("Known supplier")
     assert page.evaluate("document.documentElement.scrollWidth") == 390

@@ -2,6 +2,7 @@
 
 from playwright.sync_api import expect
 
+from tests.admin.conftest import PASSWORD, member
 from tests.admin.editing import Editor
 from tests.harness.rpc import Rpc
 from tests.harness.sdk_agent import SdkAgent
@@ -54,8 +55,11 @@ def approve(user, message):
 
 
 def test_from_signing_in_to_the_run_behind_an_audit_record(team, browse, closing):
-    agent, page = closing(SdkAgent()), browse(team)
+    agent, page = closing(SdkAgent()), browse(None)
     user = Editor(page)
+    user.field("Email").fill(member(team).email)
+    user.field("Password").fill(PASSWORD)
+    user.click("Sign in")
     register(user, agent)
     build(user)
 

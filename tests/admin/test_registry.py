@@ -9,6 +9,7 @@ from joserfc.jwk import RSAKey
 from accounts.encryption import decrypt
 from accounts.roles import Role
 from registry.models import Agent, Credential, LanguageModel, Listing
+from tests.admin.editing import address
 from tests.harness.sdk_agent import SdkAgent
 
 ADD = "/admin/registry/agent/add/"
@@ -114,7 +115,7 @@ def test_a_held_card_is_shown_and_accepted(team, sign_in, make_agent):
 def test_an_agent_is_removed_only_once_nothing_uses_it(team, sign_in, make_agent):
     team.apply({"agents": {"peer": {"card": make_agent().url}}} | CALLS_IT)
     client, remove = sign_in(team), page_of(Agent.objects.get(), "remove")
-    assert "workflows.ask" in client.post(remove).text
+    assert f'<a href="{address("ask")}">ask</a>' in client.post(remove).text
     team.apply({}, remove=[("workflows", "ask")])
     assert "Remove the agent peer?" in client.get(remove).text
     assert Agent.objects.exists()

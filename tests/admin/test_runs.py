@@ -8,14 +8,12 @@ from django.test.utils import CaptureQueriesContext
 from playwright.sync_api import expect
 
 from accounts.roles import Role
-from config.admin.runs import listing
+from config.admin import paging
 from protocol.types import Message, Part
 from tests.harness.agents import echo, task
 from tests.harness.services import eventually
 from workflows import inbox, runs
 from workflows.models import Run
-
-expect.set_options(timeout=30_000)  # a page asks about a quiet run only every 5 s, which is all of the default
 
 RUNS = "/admin/workflows/run/"
 SCRIPT = {"Accept": "application/json"}
@@ -76,7 +74,7 @@ def downloads(fragment):
 
 
 def test_the_list_filters_and_pages_without_counting(team, sign_in, monkeypatch):
-    monkeypatch.setattr(listing, "PAGE_SIZE", 3)
+    monkeypatch.setattr(paging, "PAGE", 3)
     client, failed = sign_in(team), team.run("breaks", {"word": "x"})
     few = queries(client, RUNS)
     copies = [team.run("copy") for _ in range(4)]
@@ -84,14 +82,16 @@ def test_the_list_filters_and_pages_without_counting(team, sign_in, monkeypatch)
 
     def listed(query):
         page = client.get(RUNS, query).context
-        return [run.pk for run, _ in page["rows"]] + (listed(query | page["older"]) if page["older"] else [])
+        return [run.pk for run, _ in page["rows"]] + (
+            listed(query | {"before": page["older"]}) if page["older"] else []
+        )
 
     assert listed({"name": "copy"}) == sorted((run.pk for run in copies), reverse=True)
     assert listed({"state": "failed", "caller": team.owner.name}) == [failed.pk]
     assert listed({"caller": "nobody"}) == []
     assert len(many := queries(client, RUNS)) == len(few)
     assert not [sql for sql in many if "COUNT" in sql and "workflows_run" in sql]
-    assert client.get(RUNS, {"before": "yesterday"}).status_code == 400
+    assert client.get(RUNS, {"before": "yesterday"}).status_code == 404
 
 
 def test_any_iteration_and_sub_workflow_opens_at_a_fixed_cost(team, sign_in):
@@ -197,8 +197,8 @@ def test_an_answer_is_for_the_question_that_was_shown(team, sign_in):
 
 
 def test_the_page_follows_a_run_and_answers_it(team, browse):
-    page, run = browse(team), team.start("gate")
-    page.goto(f"{RUNS}{run.pk}/change/")
+    run = team.start("gate")
+    page = browse(team, at=f"{RUNS}{run.pk}/change/")
     expect(page.locator("[data-step=both]")).to_have_attribute("data-state", "waiting")
     page.locator("[data-step=both]").focus()
     page.keyboard.press("ArrowDown")

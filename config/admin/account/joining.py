@@ -1,16 +1,18 @@
-"""How someone comes to be in an account: the operator makes one, or an invitation is accepted."""
+"""How someone comes to be in an account: the operator makes one, or an invitation is accepted with a password."""
 
 from typing import Any
 
 from django import forms
-from django.contrib.auth import login
-from django.contrib.auth.forms import SetPasswordForm
+from django.contrib import messages
+from django.contrib.auth import login, update_session_auth_hash
+from django.contrib.auth.forms import PasswordChangeForm, SetPasswordForm
 from django.contrib.auth.models import User
 from django.core.exceptions import PermissionDenied
 from django.db import transaction
 from django.http import HttpRequest, HttpResponseBase, HttpResponseRedirect
 from django.urls import reverse
 from django.views.decorators.cache import never_cache
+from django.views.decorators.debug import sensitive_post_parameters
 from django.views.decorators.http import require_http_methods
 
 from accounts.models import Account, name_of
@@ -44,6 +46,23 @@ def new_account(request: Any) -> HttpResponseBase:
     return site.render(request, "form", "New account", form=form, submit="Create")
 
 
+def _briefly(form: "SetPasswordForm[User]") -> "SetPasswordForm[User]":
+    form.fields["new_password1"].help_text = "At least 8 characters, and not a common one."
+    form.fields["new_password2"].help_text = ""
+    return form
+
+
+@sensitive_post_parameters()
+@require_http_methods(["GET", "POST"])
+def change_password(request: Any) -> HttpResponseBase:
+    form = _briefly(PasswordChangeForm(request.user, posted(request)))
+    if not form.is_valid():
+        return site.render(request, "form", "Change your password", form=form)
+    update_session_auth_hash(request, form.save())
+    messages.success(request, "Your password is changed.")
+    return HttpResponseRedirect(reverse("admin:index"))
+
+
 @never_cache
 @require_http_methods(["GET", "POST"])
 def invitation(request: HttpRequest, secret: str) -> HttpResponseBase:
@@ -53,9 +72,7 @@ def invitation(request: HttpRequest, secret: str) -> HttpResponseBase:
         return response
     user: Any = request.user
     signed_in = user.is_active and name_of(user).lower() == found.email
-    form = SetPasswordForm(User(email=found.email), posted(request))
-    form.fields["new_password1"].help_text = "At least 8 characters, and not a common one."
-    form.fields["new_password2"].help_text = ""
+    form = _briefly(SetPasswordForm(User(email=found.email), posted(request)))
     if request.method == "POST" and (signed_in or form.is_valid()):
         try:
             with transaction.atomic():

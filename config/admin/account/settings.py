@@ -13,10 +13,12 @@ from accounts.problems import Conflict, Invalid
 from accounts.roles import Actor, Right
 from config import tenants
 from config.admin.base import Pages, page, show_problems
+from config.admin.forms import SharedForm
 from config.admin.requests import AdminRequest
 from config.admin.site import site
 from config.bundles.apply import apply
 from config.bundles.format import export
+from config.templatetags.dragoman import diff_lines
 from registry.models import Trust
 
 VERDICTS = {"allow": "Allow", "approve": "Require approval", "deny": "Deny"}
@@ -28,7 +30,7 @@ LEVELS = {
 }
 
 
-class SettingsForm(forms.Form):
+class SettingsForm(SharedForm):
     """One card of the settings page."""
 
     title = ""
@@ -36,7 +38,7 @@ class SettingsForm(forms.Form):
 
     def __init__(self, actor: Actor, data: Any = None) -> None:
         super().__init__(data, initial=self.shown(actor.account))
-        self.editable = actor.can(self.right)
+        self.editing, self.editable = self.initial, actor.can(self.right)
 
     def shown(self, account: Account) -> dict[str, Any]:
         return {name: getattr(account, name) for name in self.base_fields}
@@ -70,7 +72,7 @@ class PolicyForm(SettingsForm):
             self.fields[level.value] = forms.ChoiceField(label=label, choices=VERDICTS, help_text=meaning)
 
     def shown(self, account: Account) -> dict[str, Any]:
-        return account.trust_policy
+        return {level.value: account.trust_policy.get(level, "allow") for level in LEVELS}
 
     def settings(self) -> dict[str, Any]:
         return {"trust_policy": self.cleaned_data}
@@ -148,7 +150,11 @@ class SettingsPages(Pages):
         except Invalid as error:
             raise document.locate(error) from None
         changes = [
-            {"action": one.action, "what": f"{one.kind} {one.name}", "diff": documents.diff(one.before, one.after)}
+            {
+                "action": one.action,
+                "what": f"{one.kind} {one.name}",
+                "lines": diff_lines(documents.diff(one.before, one.after)),
+            }
             for one in made
         ]
         return JsonResponse({"changes": changes, "revision": revision})

@@ -37,7 +37,10 @@ def targets(catalog: Catalog) -> dict[str, Any]:
         **{kind: [_skill(one.skill) for one in released if one.kind == kind] for kind in ("recipe", "workflow")},
         "model": [{"name": name} for name in catalog.models],
         "credential": [{"name": name} for name in catalog.credentials],
-        "function": [{"name": name, "description": one.description} for name, one in functions.items()],
+        "function": [
+            {"name": name, "description": one.description, "input_schema": one.input_schema}
+            for name, one in functions.items()
+        ],
     }
 
 

@@ -14,8 +14,9 @@ from accounts.problems import Conflict, Invalid, Problem
 from accounts.roles import Right
 from config.admin.base import Pages, page
 from config.admin.editor import choices, review
-from config.admin.editor.releases import diff_lines, is_stale
+from config.admin.editor.releases import is_stale
 from config.admin.requests import AdminRequest
+from config.templatetags.dragoman import diff_lines
 from protocol.jsontext import dumps
 from workflows import definitions, runs
 from workflows.models import Definition
@@ -90,7 +91,7 @@ class DraftPages(Pages):
             theirs = review.current(saved)
             if repr(theirs) != repr(data):  # if they agree, this is a save whose answer was lost
                 author = saved.version.author if saved.version and saved.draft is None else saved.drafted_by
-                conflict = {"by": author, "diff": diff_lines(data, theirs), "standing": standing(saved)}
+                conflict = {"by": author, "diff": diff_lines(documents.diff(data, theirs)), "standing": standing(saved)}
                 return JsonResponse({"conflict": conflict | content(theirs)})
         answer = reviewed(request, saved, asked.source, with_lines=asked.is_yaml)
         return JsonResponse(answer | {"standing": standing(saved)} | (content(data) if asked.is_yaml else {}))

@@ -16,9 +16,10 @@ from config.admin.base import page, show_problems
 from config.admin.editor import choices, drafts, review
 from config.admin.editor.releases import ReleasePages, edits_in, is_stale
 from config.admin.editor.trying import TrialPages
-from config.admin.requests import AdminRequest
+from config.admin.requests import AdminRequest, posted
 from config.admin.site import site
 from config.bundles import apply
+from config.bundles.format import SECTIONS
 from config.templatetags.dragoman import ago, badge
 from hosted.models import HostedAgent
 from workflows import definitions, runs
@@ -103,9 +104,7 @@ class DefinitionPages(drafts.DraftPages, ReleasePages, TrialPages):
     @admin.display(description="Published in")
     def published_in(self, thing: Any) -> str | None:
         links = ((reverse("admin:hosted_hostedagent_change", args=[one.pk]), one.name) for one in thing.publishers)
-        return (
-            format_html_join(", ", '<a class="text-primary-600 dark:text-primary-500" href="{}">{}</a>', links) or None
-        )
+        return format_html_join(", ", '<a href="{}">{}</a>', links) or None
 
     @admin.display(ordering="updated_at")
     def changed(self, thing: Definition) -> str:
@@ -113,7 +112,7 @@ class DefinitionPages(drafts.DraftPages, ReleasePages, TrialPages):
 
     @page("add/", get=Right.BUILD, post=Right.BUILD)
     def add(self, request: AdminRequest) -> HttpResponseBase:
-        form = self.add_form_class(request.POST if request.method == "POST" else None)
+        form = self.add_form_class(posted(request))
         if form.is_valid():
             try:
                 thing = definitions.save_draft(request.actor, form.cleaned_data["name"], self.kind, form.draft())
@@ -152,7 +151,10 @@ class DefinitionPages(drafts.DraftPages, ReleasePages, TrialPages):
         try:
             apply.remove(request.actor, f"{self.kind}s", thing.name)
         except Invalid as error:
-            raise Conflict(*(f"{thing.name} is in use, so it stays. {problem}" for problem in error.problems)) from None
+            users = {f"the {SECTIONS[str(one.path[0])]} {one.path[1]}" for one in error.problems if one.path[1:]}
+            if not users:
+                raise
+            raise Conflict(f"{thing.name} is in use, so it stays. First change {', '.join(sorted(users))}.") from None
         return self.done(request, f"The {self.kind} {thing.name} is removed.", "changelist")
 
 

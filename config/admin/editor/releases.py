@@ -13,12 +13,6 @@ from config.bundles.apply import TestsFailed, apply
 from workflows.models import Definition, Version
 
 SHOWN_VERSIONS = 200
-TONES = {"+": "good", "-": "bad", "@": "busy"}
-
-
-def diff_lines(before: Any, after: Any) -> list[tuple[str, str]]:
-    """Each line of a diff, with its colour."""
-    return [(line, TONES.get(line[0], "")) for line in documents.diff(before, after).split("\n")[2:-1]]
 
 
 def is_stale(thing: Definition) -> bool:
@@ -64,7 +58,7 @@ class ReleasePages(Pages):
             versions=history.defer("definition")[:SHOWN_VERSIONS],
             shown=shown,
             against=against,
-            diff=shown and diff_lines(against.definition if against else None, shown.definition),
+            diff=shown and documents.diff(against.definition if against else None, shown.definition),
         )
 
     @page("<object_id>/release/", get=Right.BUILD, post=Right.BUILD)
@@ -92,8 +86,8 @@ class ReleasePages(Pages):
             "release",
             f"Roll back to v{earlier.number}" if earlier else "Release",
             earlier=earlier,
-            diff=diff_lines(thing.definition, data),
-            missed=diff_lines(base.definition if base else None, thing.definition) if stale else None,
+            diff=documents.diff(thing.definition, data),
+            missed=documents.diff(base.definition if base else None, thing.definition) if stale else None,
             stale=stale,
             problems=refusal.problems if refusal else [],
             tests_failed=isinstance(refusal, TestsFailed),

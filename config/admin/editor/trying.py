@@ -13,9 +13,10 @@ from config.admin.editor import review
 from config.admin.editor.drafts import Asked, body_of, listed
 from config.admin.requests import AdminRequest
 from config.admin.runs.composing import message_from
+from config.admin.runs.panels import mark_of
 from config.templatetags.dragoman import pretty
 from protocol.jsontext import dumps
-from protocol.types import TERMINAL, State
+from protocol.types import State
 from registry import agents
 from workflows import definitions, runs
 from workflows.catalog import Catalog
@@ -39,16 +40,19 @@ class TrialPages(Pages):
     @page("progress/<uuid:run_id>/", get=Right.READ_PAYLOADS)
     def progress(self, request: AdminRequest, run_id: UUID) -> HttpResponseBase:
         run = get_object_or_404(Run, pk=run_id)
+        if request.GET.get("mark") == (mark := mark_of(run))["mark"]:
+            return JsonResponse(mark)
         steps = Step.objects.filter(run=run).order_by("started_at", "attempt").values_list("path", "status")
         outcome = runs.outcome_of(run) if run.state == State.COMPLETED else None
         return JsonResponse(
             {
+                **mark,
                 "state": run.state,
-                "ended": run.state in TERMINAL,
                 "waits": runs.waits_for_a_person(run),
                 "steps": {path.rpartition("/")[2]: status for path, status in steps},
                 "error": run.error_message,
                 "output": outcome and pretty(outcome.output),
+                "files": len(outcome.files) if outcome else 0,
                 "text": outcome.text if outcome and outcome.text != outcome.output else "",
             }
         )

@@ -2,7 +2,6 @@
 
 from django.contrib import admin
 from django.http import HttpResponseBase
-from django.urls import reverse
 
 from accounts.roles import Right
 from audit.previews import masked
@@ -17,18 +16,10 @@ from registry.models import Agent, Credential, LanguageModel
 from registry.specs import value_of
 
 
-def _referring(key: str, name: str, *models: type[Agent | LanguageModel | HostedAgent]) -> list[tuple[str, str]]:
-    return [
-        (thing.name, reverse(f"admin:{model._meta.app_label}_{model._meta.model_name}_change", args=[thing.pk]))
-        for model in models
-        for thing in model.objects.only("name", "definition")
-        if thing.definition.get(key) == name
-    ]
-
-
 @admin.register(Credential, site=site)
 class CredentialPages(ConfiguredPages):
     entry_form = CredentialForm
+    named_by = (Agent, LanguageModel)
     list_display = ["name", "type", "sent_only_to", "secret_set"]
     empty_text = (
         "A credential is a secret of yours for calling an agent, a model or an API. Once given, it is never shown."
@@ -51,13 +42,14 @@ class CredentialPages(ConfiguredPages):
         facts |= {key.replace("_", " ").capitalize(): form.initial.get(key, "") for key in form.keys[1:]}
         facts["Secret"] = f"Set by {thing.secret_set_by} on {thing.secret_set_at:%F %R} UTC. It is never shown."
         facts["Sent only to"] = self.sent_only_to(thing)
-        users = _referring("credential", thing.name, Agent, LanguageModel) + self.users_of(request, thing)
+        users = self.users_of(request, thing)
         return self.render(request, "registry/facts", thing.name, facts=facts, users=users)
 
 
 @admin.register(LanguageModel, site=site)
 class ModelPages(ConfiguredPages):
     entry_form = ModelForm
+    named_by = (HostedAgent,)
     form_template = "registry/target"
     list_display = ["name", "its_model", "base_url", "credential"]
     empty_text = (
@@ -78,5 +70,5 @@ class ModelPages(ConfiguredPages):
     @page("<object_id>/change/", get=Right.READ)
     def change(self, request: AdminRequest, thing: LanguageModel) -> HttpResponseBase:
         facts = {"Model": thing.spec.model, "Base URL": self.base_url(thing), "Credential": thing.spec.credential}
-        users = self.users_of(request, thing) + _referring("model", thing.name, HostedAgent)
+        users = self.users_of(request, thing)
         return self.render(request, "registry/facts", thing.name, facts=facts, users=users)

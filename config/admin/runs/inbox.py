@@ -11,9 +11,9 @@ from django.utils import timezone
 
 from accounts.roles import Actor, Right
 from config.admin.base import Pages, page
+from config.admin.paging import newest
 from config.admin.requests import AdminRequest
 from config.admin.runs.composing import message_from
-from config.admin.runs.listing import page_of
 from config.admin.runs.payloads import Dialogue, Payload, of_step
 from config.admin.runs.progress import Progress
 from config.admin.site import site
@@ -22,11 +22,11 @@ from workflows.models import InboxItem, Step
 from workflows.outcomes import Outcome
 
 
-def _waits() -> Q:
+def waits() -> Q:
     return Q(state=InboxItem.State.OPEN) & ~Q(expires_at__lte=timezone.now())
 
 
-def _seen_by(actor: Actor, item: InboxItem) -> dict[str, Any]:
+def seen_by(actor: Actor, item: InboxItem) -> dict[str, Any]:
     """Its words are a payload, but they were written for whoever may decide it."""
     is_for = actor.can(inbox.right_for(item))
     has_lapsed = item.state == InboxItem.State.OPEN and item.expires_at and item.expires_at <= timezone.now()
@@ -56,9 +56,9 @@ class InboxPages(Pages):
     def changelist_view(self, request: AdminRequest, extra_context: Any = None) -> HttpResponseBase:
         closed = request.GET.get("state") == "closed"
         items = self.get_queryset(request).defer("schema", "answer", "run__options")
-        found = page_of(request, items.filter(~_waits() if closed else _waits()))
-        found["rows"] = [_seen_by(request.actor, item) for item in found["rows"]]
-        return self.render(request, "inbox/list", "Inbox", closed=closed, **found)
+        shown, older = newest(items.filter(~waits() if closed else waits()), request, "created_at")
+        rows = [seen_by(request.actor, item) for item in shown]
+        return self.render(request, "inbox/list", "Inbox", closed=closed, rows=rows, older=older)
 
     @page("<object_id>/change/", get=Right.READ)
     def change(self, request: AdminRequest, thing: InboxItem) -> HttpResponseBase:
@@ -74,8 +74,8 @@ class InboxPages(Pages):
             steps=[(node, progress.states.get(node.path)) for node in progress.nodes if node.step and not node.depth],
             given=_given(thing) if may_read else [],
             earlier=others.filter(run=run, decided_at__isnull=False).order_by("-decided_at")[:5],
-            next=others.filter(_waits()).order_by("created_at").first(),
-            **_seen_by(request.actor, thing),
+            next=others.filter(waits()).order_by("created_at").first(),
+            **seen_by(request.actor, thing),
         )
 
     # Whoever may decide anything may answer. The actions themselves ask for the item's own right.

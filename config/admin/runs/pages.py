@@ -12,11 +12,11 @@ from accounts.models import Member
 from accounts.roles import Right
 from config import calls
 from config.admin.base import page
+from config.admin.paging import newest
 from config.admin.playground.pages import Playground
-from config.admin.requests import AdminRequest, from_script
+from config.admin.requests import AdminRequest, cleaned, from_script
 from config.admin.runs import panels, payloads
 from config.admin.runs.composing import answer_from
-from config.admin.runs.listing import cleaned, page_of
 from config.admin.runs.timeline import took
 from config.admin.site import site
 from hosted.models import Caller
@@ -48,7 +48,8 @@ class RunPages(Playground):
     def changelist_view(self, request: AdminRequest, extra_context: Any = None) -> HttpResponseBase:
         filters = cleaned(Filters(request.GET))
         in_inbox = Exists(InboxItem.objects.filter(run=OuterRef("pk"), state=InboxItem.State.OPEN))
-        found = page_of(request, Run.objects.filter(**filters).defer("options").annotate(in_inbox=in_inbox))
+        found = Run.objects.filter(**filters).defer("options").annotate(in_inbox=in_inbox)
+        shown, older = newest(found, request, "created_at")
         offered: dict[str, Any] = {
             "name": Definition.objects.values_list("name", flat=True),
             "caller": [
@@ -58,12 +59,10 @@ class RunPages(Playground):
         }
         choices = {"state": [state.value for state in STATES]}
         for name, known in offered.items():
-            choices[name] = sorted(
-                {*known, *(getattr(run, name) for run in found["rows"]), filters.get(name, "")} - {""}
-            )
-        found["rows"] = [(run, took(run.created_at, run.ended_at)) for run in found["rows"]]
+            choices[name] = sorted({*known, *(getattr(run, name) for run in shown), filters.get(name, "")} - {""})
+        rows = [(run, took(run.created_at, run.ended_at)) for run in shown]
         selects = [(name, options, filters.get(name)) for name, options in choices.items()]
-        return self.render(request, "runs/list", "Runs", selects=selects, filters=filters, **found)
+        return self.render(request, "runs/list", "Runs", selects=selects, filters=filters, rows=rows, older=older)
 
     @page("<object_id>/change/", get=Right.READ)
     def change(self, request: AdminRequest, thing: Run) -> HttpResponseBase:

@@ -7,16 +7,12 @@ from typing import Any
 from django.utils import timezone
 
 from config.admin.runs.progress import Progress
+from config.templatetags.dragoman import milliseconds
 from workflows.models import Step
-
-UNITS = ((86_400, "d"), (3600, "h"), (60, "min"), (1, "s"))
 
 
 def took(start: datetime, end: datetime | None) -> str:
-    if end is None:
-        return ""
-    seconds = max((end - start).total_seconds(), 0)
-    return next((f"{seconds / size:.1f} {unit}" for size, unit in UNITS if seconds >= size), f"{seconds * 1e3:.0f} ms")
+    return milliseconds(max(round((end - start).total_seconds() * 1000), 0)) if end else ""
 
 
 def timeline(progress: Progress) -> list[dict[str, Any]]:

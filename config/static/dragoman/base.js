@@ -33,6 +33,11 @@ const dragoman = {
     return element;
   },
 
+  part: (id) => document.getElementById(id),
+  badge: (text, state = text) => dragoman.el("span", { class: "badge", "data-state": state }, text),
+  notice: (state, ...words) => dragoman.el("p", { class: "notice", "data-state": state }, words),
+  diff: (lines) => dragoman.el("pre", { class: "code diff", tabindex: 0 }, lines.map(([state, line]) => dragoman.el("span", { "data-state": state }, line))),
+
   /** JSON.parse, but an integer that a number would round stays as written, and JSON.stringify writes it back. */
   exact: (text) =>
     JSON.parse(text, (_, value, read) => {

@@ -1,14 +1,11 @@
 // Importing a bundle: the same file is sent twice, for its diff and then to be applied.
-const { ask, el } = dragoman;
-const form = document.getElementById("import");
-const show = (...children) => document.getElementById("outcome").replaceChildren(...children);
-const notice = (state, text) => el("p", { class: "notice", "data-state": state }, text);
-const STATES = { "+": "good", "-": "bad", "@": "busy", created: "good", removed: "bad", changed: "busy" };
+const { ask, badge, diff, el, notice, part } = dragoman;
+const form = part("import");
+const show = (...children) => part("outcome").replaceChildren(...children);
+const STATES = { created: "good", removed: "bad", changed: "busy" };
 
-function card({ action, what, diff }) {
-  const lines = diff.split("\n").slice(2).map((line) => el("span", { "data-state": STATES[line[0]] ?? "" }, line));
-  const heading = el("div", { class: "row" }, el("span", { class: "badge", "data-state": STATES[action] ?? "" }, action), el("h2", {}, what));
-  return el("section", { class: "card" }, heading, el("pre", { class: "code diff" }, lines));
+function card({ action, what, lines }) {
+  return el("section", { class: "card" }, el("div", { class: "row" }, badge(action, STATES[action]), el("h2", {}, what)), diff(lines));
 }
 
 async function send(fields) {
@@ -22,7 +19,9 @@ async function send(fields) {
   const count = `${changes.length} change${changes.length > 1 ? "s" : ""}`;
   if (fields.has("seen")) return show(notice("good", `Imported, with ${count}.`));
   fields.set("seen", revision);
-  show(...changes.map(card), el("button", { class: "button primary", onclick: () => send(fields) }, `Apply ${count}`));
+  const list = el("ul", { class: "list" }, changes.map(({ action, what }) => el("li", {}, `The ${what} would be ${action}.`)));
+  const apply = el("button", { class: "button primary", onclick: () => send(fields) }, `Apply ${count}`);
+  show(el("div", { class: "notice stack", "data-state": "wary" }, list, apply), ...changes.map(card));
 }
 
 form.addEventListener("change", () => show());

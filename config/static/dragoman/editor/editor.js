@@ -9,16 +9,14 @@ import { trial, trialPane } from "./trial.js";
 import * as workflow from "./workflow.js";
 import { goToLine, markLines, yamlPane } from "./yaml.js";
 
-const { el } = dragoman;
-const part = (id) => document.getElementById(id);
+const { badge, el, notice, part } = dragoman;
 const subject = { workflow, recipe }[start.kind];
-const notice = (text) => el("p", { class: "notice", "data-state": "wary" }, text);
 const CONTROLS = "button, textarea, select, input, summary";
 const PAUSE = 120;
 
 const TABS = {
   Design: () => subject.design(),
-  ...(!locked && { "Test run": () => (draft.problems.length ? notice("Mend the problems first: then the draft can run.") : trialPane()) }),
+  ...(!locked && { "Test run": () => (draft.problems.length ? notice("wary", "Mend the problems first: then the draft can run.") : trialPane()) }),
   YAML: yamlPane,
 };
 let tab = draft.state.data ? "Design" : "YAML";
@@ -63,7 +61,7 @@ function render({ focus, onlyCards } = {}) {
   if (onlyCards) {
     for (const box of document.querySelectorAll(".box")) if (box.hasAttribute("data-open") !== isOpen(box.place)) box.replaceWith(box.again());
   } else {
-    part("pane").replaceChildren(isUnread ? notice("The YAML cannot be read. Mend it in its tab, or undo.") : TABS[tab]());
+    part("pane").replaceChildren(isUnread ? notice("wary", "The YAML cannot be read. Mend it in its tab, or undo.") : TABS[tab]());
   }
   if (subject === recipe) part("side").replaceChildren(draft.state.data && tab !== "YAML" ? testsPanel() : "");
   drawn = !isUnread;
@@ -77,7 +75,6 @@ function render({ focus, onlyCards } = {}) {
 
 function showStanding() {
   const { version, is_draft, is_stale, base, edits } = draft.standing;
-  const badge = (text, state) => el("span", { class: "badge", "data-state": state }, text);
   part("standing").replaceChildren(version ? badge(`v${version} is live`, "good") : badge("not released", ""), is_draft ? badge("draft", "busy") : "");
   part("stale")?.remove();
   if (is_stale) {

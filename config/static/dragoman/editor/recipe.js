@@ -1,6 +1,6 @@
 // A recipe: its input, what it does and its output, beside its tests.
-import { button, choice, field, fold, hint, menu, pair, placed, text, tick, tool } from "./controls.js";
-import { items, map } from "./data.js";
+import { button, choice, field, fold, hint, menu, pair, placed, text, textBox, tick, tool } from "./controls.js";
+import { child, items, map } from "./data.js";
 import { draft, root, start } from "./draft.js";
 import { schemaField } from "./schema.js";
 import { aboutFields, outputFields, resultField } from "./sections.js";
@@ -34,11 +34,19 @@ function prompt(place) {
   ];
 }
 
+/** One that a bundle took from the environment shows as its value. Typing replaces the reference. */
+function address(place) {
+  const variable = child(place.value, "env");
+  const write = (value, typist) => place.set(value, { typist });
+  const box = textBox(variable ? child(place.value, "value") : place.value, "Address", write, { code: true, placeholder: "https://api.example.com/v1" });
+  return field(place, "Address", box, variable && `A bundle gave it from the environment variable ${variable}.`);
+}
+
 function http(place) {
   const repeatable = place.at("idempotent");
   return [
     pair(choice(place.at("method"), "Method", METHODS), choice(place.at("credential"), "Credential", [[undefined, "None"], ...named(targets.credential)])),
-    text(place.at("base_url"), "Address", { empty: "", code: true, placeholder: "https://api.example.com/v1" }),
+    address(place.at("base_url")),
     text(place.at("path"), "Path", { picks: "text", placeholder: "/orders/{{ input.id }}" }),
     valueField(place.at("query"), "Query", { only: "object" }),
     valueField(place.at("headers"), "Headers", { only: "object", help: "Keep secrets in a credential, not here." }),
@@ -49,7 +57,8 @@ function http(place) {
 
 function python(place) {
   const help = targets.function.length ? find(targets.function, place.value)?.description : "The operator has installed no function for this account.";
-  return choice(place, "Function", named(targets.function), { help });
+  const takes = Object.keys(find(targets.function, place.value)?.input_schema?.properties ?? {});
+  return [choice(place, "Function", named(targets.function), { help }), hint(takes.length > 0 && `It takes ${takes.join(", ")}, so the input above can stay as it is.`)];
 }
 
 const KINDS = {
@@ -70,7 +79,7 @@ function changeKind(to) {
 export function design() {
   const kind = kindOf();
   const kinds = menu(kind, "Kind of recipe", Object.entries(KINDS).map(([one, [words]]) => [one, words]), changeKind);
-  kinds.classList.add("end", "fit");
+  kinds.classList.add("end", "compact");
   const section = (...children) => el("section", { class: "card" }, children);
   const help = kind === "http" ? "Pick from the response. With none, it is the response's body." : "With none, it is the result as it is.";
   const body = section(el("div", { class: "row" }, el("h2", {}, "What it does"), kinds), kind ? KINDS[kind][2](root.at(kind)) : hint("Choose a kind."));

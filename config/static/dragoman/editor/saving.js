@@ -2,7 +2,7 @@
 import { button } from "./controls.js";
 import { commit, draft, events, start, stateOf, tell } from "./draft.js";
 
-const { el, ask } = dragoman;
+const { ask, diff, el } = dragoman;
 const PAUSE = 400;
 const RETRY = 3000;
 const STASH = `draft ${location.pathname}`;
@@ -68,12 +68,11 @@ function showConflict(theirs) {
     if (state) commit(state);
     save();
   }
-  const lines = theirs.diff.map(([line, tone]) => el("div", { "data-state": tone || null }, line));
   conflict = el(
     "div",
     { class: "notice stack", "data-state": "wary", role: "alert" },
     el("p", {}, `${theirs.by || "Someone"} has changed ${start.name} since you opened it, so your changes are not saved. Lines with - are yours, and lines with + are theirs.`),
-    el("div", { class: "code diff", tabindex: 0 }, lines),
+    diff(theirs.diff),
     el("div", { class: "row" }, button("Take theirs", () => settle(stateOf(theirs))), button("Overwrite theirs with mine", () => settle())),
   );
   document.getElementById("notices").append(conflict);

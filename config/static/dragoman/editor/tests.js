@@ -5,7 +5,7 @@ import { draft, events, root, tell } from "./draft.js";
 import { kindOf } from "./recipe.js";
 import { valueField } from "./values.js";
 
-const { el, ask } = dragoman;
+const { ask, badge, el, notice } = dragoman;
 const tests = root.at("tests");
 let last = {}; // the results, and the state of the draft that gave them
 
@@ -19,7 +19,6 @@ async function run() {
 }
 
 const fresh = () => (last.state === draft.state ? last : {});
-const badge = (words, state) => el("span", { class: "badge", "data-state": state }, words);
 
 function result(place) {
   const own = () => fresh().results?.[place.key] ?? null;
@@ -27,7 +26,7 @@ function result(place) {
     if (!own()) return "";
     const { fault, output, json } = own();
     const accept = (fault || child(place.value, "expect") === undefined) && json && button("Expect this output", () => place.update({ expect: parse(json), error: undefined }));
-    const verdict = el("p", { class: "notice", "data-state": fault ? "bad" : "good" }, fault || "Passed.");
+    const verdict = notice(fault ? "bad" : "good", fault || "Passed.");
     return el("div", { class: "field" }, verdict, output !== undefined && el("pre", { class: "code" }, output), accept);
   });
 }

@@ -1,12 +1,14 @@
 // A test run of the draft, with a form from its input's schema.
 import { schemaForm } from "../playground/schema-form.js";
+import { follow } from "../runs/following.js";
 import { fold } from "./controls.js";
 import { stringify } from "./data.js";
-import { draft, root, tell } from "./draft.js";
+import { draft, root, start, tell } from "./draft.js";
+import { find } from "./step-forms.js";
 
-const { el, ask } = dragoman;
-const POLL = 500;
+const { ask, badge, el, notice } = dragoman;
 const outcome = el("div", { class: "stack", "aria-live": "polite" });
+const warning = el("p", { class: "error" });
 const words = el("textarea", { rows: 2, id: "trial-text" });
 const files = el("input", { type: "file", multiple: true, id: "trial-files" });
 let form, following;
@@ -16,26 +18,25 @@ export const trial = { states: undefined };
 
 function report(run, page) {
   const link = (text, kind) => el("a", { class: `button ${kind}`, href: page }, text);
-  const head = el("div", { class: "row" }, el("h2", {}, "Run"), el("span", { class: "badge", "data-state": run.state }, run.state), link("Open the run", "small end"));
+  const head = el("div", { class: "row" }, el("h2", {}, "Run"), badge(run.state), link("Open the run", "small end"));
   const parts = [
-    run.waits && el("p", { class: "notice", "data-state": "wary" }, "It waits for a person. Open the run to answer."),
-    run.error && el("p", { class: "notice", "data-state": "bad" }, run.error),
+    run.waits && notice("wary", "It waits for a person. Open the run to answer."),
+    run.error && notice("bad", run.error),
     run.text && el("p", {}, run.text),
     run.output && el("pre", { class: "code" }, run.output),
+    run.files > 0 && el("p", { class: "subtle" }, "It gave files too. Open the run to download them."),
   ];
   outcome.replaceChildren(el("section", { class: "card" }, head, parts.filter(Boolean)));
 }
 
-async function follow(started, seen) {
-  const run = await ask(started.progress);
-  if (following !== started) return;
-  const text = JSON.stringify(run);
-  if (run.state && text !== seen) {
+function watch(started) {
+  function show(run) {
+    if (following !== started) return;
     trial.states = run.steps;
     report(run, started.page);
     tell("refresh");
   }
-  if (!run.ended) setTimeout(follow, run.waits || !run.state ? POLL * 6 : POLL, started, text);
+  follow(() => started.progress, { show, trouble: (message) => (warning.textContent = message), fastest: 300 });
 }
 
 async function begin(event) {
@@ -50,12 +51,13 @@ async function begin(event) {
   const started = await ask("../try/", body);
   event.submitter.disabled = false;
   form.showProblems(started.problems);
-  if (!started.problems) follow((following = started));
+  if (!started.problems) watch((following = started));
 }
 
 export function trialPane() {
-  const schema = root.at("input_schema").value;
-  form = schemaForm(schema instanceof Map ? dragoman.exact(stringify(schema)) : undefined, form?.value());
+  const [own, python] = [root.at("input_schema").value, find(start.targets.function, root.at("python").value)];
+  const schema = own instanceof Map ? dragoman.exact(stringify(own)) : python?.input_schema;
+  form = schemaForm(schema, form?.value());
   const about = "The draft runs for real, and calls what it names. Callers go on using the released version.";
   const extra = (label, control) => el("div", { class: "field" }, el("label", { for: control.id }, label), control);
   const card = el(
@@ -63,8 +65,8 @@ export function trialPane() {
     { class: "card", onsubmit: begin },
     el("p", { class: "subtle" }, about),
     form.element,
-    fold(root, "Text and files", !schema || words.value || files.value, extra("Text", words), extra("Files", files)),
+    fold(root, "Text and files", !schema || python || words.value || files.value, extra("Text", words), extra("Files", files)),
     el("button", { class: "button primary" }, "Run the draft"),
   );
-  return el("div", { class: "stack" }, card, outcome);
+  return el("div", { class: "stack" }, card, warning, outcome);
 }

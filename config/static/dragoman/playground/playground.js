@@ -2,8 +2,7 @@
 import { composer } from "../runs/composer.js";
 import { fill, follow } from "../runs/following.js";
 
-const { el } = dragoman;
-const part = (id) => document.getElementById(id);
+const { el, part } = dragoman;
 let last; // the turn that the next message follows
 let writing; // the composer of a new turn, kept while a question is answered
 let asked;

@@ -156,7 +156,8 @@ function field(given, value, { form, depth, label, required, isRow }) {
   const input = { id, "aria-label": title, "aria-required": String(required), "aria-describedby": `${id}-notes` };
   const isFar = depth > 0 && (++form.fields > MOST_FIELDS || depth > DEEPEST);
   const place = { input, label: title, required, isRow, isFar, inner: { form, depth: depth + 1 } };
-  const start = value === undefined && !isFar ? schema.default : value;
+  // An optional field that defaults to null starts empty, ready to be typed in.
+  const start = value === undefined && !isFar && (required || schema.default !== null) ? schema.default : value;
   const control = shapes.length === 1 ? ofShape(shapes[0], start, place) : oneOf(shapes, start, place);
   const help = typeof schema.description === "string" && el("p", { class: "help" }, schema.description);
   const notes = el("div", { id: `${id}-notes`, class: "schema-notes" }, help);

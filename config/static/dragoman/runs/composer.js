@@ -20,8 +20,6 @@ export function composer({ schema, examples = [], label = "Send", takesFiles = t
   const text = el("textarea", { rows: 4, "aria-label": "Message", placeholder: "Write a message" });
   const files = el("input", { type: "file", multiple: true });
   const attachments = el("label", { class: "row subtle" }, "Files", files);
-  // Unfold listens to every file input, and throws if it is not inside Unfold's own widget.
-  attachments.addEventListener("change", (event) => event.stopPropagation(), { capture: true });
   const problems = el("p", { class: "error", role: "alert", hidden: true });
   const submit = el("button", { class: "button primary", title: "Ctrl+Enter" }, label);
   const tabs = ["Form", "Text"].map((name) => el("button", { type: "button", onclick: () => choose(name === "Form") }, name));

@@ -3,8 +3,7 @@ import { composer } from "./composer.js";
 import { draw } from "./diagram.js";
 import { fill, follow } from "./following.js";
 
-const { el } = dragoman;
-const part = (id) => document.getElementById(id);
+const { el, part } = dragoman;
 const page = part("run");
 const chosen = () => new URLSearchParams(location.search).get("step") ?? "";
 let [drawn, asked] = ["", undefined];
