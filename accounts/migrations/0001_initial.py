@@ -115,6 +115,7 @@ class Migration(migrations.Migration):
                         max_length=10,
                     ),
                 ),
+                ("invited_by", models.TextField(default="")),
                 (
                     "account",
                     models.ForeignKey(
