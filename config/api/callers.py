@@ -7,6 +7,7 @@ from rest_framework import serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
 
+from accounts import shapes
 from accounts.roles import Right
 from accounts.shapes import Duration, Name
 from config.api.base import View, endpoint
@@ -57,6 +58,7 @@ class CallerView(HostedPart):
     def update(self, request: Request, name: str, caller: str) -> Response:
         is_new = not self.get_queryset().filter(name=caller).exists()
         with self.document().placing() as data:
+            shapes.read(data, CallerSpec)  # a bundle may leave a caller blank, but an empty body must not lift limits
             put_caller(self.actor, name, caller, data)
         return self.show(self.find(self.get_queryset(), "caller", name=caller), status=201 if is_new else 200)
 

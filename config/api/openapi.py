@@ -31,10 +31,10 @@ def add_specs(result: dict[str, Any], **_: Any) -> dict[str, Any]:
     assert not schemas.keys() & specs.keys(), "A serializer and a spec have the same name."
     schemas |= specs
     for path in result["paths"].values():
-        for operation in path.values():
+        for method, operation in path.items():
             if body := operation.get("requestBody"):
                 name = body["content"]["application/json"]["schema"]["$ref"].rpartition("/")[2]
-                body["required"] = bool(specs[name].get("required")) or name == "Bundle"
+                body["required"] = bool(specs[name].get("required")) or name == "Bundle" or method == "put"
             for parameter in operation.get("parameters", ()):
                 if parameter["in"] == "query" and parameter["schema"] == {"type": "string"}:
                     parameter["schema"] = {"type": "string", "minLength": 1, "pattern": r"^[^\x00]+$"}

@@ -78,6 +78,7 @@ def test_a_held_card_is_shown_and_accepted(api, make_agent):
 def test_callers_and_keys(api, team):
     team.apply(BUNDLE)
     assert api.put("hosted/desk/callers/beta/", json={"skills": ["echo"]}).status_code == 201
+    api.refused(400, "PUT", "hosted/desk/callers/beta/")
     assert api.ok("GET", "hosted/desk/")["definition"]["callers"] == {"acme": {}, "beta": {"skills": ["echo"]}}
     assert api.refused(400, "PUT", "hosted/desk/callers/beta/", {"skills": ["no"]})["problems"][0]["path"] == ["skills"]
 
