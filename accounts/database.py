@@ -11,9 +11,12 @@ from uuid import UUID
 
 import msgspec
 from django.db import InterfaceError, OperationalError, connection, connections, models
+from django.db.backends.signals import connection_created
+from django.dispatch import receiver
 
 T = TypeVar("T")
 DATABASE_AWAY = (OperationalError, InterfaceError)
+LARGEST_ROWS = 32 * 2**20  # bytes: PostgreSQL copies a parameter several times, and refuses one of a gigabyte
 
 POSTGRES = connection.vendor == "postgresql"
 NOW = "date_part('epoch', statement_timestamp())" if POSTGRES else "((julianday('now') - 2440587.5) * 86400)"
@@ -47,8 +50,12 @@ def insert_into(model: type[models.Model], columns: str) -> str:
 
 def execute(sql: str, *params: Any) -> Sequence[tuple[Any, ...]]:
     """Run a statement. A list among its parameters is rows for `rows_of`."""
+    encoded = [_encode(param).decode() if isinstance(param, list) else param for param in params]
+    if len(params) == 1 and isinstance(rows := params[0], list) and len(rows) > 1 and len(encoded[0]) > LARGEST_ROWS:
+        del encoded
+        return [found for row in rows for found in execute(sql, [row])]
     with connection.cursor() as cursor:
-        cursor.execute(sql, [_encode(param).decode() if isinstance(param, list) else param for param in params])
+        cursor.execute(sql, encoded)
         return cursor.fetchall() if "RETURNING" in sql or sql.startswith("SELECT") else []
 
 
@@ -100,4 +107,14 @@ def dedicate() -> None:
         }
         connections["default"] = type(connections["default"])(
             shared | {"OPTIONS": options, "CONN_HEALTH_CHECKS": False}
+        )
+
+
+@receiver(connection_created)
+def _compress_quickly(connection: Any, **_: Any) -> None:
+    """PostgreSQL's default method takes longer over a large payload than all the rest of its call."""
+    if POSTGRES and not connection.pool:
+        connection.connection.execute(
+            "SELECT set_config(name, 'lz4', false) FROM pg_settings "
+            "WHERE name = 'default_toast_compression' AND 'lz4' = ANY(enumvals)"
         )
