@@ -14,7 +14,7 @@ from audit.records import FAILURES
 from protocol.types import State
 
 # The upper bound of each latency bucket. One more bucket holds the rest.
-BOUNDS_MS = (2, 5, 10, 15, 25, 50, 75, 100, 250, 500, 750, 1000, 2500, 5000, 10_000, 30_000, 60_000, 300_000, 3_600_000)
+BOUNDS_MS = (*(step * 10**power for power in range(5) for step in (2, 3, 4, 5, 7, 10, 12, 15)), 300_000, 3_600_000)
 HOUR = timedelta(hours=1)
 
 

@@ -1,11 +1,12 @@
 """How a request is followed across agents: W3C trace context, and a count of hops that stops circles."""
 
 import re
-import secrets
 from collections.abc import Mapping
 from uuid import UUID
 
 from msgspec import Struct, field
+
+from protocol.ids import uuid4
 
 HOPS_HEADER = "Dragoman-Hops"
 _TRACEPARENT = re.compile(r"[0-9a-f]{2}-(?!0{32})([0-9a-f]{32})-([0-9a-f]{16})-([0-9a-f]{2})")
@@ -17,7 +18,7 @@ def span_of(invocation_id: UUID) -> str:
 
 
 class Trace(Struct, omit_defaults=True):
-    id: str = field(default_factory=lambda: secrets.token_hex(16))
+    id: str = field(default_factory=lambda: uuid4().hex)
     span: str = ""  # of the call that this work belongs to
     flags: str = "01"
     state: str = ""

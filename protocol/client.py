@@ -4,13 +4,13 @@ from collections.abc import Generator, Iterator, Mapping
 from contextlib import closing, contextmanager
 from itertools import chain
 from urllib.parse import quote, urlsplit
-from uuid import uuid4
 
 import httpx2
 from msgspec.structs import replace
 
 from protocol.card import Interface
 from protocol.errors import CallError, Code
+from protocol.ids import uuid4
 from protocol.jsontext import dumps
 from protocol.replies import is_stream, read_events, read_rest
 from protocol.tasks import with_chunks_joined

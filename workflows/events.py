@@ -6,11 +6,12 @@ from contextlib import suppress
 from datetime import UTC, datetime
 from itertools import groupby
 from typing import Any
-from uuid import UUID, uuid4
+from uuid import UUID
 
 import msgspec
 
 from accounts.problems import Invalid
+from protocol.ids import uuid4
 from protocol.jsontext import dumps
 from protocol.tasks import Fold
 from protocol.types import ArtifactUpdate, Message, Part, State, Status, StatusUpdate, Task

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from typing import Any
-from uuid import UUID, uuid4
+from uuid import UUID
 
 import msgspec
 from django.db import transaction
@@ -11,6 +11,7 @@ from msgspec import Struct
 from accounts.database import as_uuid, execute
 from audit import records
 from audit.trace import Trace
+from protocol.ids import uuid4
 from protocol.jsontext import dumps
 from protocol.types import Message, State
 from workflows import events, live, statements

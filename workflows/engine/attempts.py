@@ -6,10 +6,10 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
-from uuid import uuid4
 
 from accounts.problems import Problem
 from protocol.errors import CallError
+from protocol.ids import uuid4
 from protocol.jsontext import dumps
 from workflows.engine.execution import Execution, Parked
 from workflows.engine.journal import LeaseLost
