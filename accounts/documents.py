@@ -42,7 +42,7 @@ _LINE_HINTS = {
 
 class Document(NamedTuple):
     data: Any
-    source: bytes
+    source: bytes | str
 
     @contextmanager
     def placing(self) -> Iterator[Any]:
@@ -54,7 +54,7 @@ class Document(NamedTuple):
 
     def locate(self, error: Invalid) -> Invalid:
         """`error` with a line for each problem: that of its path, or of the nearest thing that holds it."""
-        reader = _Reader(self.source)
+        reader = _Reader(_as_bytes(self.source))
         with suppress(Invalid):  # the little JSON that is not also YAML has lines only up to that point
             reader.read()
 
@@ -72,7 +72,7 @@ class Document(NamedTuple):
 
 def load(content: bytes | str) -> Document:
     """Each parser is given the bytes, and knows the encodings of its own format."""
-    source = content.encode(errors="surrogatepass") if isinstance(content, str) else content
+    source = _as_bytes(content)
     if len(source) > settings.LIMIT_BUNDLE_BYTES:
         raise Invalid(f"The document is larger than the limit of {settings.LIMIT_BUNDLE_BYTES} bytes.")
     try:
@@ -107,6 +107,10 @@ def diff(before: Any, after: Any) -> str:
     """A unified diff, empty if nothing changed. None stands for a thing that does not exist."""
     old, new = ([] if data is None else dump(data).splitlines(keepends=True) for data in (before, after))
     return "".join(difflib.unified_diff(old, new, "before", "after"))
+
+
+def _as_bytes(content: bytes | str) -> bytes:
+    return content.encode(errors="surrogatepass") if isinstance(content, str) else content
 
 
 def _too_deep() -> str:

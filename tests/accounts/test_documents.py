@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from accounts.documents import diff, dump, load
+from accounts.documents import Document, diff, dump, load
 from accounts.problems import Invalid, Problem
 
 CLEAN = "# a comment\nname: Café 🙂\nsteps:\n  - id: a\n    text: |\n      one\n      two\n"
@@ -91,6 +91,11 @@ def test_faults_have_a_line_and_advice(source, line, words):
 def test_an_invisible_cause_is_named():
     error = load("a: 1\nb\xa0: 2").locate(Invalid(Problem("Unknown key.", ("b\xa0",))))
     assert error.problems[0].message.endswith("invisible space is on line 2: type a plain one.")
+
+
+def test_text_that_cannot_be_read_still_takes_problems():
+    error = Document(None, "a: \x01").locate(Invalid(Problem("Wrong.", ("a",))))
+    assert str(error) == "a: Wrong."
 
 
 def test_size_limit(settings):
