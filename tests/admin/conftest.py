@@ -8,6 +8,7 @@ from tests.harness.services import program
 
 PASSWORD = "a long enough password"
 QUIET = ["--disable-quic", "--disable-background-networking", "--disable-component-update", "--disable-sync"]
+PLAIN = ["--disable-gpu", "--disable-software-rasterizer"]  # emulating a graphics card costs a quarter of the time
 
 expect.set_options(timeout=30_000)  # as long as a click waits, so that a busy machine fails no test
 
@@ -37,7 +38,7 @@ def browse(server, sign_in, monkeypatch):
     monkeypatch.setenv("DJANGO_ALLOW_ASYNC_UNSAFE", "1")  # Playwright keeps an event loop running in this thread
     errors, chromium = [], program("chromium")
     with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=chromium, args=QUIET)
+        browser = playwright.chromium.launch(executable_path=chromium, args=QUIET + PLAIN)
 
         def page_of(team, role=Role.OWNER, at="/admin/", **options):
             page = browser.new_page(base_url=server.url, **{"viewport": {"width": 1440, "height": 900}} | options)

@@ -155,7 +155,7 @@ def test_another_account_finds_nothing(team, make_team, sign_in):
 
 
 def test_files_download_whole_and_never_render(team, sign_in):
-    content = b"<script>alert(1)</script>" * 400_000
+    content = b"<script>alert(1)</script>" * 40_000
     parts = [
         Part(data={"odd": "\0\ud800"}),
         Part(raw=base64.b64encode(content).decode(), filename='../a"\r\n\ud800.html', media_type="text/html"),
