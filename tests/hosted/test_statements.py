@@ -1,0 +1,87 @@
+"""What the hot paths ask of the database. A statement more is a cost on every call, so it must be added here too."""
+
+import threading
+from collections import Counter
+
+import pytest
+from django.db.backends.utils import CursorWrapper
+
+from accounts import scope
+from audit import records
+from audit.models import Invocation
+from tests.harness.services import eventually
+from workflows import statements
+from workflows.engine import journal
+from workflows.models import Run
+
+NAMES = {sql: name for module in (statements, records) for name, sql in vars(module).items() if isinstance(sql, str)}
+THREADS = ("reader", "writer", "rates", "database", "dispatcher", "run")  # not those of the periodic duties
+ACCEPT = Counter(REVISIONS=1, INSERT_RUNS=1, INSERT_EVENTS=1, OPEN=1)
+CHECKPOINT = Counter(LOCK_RUNS=1, UPDATE_RUNS=1, UPSERT_STEPS=1)
+STATUS = Counter(INSERT_EVENTS=1, TURN=1)
+
+
+@pytest.fixture
+def cost(team, make_agent, monkeypatch):
+    """Counts the statements of a request to a hosted agent whose configuration is in memory."""
+    shouts = [{"id": f"s{n}", "recipe": "shout", "input": {"text": "a"}} for n in range(10)]
+    loop = {"items": "{{ range(200) | list }}", "steps": [{"id": "one", "set": "{{ item }}"}]}
+    recipes = {"echo": {"compute": "{{ input }}"}, "shout": {"python": "shout"}, "count": {"python": "count_aloud"}}
+    workflows = {
+        "ten": {"steps": shouts},
+        "loop": {"steps": [{"id": "each", "for_each": loop}]},
+        "relay": {"steps": [{"id": "call", "agent": "other", "text": "a"}]},
+    }
+    hosted = {name: {"skills": [name]} for name in recipes | workflows}
+    team.apply(
+        {"agents": {"other": {"card": make_agent().url}}, "recipes": recipes, "workflows": workflows, "hosted": hosted}
+    )
+    seen, execute = [], CursorWrapper._execute
+
+    def noting(cursor, sql, params, *rest):
+        if threading.current_thread().name.startswith(THREADS):
+            seen.append((NAMES.get(sql, sql), repr(params), scope._current.get()))
+        return execute(cursor, sql, params, *rest)
+
+    monkeypatch.setattr(CursorWrapper, "_execute", noting)
+    monkeypatch.setattr(journal._Flusher, "add", lambda *_: None)  # it commits sooner when a step is slow
+
+    def count(agent, request=None, data=None):
+        client = team.client(agent)
+        first = client.send({"data": data or {}})
+        eventually(lambda: not Run.objects.filter(leased=True).exists())
+        seen.clear()
+        task = request(client, first) if request else client.send({"data": data or {}})
+        calls = Invocation.objects.filter(run_id=task["id"]).values_list("id", flat=True)
+        marks = (task["id"].replace("-", ""), team.slug, *(call.hex for call in calls))
+        names = Counter(
+            name
+            for name, params, account in list(seen)
+            if account == team.account.pk or any(m in params for m in marks)
+        )
+        return names - Counter(LOCK_RUNS=names["RENEW"], RENEW=names["RENEW"])
+
+    return count
+
+
+def test_a_send_takes_one_transaction_to_accept_and_one_to_finish(cost):
+    expected = ACCEPT + CHECKPOINT + STATUS + Counter(READ_EVENTS=1)
+    assert cost("echo") == expected
+    assert cost("loop") == expected
+
+
+@pytest.mark.parametrize(
+    ("agent", "data", "checkpoints", "more"),
+    [("count", {"up_to": 100}, 2, {}), ("ten", None, 11, {}), ("relay", None, 2, {"OPEN": 1, "PROGRESS": 1})],
+)
+def test_each_effect_takes_one_checkpoint(cost, agent, data, checkpoints, more):
+    names = cost(agent, data=data)
+    assert names.pop("READ_EVENTS") <= 2
+    assert names == ACCEPT + STATUS + STATUS + Counter(dict.fromkeys(CHECKPOINT, checkpoints)) + Counter(more)
+
+
+def test_reading_tasks(cost):
+    assert cost("echo", lambda client, task: client.call("GetTask", {"id": task["id"]})) == Counter(
+        REVISIONS=1, READ_EVENTS=1
+    )
+    assert cost("echo", lambda client, _: client.call("ListTasks", {"pageSize": 1})["tasks"][0]).total() == 5
