@@ -28,6 +28,7 @@ options = parser.parse_args()
 if unknown := set(options.names) - set(by_name):
     parser.error(f"no such benchmark: {', '.join(unknown)}")
 
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # or each start would be timed with its compiling
 most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
 resource.setrlimit(resource.RLIMIT_NOFILE, (min(most, 20_000), most))
 report = Report(options.seconds, options.rounds, options.minutes)

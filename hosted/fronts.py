@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from uuid import UUID
 
 from accounts.database import execute, in_thread
+from accounts.installation import signing_key
 from accounts.lanes import reader
 from accounts.scope import scope
 from accounts.shapes import Rate
@@ -61,13 +62,18 @@ async def catalog_of(slug: str) -> Catalog:
 async def front_of(catalog: Catalog, name: str) -> Front:
     built_on, fronts = _fronts.get(catalog.account.pk, (None, {}))
     if built_on is not catalog:
-        fronts = dict.fromkeys(await in_thread(catalog.load, HostedAgent))
+        fronts = dict.fromkeys(await in_thread(_names, catalog))
         _fronts[catalog.account.pk] = (catalog, fronts)
     if name in fronts and fronts[name] is None:
         fronts[name] = await in_thread(_load, catalog, name)
     if (front := fronts.get(name)) is None:
         raise _not_found()
     return front
+
+
+def _names(catalog: Catalog) -> list[str]:
+    signing_key()  # audit records are tagged on the event loop, where it cannot be read from the database
+    return list(catalog.load(HostedAgent))
 
 
 def _load(catalog: Catalog, name: str) -> Front | None:

@@ -20,9 +20,9 @@ def pytest_runtest_makereport(item, call):
 
 
 def pytest_collection_modifyitems(items):
-    """The other tests have no database, or choose their own, so a second run would tell nothing new."""
+    """The others have no database, choose their own, or are about the browser: a second run tells nothing new."""
     if os.environ.get("TEST_DATABASE") == "postgresql":
-        items[:] = [item for item in items if "server" in item.fixturenames]
+        items[:] = [item for item in items if {"server", "browse", "stack"} & set(item.fixturenames) == {"server"}]
 
 
 @pytest.fixture(scope="session")

@@ -95,7 +95,8 @@ def test_every_kind_of_step_is_added_nested_moved_renamed_and_run(edit):
     user.click("Duplicate")
     user.click("Move up")
     page.set_viewport_size({"width": 1440, "height": 2000})  # Playwright cannot scroll in the middle of a drag
-    page.locator(".top", has_text="For each").drag_to(page.locator(".cards > div > .steps > .gap.last"))
+    user.saved()  # until then the layout may shift under the pointer
+    page.locator(".top", has_text="For each").drag_to(page.locator(".cards > div > .steps > .gap.last"), steps=5)
     user.saved()
 
     mapped = {"quantity": "{{ input.quantity }}", "unit_price": "{{ steps.prices.output.unit_price }}"}
