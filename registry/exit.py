@@ -187,7 +187,7 @@ def _as_call_errors(target: str) -> Iterator[None]:
     try:
         yield
     except (httpx2.ConnectError, httpx2.ConnectTimeout) as error:
-        message = f"{target} cannot be reached: {error or 'timed out'}"
+        message = f"{target} cannot be reached: {str(error) or 'timed out'}"
         raise CallError("unreachable", message, retryable=True, nothing_ran=True) from None
     except httpx2.TimeoutException:
         raise CallError("timeout", f"{target} did not answer in time.", retryable=True) from None

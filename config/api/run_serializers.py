@@ -42,7 +42,7 @@ class Question(serializers.Serializer[Any]):
 
 class RunSerializer(RunSummary):
     waiting = serializers.SerializerMethodField(help_text="Whether it waits for a person.")
-    steps = serializers.SerializerMethodField(help_text="Those that are not inside a loop.")
+    steps = serializers.SerializerMethodField(help_text="Those that are not inside a loop or a switch.")
     input = payload("Its data, or else its text.")
     output = payload("Null until it has completed.")
     text = serializers.CharField(read_only=True, allow_null=True, help_text="Its text, as far as it has come.")

@@ -183,6 +183,8 @@ def test_a_draft_is_tested_with_a_credential_that_nothing_uses_yet(team, sign_in
     assert ask(sign_in(team), "totals", "tests", draft).json()["results"][0]["fault"] == ""
     [problem] = ask(sign_in(team, Role.EDITOR), "totals", "tests", draft).json()["problems"]
     assert "was given by someone else" in problem["message"]
+    draft["http"]["base_url"] = {"env": "FRAUD_URL", "value": service.url}  # as `dragoman apply` stores it
+    assert ask(sign_in(team), "totals", "tests", draft).json()["results"][0]["fault"] == ""
 
 
 def test_only_builders_change_and_only_members_see(team, make_team, client, sign_in):

@@ -8,6 +8,7 @@ from django.test.utils import CaptureQueriesContext
 from playwright.sync_api import expect
 
 from accounts.roles import Role
+from config import sign_ins, tenants
 from config.admin import paging
 from protocol.types import Message, Part
 from tests.harness.agents import echo, task
@@ -92,6 +93,15 @@ def test_the_list_filters_and_pages_without_counting(team, sign_in, monkeypatch)
     assert len(many := queries(client, RUNS)) == len(few)
     assert not [sql for sql in many if "COUNT" in sql and "workflows_run" in sql]
     assert client.get(RUNS, {"before": "yesterday"}).status_code == 404
+
+
+def test_the_list_offers_an_invited_member_by_address_and_rejected_runs(team, sign_in):
+    with team.scope():
+        tenants.set_member(team.operator, sign_ins.create_invited("guest@example.com", "a long password"), Role.EDITOR)
+    page = sign_in(team).get(RUNS).text
+    assert "guest@example.com" in page
+    assert sign_ins.MARK not in page
+    assert "rejected" in page
 
 
 def test_any_iteration_and_sub_workflow_opens_at_a_fixed_cost(team, sign_in):

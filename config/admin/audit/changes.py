@@ -14,8 +14,20 @@ from config.admin.paging import newest
 from config.admin.requests import AdminRequest
 from config.admin.site import site
 from config.bundles.format import SECTIONS
+from workflows.models import InboxItem
 
-KINDS = [*SECTIONS.values(), "caller", "key", "trust", "card", "approval", "question", "account", "member"]
+KINDS = [
+    *SECTIONS.values(),
+    "caller",
+    "key",
+    "trust",
+    "card",
+    "run",
+    *InboxItem.Kind.values,
+    "account",
+    "member",
+    "encryption key",
+]
 # Who was let in, and who read what, is for those who oversee the account.
 OVERSEEN = ["invitation", "token", "exchange", "operator"]
 

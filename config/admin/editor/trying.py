@@ -18,6 +18,7 @@ from config.templatetags.dragoman import pretty
 from protocol.jsontext import dumps
 from protocol.types import State
 from registry import agents
+from registry.specs import value_of
 from workflows import definitions, runs
 from workflows.catalog import Catalog
 from workflows.engine.trials import run_tests
@@ -64,7 +65,7 @@ class TrialPages(Pages):
         try:
             recipe = definitions.checked(catalog, thing.name, thing.kind, draft)
             if http := getattr(recipe.spec, "http", None):
-                agents.bind(request.actor, catalog, http.credential, http.base_url)
+                agents.bind(request.actor, catalog, http.credential, value_of(http.base_url))
         except Invalid as error:
             return JsonResponse({"problems": listed(error.problems)})
         results = run_tests(catalog, recipe, request.actor.name)

@@ -24,7 +24,15 @@ from protocol.types import State
 from workflows import runs
 from workflows.models import Definition, InboxItem, Run, Step
 
-STATES = [State.SUBMITTED, State.WORKING, State.INPUT_REQUIRED, State.COMPLETED, State.FAILED, State.CANCELED]
+STATES = [
+    State.SUBMITTED,
+    State.WORKING,
+    State.INPUT_REQUIRED,
+    State.COMPLETED,
+    State.FAILED,
+    State.CANCELED,
+    State.REJECTED,
+]
 
 
 class Filters(forms.Form):
@@ -53,7 +61,7 @@ class RunPages(Playground):
         offered: dict[str, Any] = {
             "name": Definition.objects.values_list("name", flat=True),
             "caller": [
-                *Member.objects.values_list("user__username", flat=True),
+                *map(str, Member.objects.select_related("user")),
                 *Caller.objects.values_list("name", flat=True),
             ],
         }
