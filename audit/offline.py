@@ -13,7 +13,7 @@ from audit import digests
 from audit.digests import Closing, Link
 from audit.export import canonical
 from audit.logs import SET_ASIDE
-from audit.seal import CUT, Verdict
+from audit.verification import CUT, Verdict
 
 _ALWAYS = datetime.max.replace(tzinfo=UTC)
 

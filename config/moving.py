@@ -1,6 +1,5 @@
-"""Copying the embedded default's data: to a backup, or into PostgreSQL."""
+"""Copying the embedded default's data into PostgreSQL."""
 
-import shutil
 import sqlite3
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
@@ -22,22 +21,6 @@ from accounts.problems import Invalid
 from config.home import DATABASE_FILE, SECRETS_FILE
 
 quote = connection.ops.quote_name
-
-
-def back_up(home: Path, target: Path) -> None:
-    """Make `target` a data folder as `home` is at one instant. A server may be running."""
-    try:
-        target.mkdir(mode=0o700, parents=True)
-    except OSError as error:
-        raise Invalid(f"{target} cannot be made: {error.strerror}. Name a folder that does not exist yet.") from None
-    try:
-        (target / DATABASE_FILE).touch(mode=0o600)
-        with closing(sqlite3.connect(home / DATABASE_FILE)) as source:
-            source.execute("VACUUM INTO ?", [str(target / DATABASE_FILE)])
-        shutil.copy(home / SECRETS_FILE, target)
-    except (OSError, sqlite3.Error) as error:
-        shutil.rmtree(target)  # half a backup would pass for a whole one
-        raise Invalid(f"The backup to {target} failed: {error}") from None
 
 
 def move(home: Path, progress: Callable[[str, int], None]) -> None:

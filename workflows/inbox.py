@@ -1,28 +1,18 @@
-"""Members deciding approvals and answering questions, and the mail that calls them to it."""
+"""Members deciding approvals and answering questions."""
 
-import logging
-from datetime import timedelta
 from typing import Any
 
-from django.core.mail import EmailMessage
 from django.db import transaction
-from django.urls import reverse
 from django.utils import timezone
 
 from accounts.fields import storable
-from accounts.installation import public_url
-from accounts.models import Member
 from accounts.problems import Conflict, Invalid
-from accounts.roles import RIGHTS, Actor, Right, Role
-from accounts.scope import all_accounts, scope
+from accounts.roles import Actor, Right, Role
 from audit import changes
 from protocol.types import Part
 from workflows import runs
 from workflows.models import InboxItem
 from workflows.schemas import Validator
-
-logger = logging.getLogger(__name__)
-MAIL_RETRY = timedelta(minutes=2)
 
 
 def right_for(item: InboxItem) -> Right:
@@ -64,29 +54,3 @@ def _decide(actor: Actor, item: InboxItem, state: str, comment: str = "", answer
         raise Conflict("It has expired." if item.state == InboxItem.State.OPEN else f"It was {item.state}{by} already.")
     changes.note(actor, state, item.kind, str(item.pk), after={"run": str(run.pk), "step": item.step})
     runs.signal(run)
-
-
-def send_due_mail() -> None:
-    now = timezone.now()
-    with all_accounts():
-        due = list(InboxItem.objects.filter(mail_due_at__lte=now).select_related("account")[:200])
-    for item in due:
-        with scope(item.account_id):
-            this = InboxItem.objects.filter(pk=item.pk)
-            if not this.filter(mail_due_at=item.mail_due_at).update(mail_due_at=now + MAIL_RETRY):
-                continue  # another worker has it
-            try:
-                if item.state == InboxItem.State.OPEN:
-                    _mail(item)
-            except OSError as error:
-                logger.warning("Mail cannot be sent, and will be tried again: %s", error)
-                return
-            this.update(mail_due_at=None)
-
-
-def _mail(item: InboxItem) -> None:
-    roles = [role for role, rights in RIGHTS.items() if right_for(item) in rights]
-    members = Member.objects.filter(role__in=roles, user__is_active=True).exclude(user__email="")
-    link = f"{public_url()}{reverse('admin:workflows_inboxitem_change', args=[item.pk])}?account={item.account.slug}"
-    subject = f"[{item.account.slug}] {item}"
-    EmailMessage(subject, f"{item.message}\n\n{link}\n", to=list(members.values_list("user__email", flat=True))).send()

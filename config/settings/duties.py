@@ -4,7 +4,7 @@ DUTIES = {
     "audit.seal.seal_due": 2,
     "config.retention.purge_due": 600,
     "hosted.push.deliver_due": 0.25,
-    "workflows.inbox.send_due_mail": 2,
+    "workflows.mail.send_due": 2,
     "workflows.health.check_due": 10,
     "workflows.engine.trials.close_abandoned": 60,
 }

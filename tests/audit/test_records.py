@@ -6,7 +6,7 @@ import pytest
 from django.db import OperationalError
 from django.db.models import Sum
 
-from audit import refusals, seal
+from audit import refusals, verification
 from audit.exchanges import open_exchange
 from audit.models import Invocation
 from audit.previews import LENGTH, masked, preview
@@ -63,7 +63,7 @@ def test_exchanges_are_kept_as_the_account_asks_and_without_the_key(team, keep, 
         assert json.loads(request)["params"]["message"]["parts"] == [{"text": "five bolts"}]
         assert json.loads(response)["result"]["task"]["id"] == call.task_id
         assert "five bolts" not in call.request and "dgk_" not in request
-    assert seal.verify(team.account).intact
+    assert verification.verify(team.account).intact
 
 
 def test_a_flood_of_refusals_is_counted_in_few_records(team, monkeypatch):

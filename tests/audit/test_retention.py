@@ -2,7 +2,7 @@ from datetime import timedelta
 
 from django.utils import timezone
 
-from audit import seal
+from audit import seal, verification
 from audit.models import Invocation
 from config import retention
 from workflows.models import Event, InboxItem, Run, Step
@@ -41,7 +41,7 @@ def test_only_an_account_that_asks_loses_its_old_payloads_and_finished_runs(team
     assert InboxItem.objects.count() == 1
     assert Invocation.objects.values_list("input_preview", "request", "response").get(agent="old") == ("", "", "")
     assert Invocation.objects.get(pk=young.pk).request
-    assert seal.verify(team.account).intact
+    assert verification.verify(team.account).intact
     with other.scope():
         assert Run.objects.count() == 3
         assert Invocation.objects.get(agent="old").request

@@ -15,7 +15,7 @@ from joserfc.jwk import ECKey
 from accounts.database import borrowed
 from accounts.encryption import encrypt
 from accounts.installation import signing_key
-from audit import digests, seal, tallies
+from audit import digests, seal, tallies, verification
 from audit.models import Change, Checkpoint, Invocation
 from audit.offline import verify_export
 from audit.retention import purge_payloads
@@ -37,7 +37,7 @@ def change(call, **columns):
 
 
 def faults(team, **options):
-    return seal.verify(team.account, **options).faults
+    return verification.verify(team.account, **options).faults
 
 
 def test_a_worker_seals_finished_records_and_leaves_open_ones(team, record):
@@ -45,7 +45,7 @@ def test_a_worker_seals_finished_records_and_leaves_open_ones(team, record):
     eventually(lambda: seal.state(team.account).sealed == 1)
     assert dict(Invocation.objects.values_list("pk", "sequence")) == {finished.pk: 1, working.pk: None}
     change(working, status="completed", ended_at=finished.started_at)  # earlier than all that is sealed
-    assert seal.verify(team.account).records == 2
+    assert verification.verify(team.account).records == 2
     assert (faults(team), seal.state(team.account)[:2]) == ([], (2, 0))
 
 
@@ -90,7 +90,7 @@ def test_an_inserted_record_is_named(team, calls, record, sequence):
 def test_a_forged_record_is_named_and_never_sealed(team, calls, record, audit, monkeypatch, columns):
     monkeypatch.setattr(seal, "BATCH", 1)
     forged, later = record(age=100, tag=calls[0].tag, **columns), record()
-    verdict = seal.verify(team.account)
+    verdict = verification.verify(team.account)
     assert verdict.faults == [f"The record {forged.pk} was inserted: this installation did not write it."]
     assert verdict.records == Invocation.objects.get(pk=later.pk).sequence == 7
     change(forged, ended_at=forged.started_at)
@@ -104,7 +104,7 @@ def test_a_forged_change_is_named(team):
 
 
 def test_a_record_that_is_sealed_late_is_pointed_out(team, calls, record, audit):
-    assert seal.verify(team.account).notes == []
+    assert verification.verify(team.account).notes == []
     backdated = record(age=2 * 3600)
     assert f"sealed 1 over an hour late, such as the record {backdated.pk}" in audit("verify")
 
@@ -136,15 +136,15 @@ def test_a_removed_end_shows_even_after_the_chain_has_gone_on(team, calls, recor
     with transaction.atomic():
         model.objects.filter(sequence__gt=kept).delete()
         Checkpoint.objects.filter(log=log, size__gt=kept).delete()
-    assert faults(team) == [seal.CUT]
+    assert faults(team) == [verification.CUT]
     record(), team.set(name="Later still")
-    assert faults(team) == offline(audit("export").splitlines()) == [seal.CUT]
+    assert faults(team) == offline(audit("export").splitlines()) == [verification.CUT]
 
 
 def test_a_restored_backup_shows_only_against_a_known_head(team, calls, record):
     backup = list(Checkpoint.objects.all())
     later = record()
-    head = seal.verify(team.account).head
+    head = verification.verify(team.account).head
     assert faults(team, known_head=head) == []
     later.delete(), Checkpoint.objects.all().delete(), Checkpoint.objects.bulk_create(backup)
     assert faults(team) == []
@@ -153,7 +153,7 @@ def test_a_restored_backup_shows_only_against_a_known_head(team, calls, record):
 
 def test_the_change_log_is_sealed_too(team):
     team.set(name="Before")
-    assert seal.verify(team.account).changes == Change.objects.count()
+    assert verification.verify(team.account).changes == Change.objects.count()
     last = Change.objects.latest("pk")
     Change.objects.filter(pk=last.pk).update(after={"name": "After"})
     assert faults(team) == [f"The change {last.pk} (number {last.sequence}) was altered."]

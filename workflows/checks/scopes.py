@@ -9,7 +9,7 @@ from msgspec import UNSET
 from accounts.problems import Invalid, Path, Problem
 from accounts.shapes import quote, suggest
 from workflows.expressions import templates
-from workflows.expressions.syntax import compile_template
+from workflows.expressions.rewriting import compile_template
 from workflows.expressions.values import dotted
 from workflows.schemas import Schema, Shape, Validator, in_words
 

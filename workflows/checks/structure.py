@@ -14,7 +14,8 @@ from accounts.shapes import quote, read
 from registry.specs import Env, unset_variable, value_of
 from workflows import specs
 from workflows.expressions import ExpressionError, condition_template, templates
-from workflows.expressions.syntax import RESERVED, compile_template
+from workflows.expressions.rewriting import compile_template
+from workflows.expressions.syntax import RESERVED
 from workflows.schemas import check_schema
 
 MAX_AT_ONCE = 1000

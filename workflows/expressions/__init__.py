@@ -11,7 +11,8 @@ from django.conf import settings
 from accounts.problems import Path
 from accounts.shapes import quote
 from workflows.expressions import filters, values
-from workflows.expressions.syntax import OPENING, Template, compile_template, explain
+from workflows.expressions.rewriting import Template, compile_template, explain
+from workflows.expressions.syntax import OPENING
 from workflows.expressions.values import ExpressionError, as_text, look_up, settled
 
 __all__ = ["ExpressionError", "references", "render", "render_condition", "render_text"]
@@ -122,7 +123,7 @@ def _environment(fuel: int) -> minijinja.Environment:
         fuel=fuel,
         debug=False,
         keep_trailing_newline=True,
-        undefined_behavior="chainable",  # `syntax` adds the strictness; this lets `a.b.c | default(1)` work
+        undefined_behavior="chainable",  # `rewriting` adds the strictness; this lets `a.b.c | default(1)` work
         filters=filters.OWN | filters.PRIVATE,
         tests=filters.TESTS,
         globals={"_missing": filters.MISSING},

@@ -1,4 +1,4 @@
-"""The filters that templates may use, and the private ones that `syntax` writes into them."""
+"""The filters that templates may use, and the private ones that `rewriting` writes into them."""
 
 import json
 import math

@@ -1,22 +1,12 @@
-"""Reads a template once, and rewrites it into one that is strict, bounded and exact about money.
-
-MiniJinja lets an undefined name through as null in most places, so each name is wrapped in a check. Whether
-`money` ends up in text is known only from where it stands, so that is settled here too.
-"""
+"""A template taken apart: its tags, their tokens, and the operands and paths that these spell."""
 
 import re
 from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from functools import lru_cache
-from itertools import groupby
 from typing import NamedTuple
 
-import minijinja
-
 from accounts.problems import Path
-from accounts.shapes import quote, suggest
-from workflows.expressions import filters
 from workflows.expressions.values import ExpressionError
 
 MAX_TOKENS = 5000  # MiniJinja compiles recursively, and a far longer chain of operators overflows its stack
@@ -33,14 +23,7 @@ _TOKEN = re.compile(
 )
 _CLOSING = {"{{": re.compile(r"\s*+([-+]?\}\})"), "{%": re.compile(r"\s*+([-+]?%\})")}
 _END_RAW = re.compile(r"\{%[-+]?\s*+endraw\s*+[-+]?%\}")
-_BRACKETS = {"(": ")", "[": "]", "{": "}"}
-_BINDS_TIGHTER_THAN_TILDE = ("*", "/", "//", "%", "**")
-_BINDS_LOOSER_THAN_ORDER = {"and", "or", "not", "if", "else", ",", ":", "="}
-_STATEMENTS = ("if", "elif", "else", "endif", "for", "endfor", "set", "raw")
-_COPYING_FILTERS = {"chain", "d", "default", "map", "zip"}  # `map` would repeat their argument at no cost in fuel
-_CONVERTING_FILTERS = {"float", "int"}  # MiniJinja's would make 0 of null
-_READING_FILTERS = {"groupby", "rejectattr", "selectattr", "sort", "unique"}
-_PARSER = minijinja.Environment(debug=False)
+BRACKETS = {"(": ")", "[": "]", "{": "}"}
 
 
 class Tag(NamedTuple):
@@ -67,48 +50,7 @@ class Operand:
     pipes: list[tuple[str, str, Group | None]] = field(default_factory=list)  # `|`, `is` or `is not`; name; arguments
 
 
-class Template(NamedTuple):
-    text: str  # what MiniJinja renders
-    expression: str | None  # what it evaluates, if the template is exactly one expression
-    path: Path | None  # if that expression is nothing but a path
-    pieces: list[str | Path] | None  # if the template holds nothing but text and paths, and so needs no engine
-    roots: frozenset[str]
-    references: list[Path]
-
-
-@lru_cache(maxsize=4096)
-def compile_template(source: str) -> Template:
-    parts = list(_split(source))
-    _check_syntax(source)
-    tags = [part for part in parts if isinstance(part, Tag)]
-    writer = _Writer(tags)
-    text = "".join(writer.tag(part) if isinstance(part, Tag) else part for part in parts)
-    _check_syntax(text)
-    expression = path = pieces = None
-    if len(tags) == 1 and tags[0].opening[:2] == "{{" and not any(p.strip() for p in parts if isinstance(p, str)):
-        expression, path = writer.expression(_nest(tags[0].tokens)), _lone_path(tags[0])
-    simple = [_lone_path(part) if isinstance(part, Tag) else part for part in parts]
-    if None not in simple and "{#" not in source and all(tag.opening + tag.closing == "{{}}" for tag in tags):
-        pieces = [piece for piece in simple if piece]
-    references = [found for found in dict.fromkeys(writer.paths) if found[0] not in writer.local]
-    return Template(text, expression, path, pieces, frozenset(str(found[0]) for found in writer.paths), references)
-
-
-def explain(error: minijinja.TemplateError) -> str:
-    words = error.detail or error.message.partition(" (in <")[0]
-    return f"{words[:1].upper()}{words[1:300]}."
-
-
-def _check_syntax(source: str) -> None:
-    try:
-        _PARSER.undeclared_variables_in_str(source)
-    except minijinja.TemplateError as error:
-        raise ExpressionError(f"Syntax error in {quote(source)}. {explain(error)}") from None
-    except UnicodeEncodeError:
-        raise ExpressionError("A template cannot hold half of a surrogate pair.") from None
-
-
-def _split(source: str) -> Iterator[str | Tag]:
+def split(source: str) -> Iterator[str | Tag]:
     """Text and tags. A fault in the syntax is left for MiniJinja to describe."""
     written = position = count = 0
     while opening := OPENING.search(source, position):
@@ -129,7 +71,7 @@ def _split(source: str) -> Iterator[str | Tag]:
             if not (match := _TOKEN.match(source, position)):
                 return
             tokens.append(match["token"])
-            depth += (match["token"] in _BRACKETS) - (match["token"] in _BRACKETS.values())
+            depth += (match["token"] in BRACKETS) - (match["token"] in BRACKETS.values())
             position = match.end()
         yield Tag(start, tokens, closing[1])
         written = position = closing.end()
@@ -139,32 +81,32 @@ def _split(source: str) -> Iterator[str | Tag]:
     yield source[written:]
 
 
-def _nest(tokens: list[str]) -> list[Item]:
+def nest(tokens: list[str]) -> list[Item]:
     stack: list[list[Item]] = [[]]
     for token in tokens:
-        if token in _BRACKETS:
+        if token in BRACKETS:
             stack[-1].append(group := Group(token, []))
             stack.append(group.items)
-        elif token in _BRACKETS.values():
+        elif token in BRACKETS.values():
             stack.pop()
         else:
             stack[-1].append(token)
     return stack[0]
 
 
-def _is_name(item: Item) -> bool:
+def is_name(item: Item) -> bool:
     return isinstance(item, str) and item.isidentifier() and item not in _OPERATOR_WORDS | _LITERAL_WORDS
 
 
-def _is_string(item: Item) -> bool:
+def is_string(item: Item) -> bool:
     return isinstance(item, str) and item[0] in "'\""
 
 
-def _is_group(item: Item | None, brackets: str) -> bool:
+def is_group(item: Item | None, brackets: str) -> bool:
     return isinstance(item, Group) and item.bracket in brackets
 
 
-def _operands(items: list[Item]) -> list[Operand | str]:
+def operands(items: list[Item]) -> list[Operand | str]:
     """The operands in a stretch of an expression, with the operators and punctuation between them."""
     found: list[Operand | str] = []
     queue = deque(items)
@@ -186,9 +128,9 @@ def _starts_value(token: str, following: Item | None) -> bool:
 
 
 def _operand(operand: Operand, queue: deque[Item]) -> Operand:
-    while queue and _is_string(operand.head) and _is_string(queue[0]):
+    while queue and is_string(operand.head) and is_string(queue[0]):
         operand.head = f"{operand.head} {queue.popleft()}"
-    while queue and (queue[0] == "." or _is_group(queue[0], "([")):
+    while queue and (queue[0] == "." or is_group(queue[0], "([")):
         item = queue.popleft()
         operand.trail.append(queue.popleft() if item == "." else item)
     while queue and queue[0] in ("|", "is"):
@@ -196,182 +138,32 @@ def _operand(operand: Operand, queue: deque[Item]) -> Operand:
         if pipe == "is" and queue[0] == "not":
             pipe += f" {queue.popleft()}"
         name = str(queue.popleft())
-        arguments = queue.popleft() if queue and _is_group(queue[0], "(") else None
+        arguments = queue.popleft() if queue and is_group(queue[0], "(") else None
         operand.pipes.append((pipe, name, arguments if isinstance(arguments, Group) else None))
     return operand
 
 
-def _fixed_path(head: str, trail: list[Item]) -> Path:
+def fixed_path(head: str, trail: list[Item]) -> Path:
     """As much of `a.b['c'][0][d]` as is known without evaluating it."""
     path: list[str | int] = [head]
     for item, following in zip(trail, [*trail[1:], None], strict=False):
         key = item.items[0] if isinstance(item, Group) and item.bracket == "[" and len(item.items) == 1 else item
-        if not isinstance(key, str) or _is_group(following, "("):
+        if not isinstance(key, str) or is_group(following, "("):
             break
         if re.fullmatch("[0-9]{1,18}", key):
             path.append(int(key))
         elif key is item:
             path.append(key)
-        elif _is_string(key) and "\\" not in key:
+        elif is_string(key) and "\\" not in key:
             path.append(key[1:-1])
         else:
             break
     return tuple(path)
 
 
-def _lone_path(tag: Tag) -> Path | None:
-    match _operands(_nest(tag.tokens)):
-        case [Operand("", str(head), trail, [])] if tag.opening[:2] == "{{" and _is_name(head):
-            path = _fixed_path(head, trail)
+def lone_path(tag: Tag) -> Path | None:
+    match operands(nest(tag.tokens)):
+        case [Operand("", str(head), trail, [])] if tag.opening[:2] == "{{" and is_name(head):
+            path = fixed_path(head, trail)
             return path if len(path) > len(trail) else None
     return None
-
-
-def _as_written(head: Item, trail: list[Item]) -> str:
-    def written(item: Item) -> str:
-        return item if isinstance(item, str) else item.bracket + "".join(map(written, item.items)) + _BRACKETS[item[0]]
-
-    return written(head) + "".join(f".{item}" if isinstance(item, str) else written(item) for item in trail)
-
-
-def _literal(value: str | int) -> str:
-    if isinstance(value, int):
-        return str(value)
-    return '"' + value.replace("\\", "\\\\").replace('"', '\\"') + '"'
-
-
-def _targets(tokens: list[str]) -> list[str]:
-    """What a `for` or a `set` assigns to, with the word that follows."""
-    word = "in" if tokens[0] == "for" else "="
-    if word not in tokens:
-        raise ExpressionError("Write 'set' as {% set name = value %}.")
-    return tokens[1 : tokens.index(word) + 1]
-
-
-def _needed_attribute(name: str, arguments: Group) -> list[Item]:
-    """The attribute that a filter reads of every item, unless it is told what to do without one."""
-    given = [list(items) for comma, items in groupby(arguments.items, lambda item: item == ",") if not comma]
-    named = {items[0]: items[2:] for items in given if items[1:2] == ["="]}
-    if name not in _READING_FILTERS or not given or "default" in named:
-        return []
-    if len(given) > 1 and _is_string(test := given[1][0]) and test[1:-1] in ("defined", "undefined"):
-        return []
-    attribute = named.get("attribute") or ([] if given[0][1:2] == ["="] else given[0])
-    if any(isinstance(item, Group) for item in attribute):  # it is written out twice, so it must not nest
-        raise ExpressionError(f"Give '{name}' its attribute as text or a name, such as 'price' or input.field.")
-    return attribute
-
-
-def _compared(written: list[str]) -> str:
-    """`a + 1 < b` becomes a call that refuses values which have no order between them."""
-    if filters.ORDERS.keys().isdisjoint(written):
-        return " ".join(written)
-    if not {"==", "!=", "in"}.isdisjoint(written):
-        raise ExpressionError("Put brackets around a comparison whose result is compared again.")
-    first, *rest = (
-        _literal(next(items)) if is_sign else f"({' '.join(items)})"
-        for is_sign, items in groupby(written, filters.ORDERS.__contains__)
-    )
-    return f"({first}|_compare({', '.join(rest)}))"
-
-
-class _Writer:
-    def __init__(self, tags: list[Tag]) -> None:
-        self.paths: list[Path] = []
-        self.local: set[str] = set()
-        for opening, tokens, _ in tags:
-            if opening[:2] == "{%" and tokens[0] in ("for", "set"):
-                self.local.update(_targets(tokens), ["loop"])
-
-    def tag(self, tag: Tag) -> str:
-        if tag.opening[:2] == "{{":
-            return f"{tag.opening} ({self.expression(_nest(tag.tokens), shown=True)})|_show {tag.closing}"
-        word = tag.tokens[0]
-        if word not in _STATEMENTS or (word == "for" and tag.tokens[-1] == "recursive"):
-            raise ExpressionError("The statements of a template are 'if', 'for' (not recursive), 'set' and 'raw'.")
-        lead = [word, *_targets(tag.tokens)] if word in ("for", "set") else [word]
-        return f"{tag.opening} {' '.join(lead)} {self.expression(_nest(tag.tokens[len(lead) :]))} {tag.closing}"
-
-    def expression(self, items: list[Item], shown: bool = False) -> str:
-        """`shown` says that the value goes straight into text."""
-        parts = _operands(items)
-        written = []
-        for before, part, after in zip([None, *parts], parts, [*parts[1:], None], strict=False):
-            if isinstance(part, str):
-                written.append(part)
-            elif "*" in (before, after) and not (_is_string(part.head) and not part.trail and not part.pipes):
-                written.append(self._operand(part) + "|_number")  # or "3" * 2 would be "33"
-            elif "~" in (before, after) and not any(side in _BINDS_TIGHTER_THAN_TILDE for side in (before, after)):
-                written.append(self._operand(part, shown=True) + "|string")
-            else:
-                written.append(self._operand(part, shown and before in (None, "else") and after in (None, "if")))
-        stretches = groupby(written, _BINDS_LOOSER_THAN_ORDER.__contains__)
-        return " ".join(_compared(list(stretch)) for _, stretch in stretches)
-
-    def _item(self, item: Item, shown: bool = False) -> str:
-        if isinstance(item, str):
-            return "none" if item == "null" else item
-        return f"{item.bracket} {self.expression(item.items, shown)} {_BRACKETS[item.bracket]}"
-
-    def _operand(self, operand: Operand, shown: bool = False) -> str:
-        names = [name for _, name, _ in operand.pipes]
-        optional = bool(names) and names[0] in ("default", "d", "defined", "undefined")
-        bare = not (operand.sign or operand.trail or names) and _is_group(operand.head, "(")
-        code = operand.sign + (self._item(operand.head, shown) if bare else self._value(operand, optional))
-        for (pipe, name, arguments), following in zip(operand.pipes, [*names[1:], None], strict=False):
-            if pipe != "|":
-                code += f" {pipe} {name}{self._item(arguments) if arguments else ''}"
-            else:
-                code += "|" + self._filter(name, arguments, following in ("string", "join") if following else shown)
-        return code
-
-    def _filter(self, name: str, arguments: Group | None, shown: bool) -> str:
-        first = arguments.items[0] if arguments and arguments.items else ""
-        if name == "map" and arguments and "attribute" in arguments.items:
-            name = "_pluck"
-        elif name == "map":
-            inner = str(first)[1:-1] if first and _is_string(first) else ""
-            if (
-                inner not in filters.NAMES - _COPYING_FILTERS
-                or not arguments
-                or arguments.items[1:2] not in ([], [","])
-            ):
-                raise ExpressionError("Write 'map' as map('upper') or map(attribute='price', default=0).")
-            if inner == "money" and shown:
-                return "map('_money_text')"
-            if inner in _CONVERTING_FILTERS:
-                name = "map('_not_null')|map"
-        elif name not in filters.NAMES:
-            raise ExpressionError(f"Unknown filter {quote(name)}.{suggest(name, filters.NAMES)}")
-        elif name == "money" and shown:
-            name = "_money_text"
-        elif name in _CONVERTING_FILTERS:
-            name = f"_not_null|{name}"
-        elif arguments and (attribute := _needed_attribute(name, arguments)):
-            name = f"_having({self.expression(attribute)}, {_literal(name)})|{name}"
-        return name + (self._item(arguments) if arguments else "")
-
-    def _value(self, operand: Operand, optional: bool) -> str:
-        head, trail = operand.head, operand.trail
-        path: Path = ()
-        if isinstance(head, str) and _is_name(head):
-            if trail and _is_group(trail[0], "("):
-                if head not in FUNCTIONS:
-                    hint = f" Write it as a filter: value | {head}." if head in filters.NAMES else ""
-                    raise ExpressionError(f"Unknown function {quote(head)}.{hint}")
-            else:
-                self.paths.append(path := _fixed_path(head, trail))
-        elif not trail:
-            return self._item(head)
-        hints = path if self.local.isdisjoint(path[:1]) else ()
-
-        def needed(code: str, end: int) -> str:
-            arguments = ", ".join(map(_literal, (_as_written(head, trail[:end])[:200], *hints)))
-            return f"({code}|default(_missing)|_need({arguments}))"
-
-        code = self._item(head)
-        for index, (item, following) in enumerate(zip(trail, [*trail[1:], None], strict=False)):
-            if isinstance(item, str) and _is_group(following, "(") and code != "loop":
-                code = needed(code, index)
-            code += f".{item}" if isinstance(item, str) else self._item(item)
-        return f"([{code}|default(_missing)]|select('_found')|first)" if optional else needed(code, len(trail))

@@ -9,7 +9,7 @@ from django.http import Http404, HttpRequest, HttpResponseBase, StreamingHttpRes
 from accounts.models import Member
 from accounts.problems import Invalid
 from accounts.roles import Right
-from audit import export, seal
+from audit import export, seal, verification
 from audit.exchanges import open_exchange
 from audit.filters import NEWEST_FIRST, InvocationFilter
 from audit.models import Invocation
@@ -80,5 +80,5 @@ class CallPages(Pages):
     @page("seal/", get=Right.READ, post=Right.READ_EXCHANGES)
     def seal(self, request: AdminRequest) -> HttpResponseBase:
         account = request.actor.account
-        verdict = seal.verify(account) if request.method == "POST" else None
+        verdict = verification.verify(account) if request.method == "POST" else None
         return self.render(request, "audit/seal", "The seal", seal=seal.state(account), verdict=verdict)

@@ -11,7 +11,7 @@ from joserfc.jwk import ECKey
 
 from accounts.installation import signing_key
 from accounts.problems import Invalid
-from audit import export, seal
+from audit import export, seal, verification
 from audit.filters import InvocationFilter
 from audit.models import Invocation
 from audit.offline import verify_export
@@ -56,7 +56,7 @@ class Command(base.Command):
             self.report(_verify_file(options["file"], options["key"], options["head"]))
         else:
             with base.acting_in(options["account"]) as actor:
-                self.report(seal.verify(actor.account, options["head"]))
+                self.report(verification.verify(actor.account, options["head"]))
 
     def export(self, options: dict[str, Any]) -> None:
         with base.acting_in(options["account"]) as actor:
@@ -67,7 +67,7 @@ class Command(base.Command):
             for line in export.lines(chosen.qs, options["format"]):
                 self.stdout.write(line)
 
-    def report(self, verdict: seal.Verdict) -> None:
+    def report(self, verdict: verification.Verdict) -> None:
         for sentence in (*verdict.faults, *verdict.notes):
             self.stdout.write(sentence)
         if not verdict.intact:
@@ -76,7 +76,7 @@ class Command(base.Command):
         self.stdout.write(f"The chain is intact. Records: {verdict.records}.{changes} Head: {verdict.head or 'none'}")
 
 
-def _verify_file(path: str, key_path: str | None, head: str) -> seal.Verdict:
+def _verify_file(path: str, key_path: str | None, head: str) -> verification.Verdict:
     if not key_path:
         raise Invalid("--file needs --key. The installation prints its key with: dragoman audit key")
     try:

@@ -5,7 +5,7 @@ from typing import Any
 from django.conf import settings
 
 from accounts.problems import Invalid
-from config import home, moving
+from config import backups, home
 from config.management import base
 
 
@@ -18,7 +18,7 @@ class Command(base.Command):
     def handle(self, *, folder: Path, **_: Any) -> None:
         if settings.DATABASE_URL:
             raise Invalid('PostgreSQL has its own backup: pg_dump --format=custom --file=FILE "$DATABASE_URL"')
-        moving.back_up(settings.DRAGOMAN_HOME, folder)
+        backups.back_up(settings.DRAGOMAN_HOME, folder)
         self.stderr.write(f"{settings.DRAGOMAN_HOME} is copied to {folder}. It holds the secrets, so keep it private.")
         for name in home.given_secrets():
             self.stderr.write(f"{name} comes from the environment, and is not in the copy. Keep it too.")
