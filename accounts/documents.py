@@ -14,6 +14,7 @@ from django.conf import settings
 
 from accounts.problems import Invalid, Path, Problem
 from accounts.shapes import quote
+from protocol.fields import UNSTORABLE
 
 # YAML 1.2's core scalars, less those that would lose what was typed, such as 007 or +33612345678.
 _WORDS = {
@@ -23,7 +24,6 @@ _WORDS = {
 }
 _INTEGER = re.compile(r"-?(0|[1-9][0-9]{0,999})|0x[0-9a-fA-F]{1,800}|0o[0-7]{1,999}")
 _FLOAT = re.compile(r"-?((0|[1-9][0-9]*+)(\.[0-9]++)?|\.[0-9]++)([eE][-+]?[0-9]++)?")
-_UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 _QUOTE_TEMPLATES = 'A value that starts with {{ or {% must be in quotes, as in "{{ input.name }}".'
 _HINTS = {
     "cannot start any token": "Put quotes round a value that starts with {%, @ or `.",
@@ -81,12 +81,12 @@ def load(content: bytes | str) -> Document:
     except (ValueError, RecursionError):
         data = _Reader(source).read()
     with Document(data, source).placing():
-        return Document(storable(data), source)
+        return Document(checked_copy(data), source)
 
 
-def storable(value: Any, path: Path = ()) -> Any:
+def checked_copy(value: Any, path: Path = ()) -> Any:
     """A copy of `value` with no shared parts, or Invalid if it is too deep or a database would refuse it."""
-    if isinstance(value, str) and _UNSTORABLE.search(value):
+    if isinstance(value, str) and UNSTORABLE.search(value):
         raise Invalid(Problem("Text cannot hold a NUL character or half of a surrogate pair.", path))
     if isinstance(value, float) and not math.isfinite(value):
         raise Invalid(Problem("The number is too large. If it is text, put it in quotes.", path))
@@ -95,8 +95,8 @@ def storable(value: Any, path: Path = ()) -> Any:
     if len(path) >= settings.LIMIT_NESTING:
         raise Invalid(Problem(_too_deep(), path))
     if isinstance(value, list):
-        return [storable(item, (*path, index)) for index, item in enumerate(value)]
-    return {storable(key, (*path, key)): storable(item, (*path, key)) for key, item in value.items()}
+        return [checked_copy(item, (*path, index)) for index, item in enumerate(value)]
+    return {checked_copy(key, (*path, key)): checked_copy(item, (*path, key)) for key, item in value.items()}
 
 
 def dump(data: Any) -> str:

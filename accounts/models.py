@@ -1,5 +1,6 @@
 import hashlib
 import secrets
+from datetime import timedelta
 from typing import Any, ClassVar, Self
 
 from django.conf import settings
@@ -132,7 +133,9 @@ class BearerSecret(TenantModel):
     def digest_of(secret: str) -> str:
         return hashlib.sha256(secret.encode(errors="replace")).hexdigest()
 
-    def generate(self) -> str:
+    def generate(self, expires: float | None) -> str:
+        """Make the secret, which lasts for `expires` seconds or else for ever."""
+        self.expires_at = None if expires is None else timezone.now() + timedelta(seconds=expires)
         secret = self.PREFIX + secrets.token_hex(24)
         self.digest, self.hint = self.digest_of(secret), secret[:12]
         return secret

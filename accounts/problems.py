@@ -19,6 +19,10 @@ class Problem(NamedTuple):
         parts = (f".{key}" if isinstance(key, str) and key.isprintable() else f"[{key!r}]" for key in keys)
         return "".join(parts).removeprefix(".")
 
+    def seen_from(self, *top: str) -> "Problem":
+        """Placed from `top` down, if that is where it lies."""
+        return self._replace(path=self.path[len(top) :]) if self.path[: len(top)] == top else self
+
     def __str__(self) -> str:
         return ": ".join(filter(None, [f"line {self.line}" if self.line else "", self.place, self.message]))
 

@@ -34,6 +34,10 @@ def newest_key() -> str:
     return key_id(settings.ENCRYPTION_KEYS[0])
 
 
+def known_keys() -> set[str]:
+    return {key_id(key) for key in settings.ENCRYPTION_KEYS}
+
+
 def stored_by_key() -> Counter[str]:
     """How many stored values each key id opens."""
     counts: Counter[str] = Counter()

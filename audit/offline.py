@@ -13,7 +13,7 @@ from audit import digests
 from audit.digests import Closing, Link
 from audit.export import canonical
 from audit.logs import SET_ASIDE
-from audit.verification import CUT, Verdict
+from audit.verification import CUT, LOST_HEAD, Verdict
 
 _ALWAYS = datetime.max.replace(tzinfo=UTC)
 
@@ -61,7 +61,7 @@ class _Reading:
         verdict.records = closing.size if closing else links[-1].size
         self._follow(links)
         if known_head and known_head not in {link.head for link in links}:
-            verdict.fault(f"No checkpoint has the head {known_head}: the chain was cut short or made anew.")
+            verdict.fault(LOST_HEAD.format(known_head))
         if closing and closing.cut:
             verdict.fault(CUT)
         if not closing:

@@ -16,6 +16,7 @@ from audit.seal import latest, purged_before, seal, was_cut
 
 LATE = timedelta(hours=1)
 MOST_FAULTS, MOST_NOTES = 100, 10
+LOST_HEAD = "No checkpoint has the head {}: the chain was cut short or made anew."
 CUT = "The end of the chain was removed: its newest checkpoints, and any records that they held."
 
 
@@ -48,7 +49,7 @@ def verify(account: Account, known_head: str = "") -> Verdict:
         if was_cut(account):
             verdict.fault(CUT)
         if known_head and not Checkpoint.objects.filter(head=known_head).exists():
-            verdict.fault(f"No checkpoint has the head {known_head}: the chain was cut short or made anew.")
+            verdict.fault(LOST_HEAD.format(known_head))
     return verdict
 
 

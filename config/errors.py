@@ -31,7 +31,7 @@ def server_error(request: HttpRequest) -> HttpResponse:
     """Django calls this for an exception from a view, a template or a middleware alike."""
     from_program = request.path.startswith("/api/")
     if isinstance(error := sys.exception(), DATABASE_AWAY):
-        logger.warning("A request is turned away because the database is: %s", error)
+        logger.warning("A request is turned away because the database is away: %s", error)
         return unavailable() if from_program else HttpResponse(BRIEFLY, "text/plain", 503, headers=RETRY)
     if from_program:
         return error_response(500, "internal_error", "Something went wrong on our side.")

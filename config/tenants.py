@@ -1,7 +1,6 @@
 """Accounts, their members and their tokens. Each change is logged."""
 
 import secrets
-from datetime import timedelta
 from typing import Any
 
 from django.contrib.auth.models import User
@@ -145,9 +144,8 @@ def set_member(actor: Actor, user: User, role: str | None) -> None:
 def invite(actor: Actor, email: str, role: str) -> str:
     """The secret of a link that works once."""
     actor.require(Right.GOVERN)
-    expires_at = timezone.now() + timedelta(days=INVITATION_DAYS)
-    invitation = Invitation(account=actor.account, email=_address(email), role=Role(role), expires_at=expires_at)
-    invitation.invited_by, secret = actor.name, invitation.generate()
+    invitation = Invitation(account=actor.account, email=_address(email), role=Role(role))
+    invitation.invited_by, secret = actor.name, invitation.generate(INVITATION_DAYS * 86_400)
     invitation.save()
     changes.note(actor, "created", "invitation", invitation.email, after=role)
     return secret
@@ -174,8 +172,7 @@ def create_token(actor: Actor, role: str, name: str = "", expires: float | None 
     """The token and its secret, which is not kept."""
     actor.require(Right.GOVERN)
     token = Token(account=actor.account, role=Role(role), name=name[:100])
-    token.expires_at = None if expires is None else timezone.now() + timedelta(seconds=expires)
-    secret = token.generate()
+    secret = token.generate(expires)
     token.save()
     changes.note(actor, "created", "token", token.name or token.hint, after={"hint": token.hint, "role": role})
     return token, secret

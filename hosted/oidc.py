@@ -14,7 +14,7 @@ from joserfc.jwk import KeySet
 
 from hosted.fronts import Front
 from protocol.errors import CallError, Code, ProtocolError
-from registry.exit import within
+from registry.sockets import deadline_in
 from registry.specs import value_of
 from workflows.engine.threads import spawn
 
@@ -73,7 +73,7 @@ async def _keys(front: Front, max_age: float) -> KeySet:
 
 def _fetch(front: Front, issuer: str, keys: _Keys) -> None:
     try:
-        http = front.catalog.exit(issuer, None, within(5)).client()
+        http = front.catalog.exit(issuer, None, deadline_in(5)).client()
         discovery = http.get(f"{issuer.rstrip('/')}/.well-known/openid-configuration").json()
         keys.found = KeySet.import_key_set(http.get(discovery["jwks_uri"]).json())
     except (CallError, httpx2.InvalidURL, JoseError, ValueError, TypeError, KeyError) as error:

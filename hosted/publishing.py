@@ -1,6 +1,5 @@
 """Preparing and storing hosted agents, their callers and their keys."""
 
-from datetime import timedelta
 from typing import Any
 
 from django.db import transaction
@@ -90,8 +89,7 @@ def create_key(
     if not agent.callers.filter(name=caller).exists():
         store_caller(actor, agent, caller, {})
     key = Key(account=actor.account, caller=agent.callers.get(name=caller))
-    key.expires_at = None if expires is None else timezone.now() + timedelta(seconds=expires)
-    secret = key.generate()
+    secret = key.generate(expires)
     key.save()
     after = {"hint": key.hint, "expires_at": key.expires_at and key.expires_at.isoformat()}
     changes.record(actor, "created", "key", f"{agent.name}/{caller}", after=after)

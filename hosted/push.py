@@ -19,7 +19,8 @@ from protocol.failures import error_for_status
 from protocol.server import push_request
 from protocol.tasks import Fold
 from protocol.types import TERMINAL, Dialect, Message, State, Status, StatusUpdate, Task
-from registry.exit import Exit, webhook_permit_of, within
+from registry.exit import Exit, webhook_permit_of
+from registry.sockets import deadline_in
 from workflows import events
 from workflows.engine.threads import spawn
 from workflows.models import Event
@@ -73,7 +74,7 @@ def _deliver(webhook: Webhook) -> None:
             if time.time() > stop_at or not ours.update(cursor=webhook.cursor, offset=webhook.offset):
                 break
             headers, body = push_request(config, dialect, change, task)
-            http = Exit(permit, within(TIMEOUT_SECONDS), own_agents=False).client()
+            http = Exit(permit, deadline_in(TIMEOUT_SECONDS), own_agents=False).client()
             with http.stream("POST", config.url, headers=headers, content=body) as response:
                 if not response.is_success:
                     raise error_for_status(response)

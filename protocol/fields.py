@@ -7,14 +7,14 @@ from typing import Any
 from protocol.errors import Code, ProtocolError
 
 MAX_ID_LENGTH = 200
-_UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
+UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
 _INTEGER = re.compile(r"-?[0-9]{1,18}")
 _KINDS = {str: "a string", dict: "an object", list: "a list", bool: "true or false"}
 
 
 def storable(text: str) -> str:
     """`text` with NUL and lone surrogates, which databases refuse, replaced."""
-    return _UNSTORABLE.sub("\ufffd", text)
+    return UNSTORABLE.sub("\ufffd", text)
 
 
 @cache
@@ -74,7 +74,7 @@ class Fields:
         elif self.strict:
             if len(value) > MAX_ID_LENGTH:
                 raise self.invalid(name, f"must be at most {MAX_ID_LENGTH} characters long")
-            if _UNSTORABLE.search(value):
+            if UNSTORABLE.search(value):
                 raise self.invalid(name, "must not hold NUL or a lone surrogate")
         return value
 

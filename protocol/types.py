@@ -122,6 +122,11 @@ class TaskPage(Struct):
     total_size: int
 
 
+def part_of(value: Any) -> Part:
+    """A string goes as text, and anything else as data."""
+    return Part(text=value) if isinstance(value, str) else Part(data=value)
+
+
 def text_of(parts: list[Part]) -> str:
     return "\n".join(part.text for part in parts if part.text)
 

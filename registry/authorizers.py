@@ -22,10 +22,10 @@ from protocol.addresses import origin
 from protocol.card import Security
 from protocol.errors import CallError
 from registry import binding
-from registry.exit import Exit, within
+from registry.exit import Exit
 from registry.guard import Permit
 from registry.models import Credential
-from registry.sockets import Deadline
+from registry.sockets import Deadline, deadline_in
 from registry.specs import value_of
 
 BEARER = Security("bearer")
@@ -161,7 +161,7 @@ class Token(Secret):
     def _post(self, url: str, form: dict[str, Any], headers: dict[str, str] | None = None) -> httpx2.Response:
         try:
             return (
-                Exit(self.permit, within(TOKEN_SECONDS), own_agents=False)
+                Exit(self.permit, deadline_in(TOKEN_SECONDS), own_agents=False)
                 .client()
                 .post(url, data=form, headers=headers)
             )

@@ -11,6 +11,7 @@ import msgspec
 from django.conf import settings
 
 from protocol.addresses import origin
+from protocol.canonical import served_form
 from protocol.card import Card, Security
 from protocol.card_reader import read_card
 from protocol.discovery import Found, fetch_card
@@ -19,8 +20,8 @@ from protocol.jsontext import dumps
 from protocol.signatures import verify_card
 from registry import binding
 from registry.directory import Directory
-from registry.exit import within
 from registry.models import Agent, Credential
+from registry.sockets import deadline_in
 from registry.specs import value_of
 
 TIMEOUT_SECONDS = 10
@@ -42,7 +43,7 @@ def fetch(
     pinned: dict[str, Any] | None = None,
 ) -> Fetched:
     """Find, read and verify a card. The credential is sent only if the card cannot be had without it."""
-    deadline = within(TIMEOUT_SECONDS)
+    deadline = deadline_in(TIMEOUT_SECONDS)
     http = directory.exit(address, None, deadline).client()
 
     def with_credential() -> Found:
@@ -169,7 +170,7 @@ def difference(agent: Agent) -> list[str]:
     if not agent.held:
         return []
     accepted, held = (
-        json.dumps({name: value for name, value in document.items() if name != "signatures"}, indent=2, sort_keys=True)
+        json.dumps(served_form(document), indent=2, sort_keys=True)
         for document in (agent.document, agent.held["document"])
     )
     return list(difflib.unified_diff(accepted.splitlines(), held.splitlines(), "accepted", "held", lineterm=""))

@@ -1,7 +1,6 @@
 """Preparing a credential, and binding it to the addresses that may receive it."""
 
 import json
-import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -17,7 +16,7 @@ from accounts.roles import Actor
 from protocol.addresses import origin
 from registry import binding
 from registry.models import Credential
-from registry.specs import CredentialSpec, Env, origin_at, unset_variable, value_of, with_known_addresses
+from registry.specs import HTTP_TOKEN, CredentialSpec, Env, origin_at, unset_variable, value_of, with_known_addresses
 
 # For each type: the fields that it needs, and those that it may have.
 FIELDS: dict[str, tuple[set[str], set[str]]] = {
@@ -27,7 +26,6 @@ FIELDS: dict[str, tuple[set[str], set[str]]] = {
     "oauth2": ({"token_url", "client_id"}, {"scopes", "audience"}),
     "google_id_token": (set(), {"audience"}),
 }
-HTTP_TOKEN = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 
 
 def prepare(actor: Actor, name: str, data: Any) -> Credential:

@@ -1,7 +1,6 @@
 """The one exit to the network: cards, agents, tokens, models, HTTP recipes and webhooks all leave here."""
 
 import json
-import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Protocol
@@ -32,11 +31,6 @@ class Authorizer(Protocol):
 
     def refused(self) -> bool:
         """Told of a 401. Returns whether another try would carry something new."""
-
-
-def within(seconds: float) -> Deadline:
-    deadline = time.time() + seconds
-    return lambda: deadline
 
 
 def permit_of(account: Account) -> Permit:

@@ -19,6 +19,11 @@ CONNECT_SECONDS = 10
 IDLE_SECONDS = 1.5
 
 
+def deadline_in(seconds: float) -> Deadline:
+    deadline = time.time() + seconds
+    return lambda: deadline
+
+
 @cache
 def _tls() -> ssl.SSLContext:
     return ssl.create_default_context()

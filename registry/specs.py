@@ -1,5 +1,6 @@
 """The shape of a credential, a registered agent and a model, as bundles, the admin and the API all write them."""
 
+import re
 from typing import Any, Literal
 
 from msgspec import Struct
@@ -9,6 +10,7 @@ from accounts.shapes import Name
 from protocol.addresses import origin
 
 LONGEST_ADDRESS = 2000
+HTTP_TOKEN = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)  # the name of a header or a cookie
 
 
 class Env(Struct, forbid_unknown_fields=True):

@@ -1,7 +1,5 @@
 """The typed value in a caller's text, as far as it can be read without a model and without guessing."""
 
-import json
-import math
 import re
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -9,6 +7,7 @@ from typing import Any
 from django.conf import settings
 from msgspec import UNSET
 
+from protocol import jsontext
 from workflows.gathering import merged
 from workflows.schemas import Shape, Validator
 
@@ -126,14 +125,14 @@ def _json_values(text: str) -> Iterator[Any]:
 
 def _sources(text: str) -> Iterator[str]:
     yield from (fence[1] for fence in _FENCE.finditer(text))
-    yield from (text[start:end] for start, end in _bracketed(text)[0])
+    yield from (text[start:end] for start, end in _bracketed(text))
 
 
-def _bracketed(text: str) -> tuple[list[tuple[int, int]], int]:
-    """The outermost balanced stretches, and the deepest nesting, in one pass."""
+def _bracketed(text: str) -> list[tuple[int, int]]:
+    """The outermost balanced stretches, in one pass."""
     spans: list[tuple[int, int]] = []
     opened: list[int] = []
-    in_string, deepest = False, 0
+    in_string = False
     for mark in _MARK.finditer(text):
         if mark[0] == '"':
             in_string = bool(opened) and not in_string
@@ -143,26 +142,18 @@ def _bracketed(text: str) -> tuple[list[tuple[int, int]], int]:
             continue
         elif mark[0] in "{[":
             opened.append(mark.start())
-            deepest = max(deepest, len(opened))
-            if deepest > settings.LIMIT_NESTING:
+            if len(opened) > settings.LIMIT_NESTING:
                 break
         elif mark[0] in "}]" and opened:
             start = opened.pop()
             while spans and spans[-1][0] > start:
                 spans.pop()
             spans.append((start, mark.end()))
-    return spans, deepest
+    return spans
 
 
 def _parse(source: str) -> Any:
     try:
-        value = json.loads(source, parse_float=_finite, parse_constant=_finite)
-    except (ValueError, RecursionError):
+        return jsontext.loads(source, settings.LIMIT_NESTING)
+    except ValueError:
         return UNSET
-    return UNSET if _bracketed(source)[1] > settings.LIMIT_NESTING else value
-
-
-def _finite(digits: str) -> float:
-    if not math.isfinite(number := float(digits)):
-        raise ValueError(digits)
-    return number

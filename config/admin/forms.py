@@ -129,5 +129,4 @@ class EntryForm(SharedForm):
         return stored(self.section).get(name=self.entry_name)
 
     def refuse(self, error: Invalid) -> None:
-        own = (self.section, self.entry_name)
-        show_problems(self, Invalid(*(p._replace(path=p.path[2:]) if p.path[:2] == own else p for p in error.problems)))
+        show_problems(self, Invalid(*(problem.seen_from(self.section, self.entry_name) for problem in error.problems)))

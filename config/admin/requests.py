@@ -35,6 +35,11 @@ def cleaned(form: Form) -> dict[str, Any]:
     return {name: value for name, value in form.cleaned_data.items() if value not in (None, "")}
 
 
+def acting(actor: Actor) -> dict[str, Any]:
+    """What a template knows of who asks, as in `{% if can.build %}`."""
+    return {"actor": actor, "can": {right.name.lower(): True for right in actor.rights}}
+
+
 def from_script(request: HttpRequest) -> bool:
     return request.headers.get("Accept") == "application/json"
 

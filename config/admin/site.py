@@ -11,7 +11,7 @@ from django.urls import URLPattern
 from unfold.sites import UnfoldAdminSite
 
 from config.admin.navigation import frame
-from config.admin.requests import AdminRequest, from_script
+from config.admin.requests import AdminRequest, acting, from_script
 from config.admin.signing_in import remember_browser
 
 # These routes of Django's and Unfold's know nothing of accounts.
@@ -41,7 +41,7 @@ class Site(UnfoldAdminSite):
     def each_context(self, request: AdminRequest) -> dict[str, Any]:
         context = super().each_context(request)
         if actor := getattr(request, "actor", None):
-            context |= frame(request) | {"actor": actor, "can": {right.name.lower(): True for right in actor.rights}}
+            context |= frame(request) | acting(actor)
         return context
 
     def render(self, request: Any, template: str, title: str, **context: Any) -> TemplateResponse:

@@ -22,7 +22,7 @@ from accounts.problems import Invalid, Problem
 from accounts.roles import RIGHTS, Actor, Right, Role
 from accounts.scope import all_accounts, scope
 from config.api import errors, openapi
-from config.api.pages import Pages
+from config.api.pagination import CursorPages
 from protocol import jsontext
 
 Handler = TypeVar("Handler", bound=Callable[..., Any])
@@ -99,7 +99,7 @@ class View(GenericViewSet[Any]):
     content_negotiation_class = AlwaysJSON
     http_method_names = ["get", "head", "post", "put", "delete"]
     filter_backends = [DjangoFilterBackend]
-    pagination_class = Pages
+    pagination_class = CursorPages
     order: tuple[str, ...]  # of a list; together these fields are unique
     filtered: tuple[str, ...] = ("list",)  # the actions that take the filters
 
@@ -125,7 +125,7 @@ class View(GenericViewSet[Any]):
         query = self.needs.query(data=request.query_params.dict())
         filterset = getattr(self, "filterset_class", None) if self.action in self.filtered else None
         filters = getattr(filterset, "base_filters", {})
-        known = [*query.fields, *filters, *(Pages.PARAMETERS if self.action == "list" else ())]
+        known = [*query.fields, *filters, *(CursorPages.PARAMETERS if self.action == "list" else ())]
         problems = []
         for name, values in request.query_params.lists():
             choices = [choice for choice, _ in filters[name].extra.get("choices", ())] if name in filters else []

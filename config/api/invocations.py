@@ -27,7 +27,7 @@ class InvocationSerializer(Guarded):
 
     class Meta:
         model = Invocation
-        fields = [column for column in export.COLUMNS if column != "account_id"]
+        fields = export.COLUMNS
 
 
 class Exchange(serializers.Serializer[Any]):

@@ -82,8 +82,7 @@ def _placed_from(*top: str) -> Iterator[None]:
     try:
         yield
     except Invalid as error:
-        placed = [p._replace(path=p.path[len(top) :]) if p.path[: len(top)] == top else p for p in error.problems]
-        raise type(error)(*placed) from error.__cause__
+        raise type(error)(*(problem.seen_from(*top) for problem in error.problems)) from error.__cause__
 
 
 def remove(actor: Actor, section: str, name: str) -> list[Change]:

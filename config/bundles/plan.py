@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from accounts import shapes
-from accounts.documents import storable
+from accounts.documents import checked_copy
 from accounts.models import Account
 from accounts.problems import Invalid, Problem, within
 from accounts.roles import Actor
@@ -37,7 +37,7 @@ class Plan:
         account = Account.objects.get(pk=actor.account.pk)  # first, so that any later change moves the revision
         if (bundle := bundle() if callable(bundle) else bundle) is None:
             raise Invalid("The bundle is empty.")
-        shapes.read(storable(bundle), Bundle)
+        shapes.read(checked_copy(bundle), Bundle)
         self.actor = actor
         self.entries: dict[str, dict[str, Any]] = {section: bundle.get(section) or {} for section in SECTIONS}
         self.revision, self.before, self.after = account.revision, Catalog(account), Catalog(account)

@@ -119,7 +119,7 @@ MIDDLEWARE = [
     "django.contrib.auth.middleware.AuthenticationMiddleware",
     "django.contrib.messages.middleware.MessageMiddleware",
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
-    *ADMIN_MIDDLEWARE,  # noqa: F405
+    "config.admin.requests.AccountMiddleware",
 ]
 ROOT_URLCONF = "config.urls"
 TEMPLATES = [

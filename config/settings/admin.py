@@ -1,6 +1,5 @@
 """The admin."""
 
-ADMIN_MIDDLEWARE = ["config.admin.requests.AccountMiddleware"]
 LOGIN_URL = "admin:login"
 LOGIN_REDIRECT_URL = "admin:index"
 LOGOUT_REDIRECT_URL = "admin:login"

@@ -14,8 +14,8 @@ from audit.exchanges import open_exchange
 from audit.models import Invocation
 from protocol.errors import CallError
 from registry.directory import Directory
-from registry.exit import within
 from registry.models import Credential
+from registry.sockets import deadline_in
 from tests.harness.services import eventually
 
 SECRET = "s3cret/with+odd=signs"
@@ -154,7 +154,7 @@ def oauth(team, make_server):
     @borrowed()
     def call(deadline=None):
         try:
-            return directory.exit(api.url, "key", deadline or within(30)).client().get(api.url).status_code
+            return directory.exit(api.url, "key", deadline or deadline_in(30)).client().get(api.url).status_code
         except CallError as error:
             return error.message
 
@@ -165,7 +165,7 @@ def oauth(team, make_server):
 
 def at_once(oauth, count=12):
     """Holds the token server until every call is waiting for it."""
-    waiting, deadline = set(), within(30)
+    waiting, deadline = set(), deadline_in(30)
     oauth.gate.clear()
     with ThreadPoolExecutor(count) as threads:
         calls = [threads.submit(oauth.call, lambda n=n: waiting.add(n) or deadline()) for n in range(count)]
@@ -198,7 +198,7 @@ def test_waiting_calls_share_a_failure_and_the_next_one_tries_again(oauth):
 
 def test_a_call_waits_for_a_token_only_until_its_own_deadline(oauth):
     oauth.gate.clear()
-    assert "did not answer in time" in oauth.call(within(0.05))
+    assert "did not answer in time" in oauth.call(deadline_in(0.05))
 
 
 def test_a_token_server_may_want_the_secret_in_the_body(oauth):

@@ -5,14 +5,15 @@ from itertools import repeat
 import pytest
 
 from protocol.errors import CallError
-from registry.exit import Exit, within
+from registry.exit import Exit
 from registry.guard import Permit
+from registry.sockets import deadline_in
 
 LOOPBACK = Permit(("127.0.0.1/32",))
 
 
 def client(seconds=20):
-    return Exit(LOOPBACK, within(seconds)).client()
+    return Exit(LOOPBACK, deadline_in(seconds)).client()
 
 
 def failure(send):

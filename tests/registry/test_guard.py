@@ -9,8 +9,9 @@ import pytest
 from accounts.networks import Allowance
 from protocol.errors import CallError
 from registry import guard
-from registry.exit import Exit, within
+from registry.exit import Exit
 from registry.guard import Permit, permitted_addresses
+from registry.sockets import deadline_in
 
 PUBLIC = "93.184.216.34"  # only ever judged, never dialled
 
@@ -60,7 +61,7 @@ def judged(host, *networks, port=80):
 
 
 def get(url, *networks):
-    return Exit(Permit(networks), within(20)).client().get(url)
+    return Exit(Permit(networks), deadline_in(20)).client().get(url)
 
 
 @pytest.mark.parametrize("address", NOT_PUBLIC)

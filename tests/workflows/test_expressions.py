@@ -9,7 +9,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from workflows.expressions import ExpressionError, references, render, render_condition, render_text
+from workflows.expressions import ExpressionError, render, render_condition, render_text
+from workflows.expressions.rewriting import compile_template
 
 INPUT = {
     "sku": "VIS-M6",
@@ -263,21 +264,16 @@ def test_conditions():
         render_condition("{{ input.quantity }} > 2", NAMES)
 
 
-def test_references():
-    value = {
-        "a": ["{{ steps.stock.output.price * input['n'] + input.rows[index].x }}"],
-        "b": "{% for row in input.rows.values() %}{{ row.x }}{{ loop.index }}{{ range(2) }}{% endfor %}",
+def test_a_template_knows_what_it_reads_from_outside():
+    total = compile_template("{{ steps.stock.output.price * input['n'] + input.rows[index].x }}")
+    assert set(total.references) == {
+        ("steps", "stock", "output", "price"),
+        ("input", "n"),
+        ("input", "rows"),
+        ("index",),
     }
-    assert set(references(value)) == {
-        (("a", 0), "steps.stock.output.price"),
-        (("a", 0), "input.n"),
-        (("a", 0), "input.rows"),
-        (("a", 0), "index"),
-        (("b",), "input.rows"),
-    }
-    with pytest.raises(ExpressionError) as caught:
-        list(references({"a": "{{ 1 + }}"}))
-    assert caught.value.path == ("a",)
+    loop = compile_template("{% for row in input.rows.values() %}{{ row.x }}{{ loop.index }}{{ range(2) }}{% endfor %}")
+    assert loop.references == [("input", "rows")]
 
 
 @settings(derandomize=True, max_examples=300, deadline=None, database=None)

@@ -8,10 +8,10 @@ from urllib.parse import urlsplit
 from django.conf import settings
 from msgspec import UNSET
 
-from accounts.documents import storable
+from accounts.documents import checked_copy
 from accounts.problems import Invalid, Path, Problem, within
 from accounts.shapes import quote, read
-from registry.specs import Env, unset_variable, value_of
+from registry.specs import HTTP_TOKEN, Env, unset_variable, value_of
 from workflows import specs
 from workflows.expressions import ExpressionError, condition_template, templates
 from workflows.expressions.rewriting import compile_template
@@ -22,13 +22,12 @@ MAX_AT_ONCE = 1000
 ROOT_NAMES = ("input", "steps", "run", "message")
 _CALL_KEYS = {"input": UNSET, "text": None, "files": UNSET}
 _AGENT_KEYS = {"skill": None, "context": None, "on_input": "inbox"}
-_HEADER_NAME = re.compile(r"[A-Za-z0-9!#$%&'*+.^_`|~-]+")
 _TRANSPORT_HEADERS = ("connection", "content-length", "host", "transfer-encoding", "upgrade")
 
 
 def parse(kind: Literal["recipe", "workflow"], data: Any) -> specs.Recipe | specs.Workflow:
     """The definition in `data`, or Invalid with all that is wrong with it."""
-    data = storable(data)
+    data = checked_copy(data)
     spec = read(data, specs.Recipe) if kind == "recipe" else read(data, specs.Workflow)
     problems = [
         *_schema_problems(spec.input_schema, ("input_schema",)),
@@ -111,7 +110,7 @@ def _http_problems(http: specs.Http) -> Iterator[Problem]:
     elif fault := _base_url_fault(address):
         yield Problem(fault, ("http", "base_url"))
     for name in http.headers:
-        if not _HEADER_NAME.fullmatch(name):
+        if not HTTP_TOKEN.fullmatch(name):
             yield Problem(f"{quote(name)} is not a header name.", ("http", "headers", name))
         elif name.lower() in _TRANSPORT_HEADERS:
             yield Problem("This header is set by the connection, not by a recipe.", ("http", "headers", name))

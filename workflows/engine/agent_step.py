@@ -17,9 +17,9 @@ from protocol.types import INTERRUPTED, SETTLED, TERMINAL, Dialect, Message, Par
 from registry import trust
 from registry.calling import Connection
 from registry.directory import find
-from registry.exit import Exit, within
+from registry.exit import Exit
 from registry.models import Agent
-from registry.sockets import Deadline
+from registry.sockets import Deadline, deadline_in
 from workflows import events
 from workflows.engine import people
 from workflows.engine.attempts import Attempt, Interrupted
@@ -179,7 +179,7 @@ class AgentCall:
     @cached_property
     def _can_come_back(self) -> bool:
         """Some agents keep no tasks, and 0.1 ones tend to work only while they stream. Theirs is read to its end."""
-        connection = Connection(self.execution.catalog, self.name, within(LAST_LOOK_SECONDS))
+        connection = Connection(self.execution.catalog, self.name, deadline_in(LAST_LOOK_SECONDS))
         with suppress(CallError):
             return self.dialect != Dialect.V01 and bool(connection.client.get(self.carry["task_id"]))
         return False
@@ -236,7 +236,7 @@ class AgentCall:
         """The task may have finished in time while no worker was watching."""
         if self.attempt.timed_out and self.carry.get("task_id"):
             with suppress(CallError):
-                if (task := self._get(within(LAST_LOOK_SECONDS))).status.state in TERMINAL:
+                if (task := self._get(deadline_in(LAST_LOOK_SECONDS))).status.state in TERMINAL:
                     return task
         raise Interrupted
 

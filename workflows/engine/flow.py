@@ -12,12 +12,12 @@ from django.conf import settings
 from msgspec import UNSET
 
 from protocol.jsontext import dumps
-from protocol.types import Part
+from protocol.types import Part, part_of
 from workflows import specs
 from workflows.catalog import Runnable
 from workflows.engine import asking, people
 from workflows.engine.agent_step import AgentCall, check_hops
-from workflows.engine.attempts import ONCE, Attempt
+from workflows.engine.attempts import CALLS, ONCE, Attempt
 from workflows.engine.branches import together
 from workflows.engine.frames import CALL_TIMEOUT, Frame, view_of
 from workflows.engine.http_recipe import call_service
@@ -96,7 +96,7 @@ def _run_step(parent: Attempt, name: str, step: specs.Step, frame: Frame) -> Rec
     retry, timeout = step.retry, step.timeout
     if kind in specs.CALL_KINDS:
         retry, timeout = retry or defaults.retry, timeout or defaults.timeout
-    seconds = timeout or (CALL_TIMEOUT if kind in ("agent", "recipe") else None)
+    seconds = timeout or (CALL_TIMEOUT if kind in CALLS else None)
     tolerated = (step.on_error or defaults.on_error) == "skip"
     return parent.perform(name, kind, body, retry=retry or ONCE, timeout=seconds, tolerated=tolerated)
 
@@ -134,11 +134,7 @@ def _given(step: specs.Step, frame: Frame, attempt: Attempt) -> Outcome:
 def _agent(step: specs.Step, frame: Frame, attempt: Attempt) -> Outcome:
     assert step.agent
     given = _given(step, frame, attempt)
-    parts = (
-        []
-        if given.output is UNSET
-        else [Part(text=given.output) if isinstance(given.output, str) else Part(data=given.output)]
-    )
+    parts = [] if given.output is UNSET else [part_of(given.output)]
     parts += [Part(text=given.text)] if given.text else []
     parts += map(file_part, given.files)
     context = frame.text("context", step.context) if step.context else ""

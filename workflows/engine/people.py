@@ -14,7 +14,7 @@ from accounts.fields import storable
 from accounts.scope import scope
 from audit import records
 from audit.previews import masked
-from protocol.types import Message, Part, State
+from protocol.types import Message, State, part_of
 from workflows import events
 from workflows.engine.attempts import Attempt, Interrupted
 from workflows.engine.tidying import withdraw
@@ -55,7 +55,7 @@ def _stored(answer: Message) -> Outcome:
 
 
 def _answer_in(item: InboxItem) -> Message:
-    return Message("user", [Part(text=item.answer) if isinstance(item.answer, str) else Part(data=item.answer)])
+    return Message("user", [part_of(item.answer)])
 
 
 def _post(attempt: Attempt, kind: str, asker: str, message: str, expires: float | None = None, **more: Any) -> None:

@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from protocol import jsontext
-from protocol.types import Message, Part, text_of
+from protocol.types import Message, part_of, text_of
 from registry.directory import find
 from workflows import specs
 from workflows.catalog import Runnable
@@ -151,7 +151,7 @@ class Conversation:
         card = find(self.attempt.execution.catalog.agents, "agent", wanted.agent).card
 
         def run(skill: str | None, value: Any, attempt: Attempt) -> Outcome:
-            parts = [Part(text=value) if isinstance(value, str) else Part(data=value)]
+            parts = [part_of(value)]
             return AgentCall(attempt, wanted.agent, parts, hops=self.frame.hops, skill=skill).run()
 
         tools = {

@@ -42,8 +42,8 @@ def advance(execution: Execution) -> None:
 
 def attempt_run(execution: Execution) -> Outcome | Failure:
     if execution.lease.crashes >= MOST_CRASHES:
-        steps = max(execution.open, key=len, default="")
-        return Failure("worker_lost", f"{MOST_CRASHES} workers in a row died while they carried this run.", step=steps)
+        step = max(execution.open, key=len, default="")
+        return Failure("worker_lost", f"{MOST_CRASHES} workers in a row died while they carried this run.", step=step)
     root = Attempt(execution, Record("", 1, "run", "running", {}))
     try:
         root.check()

@@ -14,7 +14,7 @@ from audit.records import Progress
 from protocol.errors import CallError
 from protocol.types import TERMINAL, State
 from registry.calling import Connection
-from registry.exit import within
+from registry.sockets import deadline_in
 from workflows.engine.execution import Execution
 from workflows.engine.leases import Record
 from workflows.engine.threads import spawn
@@ -48,7 +48,9 @@ def _cancel_remote(execution: Execution, record: Record) -> None:
     for pause in (0, 1):
         time.sleep(pause)
         try:
-            task = Connection(execution.catalog, carry["agent"], within(CANCEL_SECONDS)).client.cancel(carry["task_id"])
+            task = Connection(execution.catalog, carry["agent"], deadline_in(CANCEL_SECONDS)).client.cancel(
+                carry["task_id"]
+            )
         except CallError as error:
             record.memo["cancel_error"] = error.message
             if error.retryable:

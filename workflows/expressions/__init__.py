@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from functools import lru_cache
-from itertools import takewhile
 from typing import Any
 
 import minijinja
@@ -15,7 +14,7 @@ from workflows.expressions.rewriting import Template, compile_template, explain
 from workflows.expressions.syntax import OPENING
 from workflows.expressions.values import ExpressionError, as_text, look_up, settled
 
-__all__ = ["ExpressionError", "references", "render", "render_condition", "render_text"]
+__all__ = ["ExpressionError", "condition_template", "render", "render_condition", "render_text", "templates"]
 
 
 def render(value: Any, names: Mapping[str, Any]) -> Any:
@@ -72,17 +71,6 @@ def condition_template(condition: str) -> str:
     return template
 
 
-def references(value: Any) -> Iterator[tuple[Path, str]]:
-    """Each dotted name that `value` reads, as far as it is spelt out, with the place of its template."""
-    for path, source in templates(value):
-        try:
-            found = compile_template(source).references
-        except ExpressionError as error:
-            raise ExpressionError(error.message, path) from None
-        for name in dict.fromkeys(".".join(map(str, takewhile(_is_plain_key, keys))) for keys in found):
-            yield path, name
-
-
 def templates(value: Any, path: Path = ()) -> Iterator[tuple[Path, str]]:
     """Each string in `value` that `render` would evaluate, with its place."""
     if isinstance(value, str) and OPENING.search(value):
@@ -90,10 +78,6 @@ def templates(value: Any, path: Path = ()) -> Iterator[tuple[Path, str]]:
     elif isinstance(value, dict | list):
         for key, item in value.items() if isinstance(value, dict) else enumerate(value):
             yield from templates(item, (*path, key))
-
-
-def _is_plain_key(key: str | int) -> bool:
-    return isinstance(key, str) and "." not in key
 
 
 def _render_at(key: str | int, value: Any, names: Mapping[str, Any]) -> Any:

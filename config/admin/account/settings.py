@@ -145,10 +145,8 @@ class SettingsPages(Pages):
         document, seen, revision = documents.load(file.read()), request.POST.get("seen"), request.actor.account.revision
         if seen not in (None, str(revision)):
             raise Conflict("The account has changed since these changes were shown. Look at them again.")
-        try:
-            made = apply(request.actor, document.data, dry_run=seen is None, prune="prune" in request.POST)
-        except Invalid as error:
-            raise document.locate(error) from None
+        with document.placing() as bundle:
+            made = apply(request.actor, bundle, dry_run=seen is None, prune="prune" in request.POST)
         changes = [
             {
                 "action": one.action,

@@ -8,7 +8,7 @@ from django.template.loader import render_to_string
 
 from accounts.roles import Right
 from audit.models import Invocation
-from config.admin.requests import AdminRequest
+from config.admin.requests import AdminRequest, acting
 from config.admin.runs import payloads
 from config.admin.runs.progress import URGENCY, Node, Progress
 from config.admin.runs.timeline import timeline, took
@@ -25,8 +25,7 @@ def mark_of(run: Run) -> dict[str, Any]:
 
 
 def fragment(request: AdminRequest, template: str, **context: Any) -> str:
-    can = {right.name.lower(): True for right in request.actor.rights}
-    return render_to_string(f"dragoman/{template}.html", context | {"can": can, "actor": request.actor})
+    return render_to_string(f"dragoman/{template}.html", context | acting(request.actor))
 
 
 def open_items(run: Run) -> list[InboxItem]:

@@ -12,7 +12,7 @@ from django.urls import reverse
 from django.utils.http import content_disposition_header
 
 from accounts.fields import storable
-from protocol.types import Message, Part, State
+from protocol.types import Message, Part, State, part_of, text_of
 from workflows import events, runs
 from workflows.models import Run, Step
 from workflows.outcomes import Outcome
@@ -67,8 +67,7 @@ class Dialogue:
                 words = [part for part in asked.parts if part.media_type != events.SCHEMA_MEDIA_TYPE]
                 self.payloads.append(Payload("Question", words, run, address))
                 if run.state == State.INPUT_REQUIRED:
-                    text = "\n".join(part.text for part in words if part.text)
-                    self.question = {"id": asked.id, "text": text, "schema": events.schema_in(asked.parts)}
+                    self.question = {"id": asked.id, "text": text_of(words), "schema": events.schema_in(asked.parts)}
         if parts := [part for artifact in story.task().artifacts or [] for part in artifact.parts if part.text != ""]:
             title = "Output" if run.state == State.COMPLETED else "Output so far"
             self.payloads.append(Payload(title, parts, run, {"of": "output"}))
@@ -79,7 +78,7 @@ def of_step(run: Run, step: Step) -> list[Payload]:
     if given := step.input:
         if isinstance(given, dict) and len(given) == 1 and given.keys() <= {"input", "text", "message"}:
             [given] = given.values()
-        part = Part(text=given) if isinstance(given, str) else Part(data=given)
+        part = part_of(given)
         payloads.append(Payload("Input", [part], run, address | {"of": "input"}))
     if step.outcome is not None:
         outcome = msgspec.convert(step.outcome, Outcome)

@@ -9,14 +9,14 @@ from django.core.management.base import CommandError
 from django.db import connection
 
 from accounts import installation
-from accounts.encryption import key_id
 from accounts.problems import Invalid
-from accounts.rotation import newest_key, stored_by_key
+from accounts.rotation import known_keys, newest_key, stored_by_key
 from config import startup
 from config.management import base
 from protocol.errors import CallError
-from registry.exit import Exit, within
+from registry.exit import Exit
 from registry.guard import Permit
+from registry.sockets import deadline_in
 from workflows import live
 from workflows.functions import functions_of
 
@@ -29,7 +29,7 @@ def database() -> str:
 
 def keys() -> str:
     startup.open_keys()
-    stored, known = stored_by_key(), {key_id(key) for key in settings.ENCRYPTION_KEYS}
+    stored, known = stored_by_key(), known_keys()
     if lost := [f"{name} (for {count})" for name, count in stored.items() if name not in known]:
         raise Invalid(f"ENCRYPTION_KEYS lacks keys that stored secrets need: {', '.join(lost)}.")
     older = stored.total() - stored[newest_key()]
@@ -68,7 +68,7 @@ def public_url() -> str:
         return "not set, so cards announce the address that is served. Behind a proxy, set it"
     url = f"{settings.PUBLIC_URL}/readyz"  # asked as a worker asks for one of our own agents
     try:
-        response = Exit(Permit(everything=True), within(10), own_agents=False).client().get(url)
+        response = Exit(Permit(everything=True), deadline_in(10), own_agents=False).client().get(url)
     except CallError as error:
         raise Invalid(f"{url} cannot be reached from here: {error}") from None
     if response.content != b'{"status": "ok"}':

@@ -4,7 +4,6 @@ from django.conf import settings
 from django.core.management.base import CommandError
 
 from accounts import rotation
-from accounts.encryption import key_id
 from accounts.models import Account
 from audit import changes
 from config import home, tenants
@@ -23,7 +22,7 @@ class Command(base.Command):
             changes.record(tenants.operator(account, base.operator_name()), "rotated", "encryption key", newest)
 
         stored = rotation.stored_by_key()
-        known = {key_id(key) for key in settings.ENCRYPTION_KEYS}
+        known = rotation.known_keys()
         if left := [
             f"{count} under the key {name}, "
             + ("which are damaged or were written meanwhile." if name in known else "which ENCRYPTION_KEYS lacks.")

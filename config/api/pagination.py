@@ -30,7 +30,7 @@ def _beyond(order: tuple[str, ...], values: list[str]) -> Q:
     return Q(**{f"{field}__{sign}e": values[0]}) & (past | _beyond(order[1:], values[1:]))
 
 
-class Pages(BasePagination):
+class CursorPages(BasePagination):
     PARAMETERS = {
         "cursor": ("The `next_cursor` of the page before.", {"type": "string"}),
         "limit": ("Results in a page.", {"type": "integer", "minimum": 1, "maximum": LARGEST, "default": DEFAULT}),
