@@ -98,7 +98,7 @@ def test_the_list_filters_and_pages_without_counting(team, sign_in, monkeypatch)
 def test_the_list_offers_an_invited_member_by_address_and_rejected_runs(team, sign_in):
     with team.scope():
         tenants.set_member(team.operator, sign_ins.create_invited("guest@example.com", "a long password"), Role.EDITOR)
-    page = sign_in(team).get(RUNS).text
+    page = sign_in(team).get(RUNS, {"state": "failed"}).text
     assert "guest@example.com" in page
     assert sign_ins.MARK not in page
     assert "rejected" in page
