@@ -50,13 +50,21 @@ def insert_into(model: type[models.Model], columns: str) -> str:
 
 def execute(sql: str, *params: Any) -> Sequence[tuple[Any, ...]]:
     """Run a statement. A list among its parameters is rows for `rows_of`."""
-    encoded = [_encode(param).decode() if isinstance(param, list) else param for param in params]
-    if len(params) == 1 and isinstance(rows := params[0], list) and len(rows) > 1 and len(encoded[0]) > LARGEST_ROWS:
-        del encoded
-        return [found for row in rows for found in execute(sql, [row])]
     with connection.cursor() as cursor:
-        cursor.execute(sql, encoded)
+        cursor.execute(sql, [_encode(param).decode() if isinstance(param, list) else param for param in params])
         return cursor.fetchall() if "RETURNING" in sql or sql.startswith("SELECT") else []
+
+
+def write(*batches: tuple[str, list[Any]]) -> None:
+    """Run statements, each on its rows if it has any. None may touch another's rows: PostgreSQL takes them as one."""
+    given = {sql: _encode(rows).decode() for sql, rows in batches if rows}
+    if POSTGRES and len(given) > 1 and sum(map(len, given.values())) <= LARGEST_ROWS:
+        *others, last = given
+        execute(f"WITH {', '.join(f'w{n} AS ({sql})' for n, sql in enumerate(others))} {last}", *given.values())
+        return
+    for sql, rows in batches:
+        for part in [given[sql]] if 0 < len(given.get(sql, "")) <= LARGEST_ROWS else ([row] for row in rows):
+            execute(sql, part)
 
 
 def stamp(moment: datetime | None = None) -> str:

@@ -96,4 +96,5 @@ def _update(row: Any, key: str, condition: str = "") -> str:
 
 OPEN = insert_into(Invocation, ", ".join(Opening.__struct_fields__))
 PROGRESS = _update(Progress, "id")
-TURN = _update(Turn, "run_id", "AND i.direction = 'inbound'")
+# Not `= 'inbound'`: a plan made while the table is small would take the index by direction, and keep it.
+TURN = _update(Turn, "run_id", "AND i.direction <> 'outbound'")

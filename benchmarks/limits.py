@@ -28,12 +28,12 @@ def limits(report: Report) -> None:
         doors["far"] = doors["relay"][0], doors["relay"][1] | {"Dragoman-Hops": "8"}
         numbers, nested = {"numbers": list(range(100_000))}, "[" * 1_000_000 + "]" * 1_000_000
         for title, door, body, named in (
-            ("A request of 64 MiB, in chunks", "echo", (b" " * 2**20 for _ in range(64)), "limit"),
+            ("A request of 64 MiB, in chunks", "echo", (b" " * 2**20 for _ in range(64)), "limit of 16777216 bytes"),
             ("A reply that inflates to 1 GiB", "relay", _send(text="inflate"), "reply_too_large"),
-            ("A card of 8 MiB", "bundle", f"agents: {{big: {{card: '{agent.url}big.json'}}}}", "limit"),
-            ("A bundle whose aliases make 9^12 values", "bundle", ALIASES, "limit"),
+            ("A card of 8 MiB", "bundle", f"agents: {{big: {{card: '{agent.url}big.json'}}}}", "1048576 bytes"),
+            ("A bundle whose aliases make 9^12 values", "bundle", ALIASES, "With its aliases"),
             ("JSON nested a million deep", "echo", _send(data="DATA").replace('"DATA"', nested), "nested"),
-            ("5,000 steps", "bundle", json.dumps({"workflows": {"long": work.adding(5000)}}), "500"),
+            ("5,000 steps", "bundle", json.dumps({"workflows": {"long": work.adding(5000)}}), "500 steps"),
             ("100,000 loop items", "loop", _send(data=numbers), "too_many_items"),
             ("A ninth hop", "far", _send(text="go"), "hop_limit"),
             ("A template of 10^10 turns", "burn", _send(data=numbers), "expression_error"),

@@ -2,6 +2,8 @@
 
 import asyncio
 import json
+import operator
+import random
 import time
 from collections import Counter
 from typing import Any
@@ -114,16 +116,19 @@ def waiting(report: Report) -> None:
 def overload(report: Report) -> None:
     """Calls that arrive five times as fast as they can be served."""
     statuses: Counter[int] = Counter()
-    accepted: list[str] = []
+    accepted: dict[str, int] = {}
 
     async def offer(target: Target, rate: float, seconds: float) -> None:
         connection, started = await Connection.open(target), time.perf_counter()
         for sent in range(int(rate * seconds)):
+            number = random.randrange(10**9)
             await asyncio.sleep(max(0, started + sent / rate - time.perf_counter()))
-            status, body = await connection.post(request("SendMessage", message({"data": {"number": 7}}, wait=False)))
+            status, body = await connection.post(
+                request("SendMessage", message({"data": {"number": number}}, wait=False))
+            )
             statuses[status] += 1
             if status == 200:
-                accepted.append(json.loads(body)["result"]["task"]["id"])
+                accepted[json.loads(body)["result"]["task"]["id"]] = number + 10
 
     async def flood(target: Target, rate: float) -> float:
         started = time.perf_counter()
@@ -142,9 +147,9 @@ def overload(report: Report) -> None:
         offered = uvloop.run(flood(target, 5 * capacity))
         shed = set(statuses) - {200}
         figures = f"{offered:.0f}/s, {offered / capacity:.1f}x capacity: {dict(statuses)}"
-        report.say("Offered", figures, bool(shed) and shed <= {429, 503})
+        report.say("Offered", figures, offered > 4.5 * capacity and bool(shed) and shed <= {429, 503})
         _settle(dragoman)
-        right = once(target, check)[0].count(17)
+        right = sum(map(operator.eq, once(target, check)[0], accepted.values()))
         report.say("Accepted and finished right", f"{right} of {len(accepted)}", right == len(accepted))
         after = measure(target, job, 32, report.seconds).rate / capacity
         report.say("Afterwards", f"{after:.2f}x as fast as before", after > 0.75)

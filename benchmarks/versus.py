@@ -11,7 +11,9 @@ from benchmarks.subject import Dragoman, multiply, postgres
 TASKS = 100_000
 
 
-def compare(report: Report, title: str, job: Work, ours: Target, theirs: Target, *, callers: int = 32) -> None:
+def compare(
+    report: Report, title: str, job: Work, ours: Target, theirs: Target, required: float = 2, callers: int = 32
+) -> None:
     results = Measure(), Measure()
     for target in (ours, theirs):
         measure(target, job, callers, report.seconds / 2)
@@ -20,7 +22,11 @@ def compare(report: Report, title: str, job: Work, ours: Target, theirs: Target,
             measure(target, job, callers, report.seconds, result)
     us, peer = (result.median_ms if callers == 1 else result.rate for result in results)
     unit = "ms" if callers == 1 else "/s"
-    report.say(title, f"{us:.1f} {unit} against {peer:.1f} {unit}: {us / peer:.2f}x")
+    report.say(
+        title,
+        f"{us:.1f} {unit} against {peer:.1f} {unit}: {us / peer:.2f}x",
+        us / peer <= required if callers == 1 else us / peer >= required,
+    )
 
 
 def sdk(report: Report) -> None:
@@ -28,7 +34,7 @@ def sdk(report: Report) -> None:
     with Dragoman() as dragoman, peers.sdk(postgres().new_database()) as theirs:
         echo = dragoman.target("echo")
         compare(report, "Blocking send, 32 callers", work.echo, echo, theirs)
-        compare(report, "Blocking send, median of 1 caller", work.echo, echo, theirs, callers=1)
+        compare(report, "Blocking send, median of 1 caller", work.echo, echo, theirs, 0.7, callers=1)
         compare(report, "Streamed task of 100 chunks, 32 callers", work.stream, dragoman.target("count"), theirs)
 
 
@@ -45,17 +51,15 @@ def reads(report: Report) -> None:
         multiply(url, "workflows_run", "true", TASKS - 1, **copy, **times)
         multiply(url, "workflows_event", "true", TASKS - 1, run_id=new_id)
         multiply(database, "tasks", "true", TASKS - 1, **copy, last_updated=f"last_updated {back}")
-        ids = dragoman.sql(
-            "SELECT array_agg(task_id) FROM (SELECT task_id FROM workflows_run ORDER BY changed_at LIMIT 99000) t"
-        )
+        ids = dragoman.sql("SELECT array_agg(task_id ORDER BY changed_at DESC) FROM workflows_run")  # the first differs
 
         async def get(connection: Connection) -> None:
-            task = await connection.rpc("GetTask", {"id": (wanted := random.choice(ids))})
+            task = await connection.rpc("GetTask", {"id": (wanted := ids[random.randrange(1, TASKS)])})
             assert task["id"] == wanted and work.answer(task)["text"]
 
         async def page(connection: Connection) -> None:
             listed = await connection.rpc("ListTasks", {"pageSize": 50})
-            assert (len(listed["tasks"]), listed["totalSize"]) == (50, TASKS)
+            assert ([task["id"] for task in listed["tasks"]][1:], listed["totalSize"]) == (ids[1:50], TASKS)
 
         compare(report, "GetTask, 32 callers", get, ours, theirs)
         compare(report, "ListTasks, pages of 50, 32 callers", page, ours, theirs)
@@ -75,4 +79,4 @@ def steps(report: Report) -> None:
     """A workflow of ten checkpointed Python steps, beside DBOS."""
     with Dragoman(ten=work.adding(10)) as dragoman, peers.dbos() as theirs:
         job = partial(work.add, steps=10)
-        compare(report, "Workflows of ten steps, 32 callers", job, dragoman.target("ten"), theirs)
+        compare(report, "Workflows of ten steps, 32 callers", job, dragoman.target("ten"), theirs, 1)

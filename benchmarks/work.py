@@ -1,5 +1,6 @@
 """The calls that are timed. Each checks its reply."""
 
+import random
 import uuid
 from typing import Any
 
@@ -28,8 +29,9 @@ async def stream(connection: Connection, chunks: int = 100) -> None:
 
 
 async def add(connection: Connection, steps: int) -> None:
-    result = await connection.rpc("SendMessage", message({"data": {"number": 7}}))
-    assert answer(result)["data"] == 7 + steps
+    number = random.randrange(10**9)
+    result = await connection.rpc("SendMessage", message({"data": {"number": number}}))
+    assert answer(result)["data"] == number + steps
 
 
 def adding(steps: int) -> dict[str, Any]:

@@ -1,7 +1,7 @@
 """Callers' rate limits, counted across processes.
 
-A process takes a hundredth of a limit at a time from the shared count, so most requests ask nobody. The limit is
-never passed; with several processes, a caller may be refused that much early for each of the others.
+A process takes a hundredth of a limit at a time from the shared count, so most requests ask nobody. With several
+processes, a caller may be refused that much early for each of the others.
 """
 
 import math
@@ -74,7 +74,7 @@ async def check(account: Account, visitor: Visitor, address: str, *, sending: bo
 def _keep(bucket: _Bucket, taken: _Share) -> _Share:
     """Add to what is held, since several shares may have been on their way at once."""
     held = _shares.pop(bucket, None)
-    if not held or held.ends_at <= time.time():
+    if not held or (held.ends_at <= time.time() and taken.ends_at > held.ends_at):
         held = _Share(0, taken.ends_at)
     held.left, taken.left = held.left + taken.left, 0
     if len(_shares) >= MOST_REMEMBERED:

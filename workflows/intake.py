@@ -8,7 +8,7 @@ import msgspec
 from django.db import transaction
 from msgspec import Struct
 
-from accounts.database import as_uuid, execute
+from accounts.database import as_uuid, execute, write
 from audit import records
 from audit.trace import Trace
 from protocol.ids import uuid4
@@ -91,9 +91,7 @@ def accept(intakes: list[Intake]) -> list[bool]:
         created = [inserted.pop(intake.run.id, False) for intake in intakes]
         new = [intake for intake, is_new in zip(intakes, created, strict=True) if is_new]
         first = [row for each in new for row in events.rows(each.run.account_id, each.run.id, 0, each.entries)]
-        execute(statements.INSERT_EVENTS, first)
-        if openings := [intake.opening for intake in new if intake.opening]:
-            execute(records.OPEN, openings)
+        write((statements.INSERT_EVENTS, first), (records.OPEN, [intake.opening for intake in new if intake.opening]))
         for intake in new:
             if intake.extra:
                 intake.extra()

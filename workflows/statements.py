@@ -21,7 +21,8 @@ INSERT_RUNS = f"""INSERT INTO workflows_run ({_NEW}, changed_at, state, due_at)
 
 INSERT_EVENTS = insert_into(Event, "account_id, run_id, number, is_artifact, entries")
 
-QUEUED = f"SELECT count(*) FROM workflows_run WHERE due_at <= {NOW} AND account_id = %s"
+# `+ 0` keeps the planner from walking all the runs that the account ever had.
+QUEUED = f"SELECT count(*) FROM workflows_run WHERE due_at <= {NOW} AND account_id + 0 = %s"
 
 # Following a run
 

@@ -1,12 +1,16 @@
 """What the hot paths ask of the database. A statement more is a cost on every call, so it must be added here too."""
 
+import re
 import threading
 from collections import Counter
 
 import pytest
+from django.db import connection
 from django.db.backends.utils import CursorWrapper
 
 from accounts import scope
+from accounts.database import POSTGRES
+from accounts.lanes import reader
 from audit import records
 from audit.models import Invocation
 from tests.harness.services import eventually
@@ -14,7 +18,7 @@ from workflows import statements
 from workflows.engine import journal
 from workflows.models import Run
 
-NAMES = {sql: name for module in (statements, records) for name, sql in vars(module).items() if isinstance(sql, str)}
+NAMES = {sql: name for name, sql in (vars(statements) | vars(records)).items() if name[0] != "_" and "%s" in str(sql)}
 THREADS = ("reader", "writer", "rates", "database", "dispatcher", "run")  # not those of the periodic duties
 ACCEPT = Counter(REVISIONS=1, INSERT_RUNS=1, INSERT_EVENTS=1, OPEN=1)
 CHECKPOINT = Counter(LOCK_RUNS=1, UPDATE_RUNS=1, UPSERT_STEPS=1)
@@ -40,7 +44,8 @@ def cost(team, make_agent, monkeypatch):
 
     def noting(cursor, sql, params, *rest):
         if threading.current_thread().name.startswith(THREADS):
-            seen.append((NAMES.get(sql, sql), repr(params), scope._current.get()))
+            names = [name for known, name in NAMES.items() if known in sql]  # PostgreSQL gets several as one
+            seen.extend((name, repr(params), scope._current.get()) for name in names or [sql])
         return execute(cursor, sql, params, *rest)
 
     monkeypatch.setattr(CursorWrapper, "_execute", noting)
@@ -85,3 +90,23 @@ def test_reading_tasks(cost):
         REVISIONS=1, READ_EVENTS=1
     )
     assert cost("echo", lambda client, _: client.call("ListTasks", {"pageSize": 1})["tasks"][0]).total() == 5
+
+
+@pytest.mark.parametrize(
+    ("statement", "parameter", "index"),
+    [
+        (records.TURN, [], "invocation_run"),
+        (records.PROGRESS, [], "audit_invocation_(pkey|1)"),
+        (statements.QUEUED, 1, "run_due"),
+        (statements.CHANGED, [], "workflows_run_(pkey|1)"),
+        (statements.READ_STEPS, [], "workflows_step_(pkey|1)"),
+    ],
+    ids=lambda value: NAMES.get(str(value), ""),
+)
+def test_a_statement_finds_its_rows_by_their_own_index(server, statement, parameter, index):
+    def explain(_):
+        with connection.cursor() as cursor:
+            cursor.execute(f"EXPLAIN {'' if POSTGRES else 'QUERY PLAN'} {statement}", [str(parameter)])
+            return [str(cursor.fetchall())]
+
+    assert re.search(index, reader.submit(explain, None).result())

@@ -13,7 +13,7 @@ import msgspec
 from django.conf import settings
 from django.db import transaction
 
-from accounts.database import DATABASE_AWAY, as_uuid, execute, release, stamp
+from accounts.database import DATABASE_AWAY, as_uuid, execute, release, stamp, write
 from accounts.lanes import writer
 from accounts.periodic import repeat
 from accounts.scope import scope
@@ -214,16 +214,17 @@ class Batch:
         self.extras += [(lease.account_id, extra) for extra in writes.extras]
 
     def write(self) -> None:
-        for statement, rows in (
+        # A call may be opened and brought up to date in one batch, and the update must then come after.
+        opened = {opening.id for opening in self.openings}
+        write(
             (statements.UPDATE_RUNS, self.runs),
             (statements.UPSERT_STEPS, self.steps),
             (statements.INSERT_EVENTS, self.events),
             (records.OPEN, self.openings),
-            (records.PROGRESS, self.progress),
+            (records.PROGRESS, [progress for progress in self.progress if progress.id not in opened]),
             (records.TURN, self.turns),
-        ):
-            if rows:
-                execute(statement, rows)
+        )
+        write((records.PROGRESS, [progress for progress in self.progress if progress.id in opened]))
         for account_id, extra in self.extras:
             with scope(account_id):
                 extra()
