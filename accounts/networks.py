@@ -1,4 +1,4 @@
-"""The private networks that an operator lets an account call."""
+"""Networks: those that an operator lets an account call, and those that callers are counted by."""
 
 from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network, ip_network
 from typing import NamedTuple
@@ -28,3 +28,12 @@ class Allowance(NamedTuple):
 
     def __str__(self) -> str:
         return f"{self.network}:{self.port}" if self.port else str(self.network)
+
+
+def subscriber(address: str) -> str:
+    """One IPv6 subscriber has a whole /64."""
+    try:
+        parsed = IPv6Address(address)
+    except ValueError:
+        return address
+    return str(parsed.ipv4_mapped or IPv6Network((int(parsed), 64), strict=False))

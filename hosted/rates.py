@@ -8,7 +8,6 @@ import math
 import time
 from collections import Counter
 from dataclasses import dataclass
-from ipaddress import IPv6Address, IPv6Network
 from typing import NamedTuple
 
 from django.conf import settings
@@ -17,6 +16,7 @@ from django.db import transaction
 from accounts.database import execute, insert_into
 from accounts.lanes import Lane
 from accounts.models import Account
+from accounts.networks import subscriber
 from accounts.shapes import Rate
 from hosted.fronts import Visitor
 from hosted.models import RateWindow
@@ -81,15 +81,6 @@ def _keep(bucket: _Bucket, taken: _Share) -> _Share:
         del _shares[next(iter(_shares))]
     _shares[bucket] = held
     return held
-
-
-def subscriber(address: str) -> str:
-    """One IPv6 subscriber has a whole /64."""
-    try:
-        parsed = IPv6Address(address)
-    except ValueError:
-        return address
-    return str(parsed.ipv4_mapped or IPv6Network((int(parsed), 64), strict=False))
 
 
 def _take(asking: list[_Bucket]) -> list[_Share]:

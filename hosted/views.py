@@ -97,7 +97,7 @@ class AgentView(APIView):
             await call.refused(error, refusal.content)
             return refusal
         except DATABASE_AWAY as error:
-            logger.warning("A call is turned away because the database is: %s", error)
+            logger.warning("A call is turned away because the database is away: %s", error)
             return self.refusal(ProtocolError(Code.UNAVAILABLE, "The service is briefly unavailable.", retry_after=2))
         except Exception:
             logger.exception("A call to %s/%s met a fault", account, agent)

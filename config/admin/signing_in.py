@@ -9,9 +9,9 @@ from django.conf import settings
 from django.contrib.auth.forms import AuthenticationForm
 from django.http import HttpResponseBase
 
+from accounts.networks import subscriber
 from accounts.problems import Invalid
 from config import sign_ins
-from hosted.rates import subscriber
 
 KNOWN_FOR = timedelta(days=365)
 

@@ -8,8 +8,9 @@ from django.db.models import F
 from joserfc import jwt
 from joserfc.jwk import ECKey, OctKey
 
+from accounts.networks import subscriber
 from audit.models import Invocation
-from hosted import oidc, publishing, rates
+from hosted import oidc, publishing
 from hosted.models import Caller, HostedAgent, Key, RateWindow
 from tests.harness.rpc import Rpc
 from tests.harness.services import eventually
@@ -79,8 +80,8 @@ def test_a_limit_that_is_taken_in_shares_is_not_passed(shop):
 
 
 def test_addresses_are_limited_by_subscriber():
-    assert rates.subscriber("2001:db8::1") == rates.subscriber("2001:db8::2") != rates.subscriber("2001:db8:1::1")
-    assert rates.subscriber("::ffff:192.0.2.1") == rates.subscriber("192.0.2.1") != rates.subscriber("192.0.2.2")
+    assert subscriber("2001:db8::1") == subscriber("2001:db8::2") != subscriber("2001:db8:1::1")
+    assert subscriber("::ffff:192.0.2.1") == subscriber("192.0.2.1") != subscriber("192.0.2.2")
 
 
 def test_the_operator_switches_calls_off_and_caps_the_queue(shop):

@@ -1,4 +1,4 @@
-"""Claiming due runs, with all that it takes to carry them on, and keeping hold of them."""
+"""Claiming due runs, with all that it takes to carry them on."""
 
 import json
 from collections import Counter

@@ -151,7 +151,7 @@ def _invoke(function: Function, frame: Frame, context: Context) -> Outcome | Ste
     except dragoman.Failed as error:
         state = State.REJECTED if isinstance(error, dragoman.Rejected) else State.FAILED
         return StepError(error.code, str(error), public=True, state=state)
-    except (Exception, SystemExit) as error:
+    except (Exception, SystemExit, asyncio.CancelledError) as error:
         logger.exception("The Python recipe %s raised an exception", function.name)
         return StepError("exception", f"{type(error).__name__}: {error}", retryable=True)
     streamed = "".join(context.chunks.chunks)
