@@ -38,8 +38,10 @@ class Lane:
         return future
 
     def ask(self, work: Work[Item, Result], item: Item) -> asyncio.Future[Result]:
-        future = asyncio.get_running_loop().create_future()
-        self._put(work, item, future)
+        """All that one turn of the event loop asks goes together."""
+        loop = asyncio.get_running_loop()
+        future = loop.create_future()
+        loop.call_soon(self._put, work, item, future)
         return future
 
     def _put(self, work: Work[Any, Any], item: Any, waiter: Waiter) -> None:

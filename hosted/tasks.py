@@ -68,16 +68,18 @@ def page(namespace: UUID, wanted: ListTasks) -> TaskPage:
         matching = matching.filter(state=wanted.state)
     if wanted.changed_after:
         matching = matching.filter(changed_at__gte=wanted.changed_after)
-    rest = matching.filter(_after(wanted.page_token)) if wanted.page_token else matching
-    rows = list(rest.order_by("-changed_at", "-id").values_list("id", "changed_at")[: wanted.page_size + 1])
+    following, total = _read_token(wanted.page_token) if wanted.page_token else (Q(), None)
+    rest = matching.filter(following).order_by("-changed_at", "-id")
+    rows = list(rest.values_list("id", "changed_at")[: wanted.page_size + 1])
+    if total is None:
+        total = matching.count() if len(rows) > wanted.page_size else len(rows)
     shown = rows[: _fitting([run_id for run_id, _ in rows[: wanted.page_size]], wanted.include_artifacts)]
     tasks = []
     for story in read_stories([Query(run_id, artifacts=wanted.include_artifacts) for run_id, _ in shown]):
         task = shortened(story.task(), wanted.history_length)
         task.artifacts = task.artifacts or [] if wanted.include_artifacts else None
         tasks.append(task)
-    token = _token(*shown[-1]) if len(rows) > len(shown) else ""
-    return TaskPage(tasks, token, wanted.page_size, matching.count() if token or wanted.page_token else len(shown))
+    return TaskPage(tasks, _token(*shown[-1], total) if len(rows) > len(shown) else "", wanted.page_size, total)
 
 
 def _fitting(run_ids: list[UUID], artifacts: bool) -> int:
@@ -88,18 +90,16 @@ def _fitting(run_ids: list[UUID], artifacts: bool) -> int:
     return sum(total <= settings.LIMIT_REPLY_BYTES for total in totals) or len(run_ids[:1])
 
 
-def _token(run_id: UUID, changed_at: datetime) -> str:
-    return (
-        base64.urlsafe_b64encode(f"{run_id.hex} {changed_at.isoformat(timespec='microseconds')}".encode())
-        .decode()
-        .rstrip("=")
-    )
+def _token(run_id: UUID, changed_at: datetime, total: int) -> str:
+    place = f"{run_id.hex} {changed_at.isoformat(timespec='microseconds')} {total}"
+    return base64.urlsafe_b64encode(place.encode()).decode().rstrip("=")
 
 
-def _after(token: str) -> Q:
+def _read_token(token: str) -> tuple[Q, int]:
+    """The tasks that follow, and the first page's count: counting for each page would make paging quadratic."""
     try:
-        run_id, _, moment = base64.urlsafe_b64decode(token + "==").decode().partition(" ")
+        run_id, moment, total = base64.urlsafe_b64decode(token + "==").decode().split(" ")
         changed_at = datetime.strptime(moment, "%Y-%m-%dT%H:%M:%S.%f%z").astimezone(UTC)
-        return Q(changed_at__lte=changed_at) & (Q(changed_at__lt=changed_at) | Q(id__lt=UUID(run_id)))
+        return Q(changed_at__lte=changed_at) & (Q(changed_at__lt=changed_at) | Q(id__lt=UUID(run_id))), int(total)
     except (ValueError, OverflowError):
         raise ProtocolError(Code.INVALID_PARAMS, "pageToken is not one that we gave.", field="pageToken") from None
