@@ -38,7 +38,10 @@ def rows_of(model: type[models.Model], columns: str, **others: str) -> str:
     fields = {field.column: field for field in model._meta.concrete_fields}
     types = {name: fields[name].cast_db_type(connection) for name in columns.replace(",", " ").split()} | others
     if POSTGRES:
-        return f"json_to_recordset(%s::json) AS t({', '.join(f'{name} {type}' for name, type in types.items())})"
+        # The condition always holds, but makes the planner expect one row. Expecting its usual hundred, it would
+        # rather read the whole of a table that is still small, and go on doing so as that grows.
+        rows = f"json_to_recordset(%s::json) AS ({', '.join(f'{name} {type}' for name, type in types.items())})"
+        return f"(SELECT * FROM ROWS FROM ({rows}) WITH ORDINALITY AS j WHERE sign(ordinality) = 1) AS t"
     picks = ", ".join(f"json_extract(value, '$.{name}') AS {name}" for name in types)
     return f"(SELECT {picks} FROM json_each(%s)) AS t"
 

@@ -28,8 +28,8 @@ QUEUED = f"SELECT count(*) FROM workflows_run WHERE due_at <= {NOW} AND account_
 
 READ_EVENTS = f"""SELECT t.n, e.number, e.entries, r.namespace, r.task_id, r.context_id
     FROM {rows_of(Event, "run_id, number", n="integer", artifacts="boolean")}
-    JOIN workflows_run r ON r.id = t.run_id
     JOIN workflows_event e ON e.run_id = t.run_id AND e.number > t.number AND (t.artifacts OR NOT e.is_artifact)
+    LEFT JOIN workflows_run r ON r.id = e.run_id
     ORDER BY t.n, e.number"""
 
 CHANGED = f"""SELECT r.id FROM {rows_of(Run, "id, last_event")}

@@ -107,6 +107,7 @@ def test_a_statement_finds_its_rows_by_their_own_index(server, statement, parame
     def explain(_):
         with connection.cursor() as cursor:
             cursor.execute(f"EXPLAIN {'' if POSTGRES else 'QUERY PLAN'} {statement}", [str(parameter)])
-            return [str(cursor.fetchall())]
+            return ["\n".join(row[-1] for row in cursor.fetchall())]
 
-    assert re.search(index, reader.submit(explain, None).result())
+    searched = rf"{index} .*\n *Index Cond" if POSTGRES else rf"SEARCH .*{index}"
+    assert re.search(searched, reader.submit(explain, None).result())
