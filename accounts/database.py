@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 from uuid import UUID
 
 import msgspec
-from django.db import InterfaceError, OperationalError, connection, connections, models
+from django.db import InterfaceError, OperationalError, connection, connections, models, transaction
 from django.db.backends.signals import connection_created
 from django.dispatch import receiver
 
@@ -59,15 +59,22 @@ def execute(sql: str, *params: Any) -> Sequence[tuple[Any, ...]]:
 
 
 def write(*batches: tuple[str, list[Any]]) -> None:
-    """Run statements, each on its rows if it has any. None may touch another's rows: PostgreSQL takes them as one."""
+    """Run statements, all or none, each on its rows if it has any.
+
+    PostgreSQL takes them as one, in which only the first has a known place. So none may touch another's rows.
+    """
     given = {sql: _encode(rows).decode() for sql, rows in batches if rows}
     if POSTGRES and len(given) > 1 and sum(map(len, given.values())) <= LARGEST_ROWS:
-        *others, last = given
-        execute(f"WITH {', '.join(f'w{n} AS ({sql})' for n, sql in enumerate(others))} {last}", *given.values())
-        return
-    for sql, rows in batches:
-        for part in [given[sql]] if 0 < len(given.get(sql, "")) <= LARGEST_ROWS else ([row] for row in rows):
-            execute(sql, part)
+        first, *others = given
+        execute(
+            f"WITH {', '.join(f'w{n} AS ({sql})' for n, sql in enumerate(others))} {first}",
+            *map(given.get, (*others, first)),
+        )
+    elif given:
+        with transaction.atomic(savepoint=False):
+            for sql, rows in batches:
+                for part in [given[sql]] if 0 < len(given.get(sql, "")) <= LARGEST_ROWS else ([row] for row in rows):
+                    execute(sql, part)
 
 
 def stamp(moment: datetime | None = None) -> str:

@@ -21,8 +21,8 @@ parser = argparse.ArgumentParser(
     formatter_class=argparse.RawDescriptionHelpFormatter,
 )
 parser.add_argument("names", nargs="*", metavar="NAME", help="by default, all of those below")
-parser.add_argument("--seconds", type=float, default=4, help="of each round (default: 4)")
-parser.add_argument("--rounds", type=int, default=3, help="for each side (default: 3)")
+parser.add_argument("--seconds", type=float, default=2, help="of each round (default: 2)")
+parser.add_argument("--rounds", type=int, default=6, help="for each side (default: 6)")
 parser.add_argument("--minutes", type=float, default=10, help="of steady load (default: 10)")
 options = parser.parse_args()
 if unknown := set(options.names) - set(by_name):

@@ -46,7 +46,7 @@ def growth(report: Report) -> None:
             for size in (small, large):
                 target = dragoman.target(name.format(size))
                 with dragoman.memory() as memory:
-                    seconds = statistics.median(once(target, job(size))[1] for _ in range(report.rounds))
+                    seconds = statistics.median(once(target, job(size))[1] for _ in range(3))
                 figures.append((seconds, memory.added))
         (quick, little), (slow, much), times = *figures, large / small
         linear = slow / quick < 1.5 * times and much < 1.5 * times * max(little, 2)

@@ -106,7 +106,7 @@ def waiting(report: Report) -> None:
         )
         report.say("The worker's share of a core", f"{busy:.1%} against {idle:.1%}", busy < idle + 0.02)
         sides = [(each.target("echo"), Measure()) for each in (full, empty)]
-        for turn in range(4 * report.rounds + 1):
+        for turn in range(3 * report.rounds + 1):
             for target, result in sides:
                 measure(target, work.echo, 32, report.seconds / 2, result if turn else None)
         ratio = sides[0][1].rate / sides[1][1].rate
@@ -143,7 +143,7 @@ def overload(report: Report) -> None:
 
     with Dragoman(ten=work.adding(10)) as dragoman:
         measure(target := dragoman.target("ten"), job, 32, 2)
-        capacity = measure(target, job, 32, report.seconds).rate
+        capacity = measure(target, job, 32, 4 * report.seconds).rate
         offered = uvloop.run(flood(target, 5 * capacity))
         shed = set(statuses) - {200}
         figures = f"{offered:.0f}/s, {offered / capacity:.1f}x capacity: {dict(statuses)}"
@@ -151,7 +151,7 @@ def overload(report: Report) -> None:
         _settle(dragoman)
         right = sum(map(operator.eq, once(target, check)[0], accepted.values()))
         report.say("Accepted and finished right", f"{right} of {len(accepted)}", right == len(accepted))
-        after = measure(target, job, 32, report.seconds).rate / capacity
+        after = measure(target, job, 32, 4 * report.seconds).rate / capacity
         report.say("Afterwards", f"{after:.2f}x as fast as before", after > 0.75)
 
 

@@ -24,15 +24,17 @@ def postgres() -> Postgres:
 
 
 class Dragoman(Stack):
-    """One web process and one worker. Each recipe and workflow is the only skill of a hosted agent of its name."""
+    """One worker. Each recipe and workflow is the only skill of a hosted agent of its name."""
 
-    def __init__(self, kind: str = "production", agents: Any = None, **workflows: Any) -> None:
+    def __init__(self, kind: str = "production", agents: Any = None, web_processes: int = 1, **workflows: Any) -> None:
         super().__init__(kind, postgres(), PYTHON_RECIPES="benchmarks.functions=*")
         self.run("account", "create", ACCOUNT, "--allow-network", "127.0.0.1/32")
         callers = {"default": {"rate_limit": "100000000/m"}}
         hosted = {name: {"skills": [name], "callers": callers} for name in RECIPES | workflows}
         self.apply(ACCOUNT, {"agents": agents, "recipes": RECIPES, "workflows": workflows, "hosted": hosted})
-        self.start()
+        if kind == "production":
+            self.add_worker()
+        self.add_web("--workers", web_processes)
 
     def target(self, agent: str) -> Target:
         key = self.run("key", "create", agent, "--account", ACCOUNT, "--caller", "default")

@@ -16,7 +16,7 @@ def compare(
 ) -> None:
     results = Measure(), Measure()
     for target in (ours, theirs):
-        measure(target, job, callers, report.seconds / 2)
+        measure(target, job, callers, 2)
     for _ in range(report.rounds):
         for target, result in zip((ours, theirs), results, strict=True):
             measure(target, job, callers, report.seconds, result)
@@ -39,9 +39,9 @@ def sdk(report: Report) -> None:
 
 
 def reads(report: Report) -> None:
-    """GetTask and ListTasks among 100,000 tasks, beside the same."""
+    """GetTask and ListTasks among 100,000 tasks, beside the same. Each side has two web processes."""
     database = postgres().new_database()
-    with Dragoman() as dragoman, peers.sdk(database) as theirs:
+    with Dragoman(web_processes=2) as dragoman, peers.sdk(database) as theirs:
         ours, url = dragoman.target("echo"), dragoman.env["DATABASE_URL"]
         for target in (ours, theirs):
             once(target, work.echo)

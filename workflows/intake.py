@@ -1,14 +1,15 @@
 """Accepting new runs, many to a transaction."""
 
 from collections.abc import Callable
+from contextlib import nullcontext
 from typing import Any
 from uuid import UUID
 
 import msgspec
-from django.db import transaction
+from django.db import IntegrityError, connection, transaction
 from msgspec import Struct
 
-from accounts.database import as_uuid, execute, write
+from accounts.database import write
 from audit import records
 from audit.trace import Trace
 from protocol.ids import uuid4
@@ -85,15 +86,19 @@ class Intake:
 
 def accept(intakes: list[Intake]) -> list[bool]:
     """Store runs, and say of each whether it is new. One whose id exists already changes nothing."""
-    with transaction.atomic():
-        runs = sorted((intake.run for intake in intakes), key=lambda run: run.id)
-        inserted = {as_uuid(run_id): True for (run_id,) in execute(statements.INSERT_RUNS, runs)}
-        created = [inserted.pop(intake.run.id, False) for intake in intakes]
-        new = [intake for intake, is_new in zip(intakes, created, strict=True) if is_new]
-        first = [row for each in new for row in events.rows(each.run.account_id, each.run.id, 0, each.entries)]
-        write((statements.INSERT_EVENTS, first), (records.OPEN, [intake.opening for intake in new if intake.opening]))
-        for intake in new:
-            if intake.extra:
-                intake.extra()
-        transaction.on_commit(lambda: live.publish(live.WORK))
-    return created
+    extras = [intake.extra for intake in intakes if intake.extra]
+    first = [row for each in intakes for row in events.rows(each.run.account_id, each.run.id, 0, each.entries)]
+    try:
+        # Alone, the write is its own transaction, which saves PostgreSQL two round trips.
+        with transaction.atomic() if extras or connection.in_atomic_block else nullcontext():
+            write(
+                (statements.INSERT_RUNS, sorted((intake.run for intake in intakes), key=lambda run: run.id)),
+                (statements.INSERT_EVENTS, first),
+                (records.OPEN, [intake.opening for intake in intakes if intake.opening]),
+            )
+            for extra in extras:
+                extra()
+    except IntegrityError:
+        return [False] if len(intakes) == 1 else [accept([intake])[0] for intake in intakes]
+    transaction.on_commit(lambda: live.publish(live.WORK))
+    return [True] * len(intakes)
