@@ -1,6 +1,7 @@
 """Hand-written SQL that both databases run, and who holds a connection when."""
 
 import asyncio
+import gc
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -23,6 +24,7 @@ NOW = "date_part('epoch', statement_timestamp())" if POSTGRES else "((julianday(
 
 _encode = msgspec.json.Encoder(uuid_format="hex").encode
 _threads = ThreadPoolExecutor(8, "database")
+_written = 0
 
 
 def locking(alias: str, *, skip: bool = False) -> str:
@@ -64,7 +66,8 @@ def write(*batches: tuple[str, list[Any]]) -> None:
     PostgreSQL takes them as one, in which only the first has a known place. So none may touch another's rows.
     """
     given = {sql: _encode(rows).decode() for sql, rows in batches if rows}
-    if POSTGRES and len(given) > 1 and sum(map(len, given.values())) <= LARGEST_ROWS:
+    _collect_after(size := sum(map(len, given.values())))
+    if POSTGRES and len(given) > 1 and size <= LARGEST_ROWS:
         first, *others = given
         execute(
             f"WITH {', '.join(f'w{n} AS ({sql})' for n, sql in enumerate(others))} {first}",
@@ -75,6 +78,15 @@ def write(*batches: tuple[str, list[Any]]) -> None:
             for sql, rows in batches:
                 for part in [given[sql]] if 0 < len(given.get(sql, "")) <= LARGEST_ROWS else ([row] for row in rows):
                     execute(sql, part)
+
+
+def _collect_after(size: int) -> None:
+    """The collector counts objects, not bytes, so it would leave earlier calls' large payloads in their cycles."""
+    global _written
+    _written += size
+    if _written > LARGEST_ROWS:
+        _written = 0
+        gc.collect()
 
 
 def stamp(moment: datetime | None = None) -> str:

@@ -1,14 +1,16 @@
 """What the hot paths ask of the database. A statement more is a cost on every call, so it must be added here too."""
 
+import gc
 import re
 import threading
+import weakref
 from collections import Counter
 
 import pytest
 from django.db import connection
 from django.db.backends.utils import CursorWrapper
 
-from accounts import scope
+from accounts import database, scope
 from accounts.database import POSTGRES
 from accounts.lanes import reader
 from audit import records
@@ -111,3 +113,16 @@ def test_a_statement_finds_its_rows_by_their_own_index(server, statement, parame
 
     searched = rf"{index} .*\n *Index Cond" if POSTGRES else rf"SEARCH .*{index}"
     assert re.search(searched, reader.submit(explain, None).result())
+
+
+def test_large_rows_are_written_one_by_one_and_do_not_linger(team, monkeypatch):
+    steps = [{"id": "first", "set": "{{ input }}"}, {"id": "second", "set": "{{ steps.first.output }}!"}]
+    team.apply({"workflows": {"twice": {"steps": steps}}})
+    monkeypatch.setattr(database, "LARGEST_ROWS", 100)
+    garbage = threading.Event()
+    garbage.cycle, alive = garbage, weakref.ref(garbage)
+    gc.collect()  # it is old now, so only a full collection finds it
+    del garbage
+
+    run = team.run("twice", text="large")
+    assert (run.output, team.steps(run), alive()) == ("large!", {"first": "completed", "second": "completed"}, None)
