@@ -1,7 +1,7 @@
 """No tenant, no query: a tenant's table can be read only inside `scope(account)` or `all_accounts()`."""
 
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any, TypeVar
 
@@ -26,9 +26,11 @@ def scope(account_id: int) -> Iterator[None]:
         _current.reset(token)
 
 
-def all_accounts() -> AbstractContextManager[None]:
+@contextmanager
+def all_accounts() -> Iterator[None]:
     """The one way to cross tenants."""
-    return scope(_ALL)
+    with scope(_ALL):
+        yield
 
 
 class _InScope(models.Lookup):

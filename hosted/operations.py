@@ -49,7 +49,7 @@ async def _result(call: Call) -> Result:
         case op.GetTask(task_id, history_length):
             return tasks.shortened((await tasks.find(call, task_id)).task(), history_length)
         case op.ListTasks() as wanted:
-            return await scoped(tasks.page, call.visitor.namespace, wanted)
+            return await in_thread(tasks.page, call.visitor.namespace, wanted)
         case op.CancelTask(task_id):
             story = await tasks.find(call, task_id)
             try:

@@ -7,18 +7,18 @@ from itertools import accumulate
 from uuid import UUID, uuid5
 
 from django.conf import settings
-from django.db.models import Q, Sum
-from django.db.models.functions import Length
+from django.db.models import Q
 from msgspec.structs import replace
 
 from accounts import log_ids
 from accounts.lanes import reader
+from accounts.scope import all_accounts
 from hosted.calls import Call
 from protocol.errors import Code, ProtocolError
 from protocol.operations import ListTasks
 from protocol.types import Dialect, Task, TaskPage
-from workflows.models import Event, Run
-from workflows.reading import Query, Story, read_stories
+from workflows.models import Run
+from workflows.reading import Query, Story, read_stories, story_sizes
 
 # A run's id is derived from the id that its caller chose, within that caller's namespace. The primary key is then
 # all that it takes to make a repeated message one task, and to keep two callers' ids apart.
@@ -60,7 +60,9 @@ def shortened(task: Task, history_length: int | None) -> Task:
     return replace(task, history=(task.history or [])[-history_length:] if history_length else None)
 
 
+@all_accounts()
 def page(namespace: UUID, wanted: ListTasks) -> TaskPage:
+    """A namespace lies within one account. Naming the account too would have the count read rows, not just an index."""
     matching = Run.objects.filter(namespace=namespace)
     if wanted.context_id:
         matching = matching.filter(context_id=wanted.context_id)
@@ -73,21 +75,19 @@ def page(namespace: UUID, wanted: ListTasks) -> TaskPage:
     rows = list(rest.values_list("id", "changed_at")[: wanted.page_size + 1])
     if total is None:
         total = matching.count() if len(rows) > wanted.page_size else len(rows)
-    shown = rows[: _fitting([run_id for run_id, _ in rows[: wanted.page_size]], wanted.include_artifacts)]
+    shown = _fitting([Query(run_id, artifacts=wanted.include_artifacts) for run_id, _ in rows[: wanted.page_size]])
     tasks = []
-    for story in read_stories([Query(run_id, artifacts=wanted.include_artifacts) for run_id, _ in shown]):
+    for story in read_stories(shown):
         task = shortened(story.task(), wanted.history_length)
         task.artifacts = task.artifacts or [] if wanted.include_artifacts else None
         tasks.append(task)
-    return TaskPage(tasks, _token(*shown[-1], total) if len(rows) > len(shown) else "", wanted.page_size, total)
+    token = _token(*rows[len(shown) - 1], total) if len(rows) > len(shown) else ""
+    return TaskPage(tasks, token, wanted.page_size, total)
 
 
-def _fitting(run_ids: list[UUID], artifacts: bool) -> int:
-    """How many of these tasks one reply has room for: always the first."""
-    events = Event.objects.filter(run__in=run_ids, is_artifact__in={False, artifacts})
-    sizes = dict(events.values_list("run").annotate(size=Sum(Length("entries"))))
-    totals = accumulate(sizes.get(run_id, 0) for run_id in run_ids)
-    return sum(total <= settings.LIMIT_REPLY_BYTES for total in totals) or len(run_ids[:1])
+def _fitting(queries: list[Query]) -> list[Query]:
+    """As many of these tasks as one reply has room for: always the first."""
+    return queries[: sum(total <= settings.LIMIT_REPLY_BYTES for total in accumulate(story_sizes(queries))) or 1]
 
 
 def _token(run_id: UUID, changed_at: datetime, total: int) -> str:

@@ -44,14 +44,23 @@ class Story:
 def read_stories(queries: list[Query]) -> list[Story]:
     """By run id alone: whoever asks must have checked the account, or must check the namespace."""
     stories = [Story(query.run_id) for query in queries]
-    rows = [{"n": n, "run_id": q.run_id, "number": q.after, "artifacts": q.artifacts} for n, q in enumerate(queries)]
-    for n, number, entries, namespace, task_id, context_id in execute(statements.READ_EVENTS, rows):
+    for n, number, entries, namespace, task_id, context_id in execute(statements.READ_EVENTS, _rows(queries)):
         story = stories[n]
         if not story.last:
             story.namespace, story.task_id, story.context_id = namespace and as_uuid(namespace), task_id, context_id
         story.last = number
         story.entries += events.read(entries)
     return stories
+
+
+def story_sizes(queries: list[Query]) -> list[int]:
+    """The bytes that `read_stories` would fetch for each."""
+    sizes = dict(execute(statements.EVENT_SIZES, _rows(queries)))
+    return [sizes.get(n, 0) for n in range(len(queries))]
+
+
+def _rows(queries: list[Query]) -> list[dict[str, object]]:
+    return [{"n": n, "run_id": q.run_id, "number": q.after, "artifacts": q.artifacts} for n, q in enumerate(queries)]
 
 
 class Watch:

@@ -4,7 +4,7 @@ A statement that locks several runs takes them in id order or skips the locked o
 a single run, so none can deadlock.
 """
 
-from accounts.database import NOW, insert_into, locking, rows_of
+from accounts.database import NOW, POSTGRES, insert_into, locking, rows_of
 from workflows.models import Event, Run, Step, Takeovers
 
 SUSPECT_AFTER = 2  # lapsed leases
@@ -25,11 +25,14 @@ QUEUED = f"SELECT count(*) FROM workflows_run WHERE due_at <= {NOW} AND account_
 
 # Following a run
 
+_WANTED = f"""{rows_of(Event, "run_id, number", n="integer", artifacts="boolean")}
+    JOIN workflows_event e ON e.run_id = t.run_id AND e.number > t.number AND (t.artifacts OR NOT e.is_artifact)"""
+
 READ_EVENTS = f"""SELECT t.n, e.number, e.entries, r.namespace, r.task_id, r.context_id
-    FROM {rows_of(Event, "run_id, number", n="integer", artifacts="boolean")}
-    JOIN workflows_event e ON e.run_id = t.run_id AND e.number > t.number AND (t.artifacts OR NOT e.is_artifact)
-    LEFT JOIN workflows_run r ON r.id = e.run_id
-    ORDER BY t.n, e.number"""
+    FROM {_WANTED} LEFT JOIN workflows_run r ON r.id = e.run_id ORDER BY t.n, e.number"""
+
+# Entries are ASCII, and PostgreSQL knows how many bytes a value has without fetching it.
+EVENT_SIZES = f"SELECT t.n, sum({'octet_length' if POSTGRES else 'length'}(e.entries)) FROM {_WANTED} GROUP BY t.n"
 
 CHANGED = f"""SELECT r.id FROM {rows_of(Run, "id, last_event")}
     JOIN workflows_run r ON r.id = t.id AND r.last_event > t.last_event"""

@@ -60,7 +60,8 @@ def cost(team, make_agent, monkeypatch):
         seen.clear()
         task = request(client, first) if request else client.send({"data": data or {}})
         calls = Invocation.objects.filter(run_id=task["id"]).values_list("id", flat=True)
-        marks = (task["id"].replace("-", ""), team.slug, *(call.hex for call in calls))
+        namespace = Run.objects.get(pk=task["id"]).namespace
+        marks = (task["id"].replace("-", ""), team.slug, namespace.hex, str(namespace), *(call.hex for call in calls))
         names = Counter(
             name
             for name, params, account in list(seen)
@@ -102,6 +103,7 @@ def test_reading_tasks(cost):
         (statements.QUEUED, 1, "run_due"),
         (statements.CHANGED, [], "workflows_run_(pkey|1)"),
         (statements.READ_STEPS, [], "workflows_step_(pkey|1)"),
+        (statements.EVENT_SIZES, [], "workflows_event_(pkey|1)"),
     ],
     ids=lambda value: NAMES.get(str(value), ""),
 )
