@@ -106,8 +106,9 @@ class AgentView(APIView):
     def exchange(self, request: HttpRequest, path: str) -> Exchange:
         body, version = request._body, request.META.get("HTTP_A2A_VERSION", "")
         if not path and request.method == "POST":
-            return JsonRpc(body, version)
-        return HttpJson(request.method or "", path, dict(parse_qsl(request.META["QUERY_STRING"])), body, version)
+            return JsonRpc(body, version, settings.LIMIT_NESTING)
+        query = dict(parse_qsl(request.META["QUERY_STRING"]))
+        return HttpJson(request.method or "", path, query, body, version, settings.LIMIT_NESTING)
 
     async def respond(self, request: Request) -> HttpResponseBase:
         call = self.call

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from protocol.card import Interface
 from protocol.errors import CallError, Code
 from protocol.ids import uuid4
-from protocol.jsontext import dumps
+from protocol.jsontext import MAX_DEPTH, dumps
 from protocol.replies import is_stream, read_events, read_rest
 from protocol.tasks import with_chunks_joined
 from protocol.types import (
@@ -86,9 +86,16 @@ class Client:
     """`interface` and `streaming` start as the card's claims, and end as what worked."""
 
     def __init__(
-        self, http: httpx2.Client, interface: Interface, *, streaming: bool, headers: Mapping[str, str] = {}
+        self,
+        http: httpx2.Client,
+        interface: Interface,
+        *,
+        streaming: bool,
+        headers: Mapping[str, str] = {},
+        max_depth: int = MAX_DEPTH,
     ) -> None:
         self.http, self.interface, self.streaming, self.headers = http, interface, streaming, headers
+        self.max_depth = max_depth
 
     def send(self, message: Message, *, new_task_id: str) -> Generator[Event, None, None]:
         """At least one event. They may end before the task settles; then `get` it.
@@ -146,7 +153,7 @@ class Client:
             sent = replace(message, task_id=new_task_id, context_id=message.context_id or new_task_id)
         method, path = (writer.stream_method, "message:stream") if stream else (writer.send_method, "message:send")
         with self._request(interface, method, path, writer.send_params(sent, stream=stream), stream) as response:
-            events = read_events(response)
+            events = read_events(response, self.max_depth)
             if oldest:
                 events = _with_task_ids(events, sent)
             first = next(events, None)
@@ -168,7 +175,7 @@ class Client:
             method = writer.cancel_method if cancel else writer.get_method
             try:
                 with self._request(interface, method, path, {"id": task_id}) as response:
-                    event = next(read_events(response), None)
+                    event = next(read_events(response, self.max_depth), None)
             except CallError as error:
                 if interface.binding != "JSONRPC" and error.http_status == 404 and error.rpc_code is None:
                     error.code = "task_not_found"

@@ -4,6 +4,8 @@ import json
 import math
 from typing import Any
 
+MAX_DEPTH = 64
+
 
 def _finite(text: str) -> float:
     number = float(text)
@@ -16,7 +18,7 @@ _decode = json.JSONDecoder(parse_float=_finite, parse_constant=_finite).decode
 _encode = json.JSONEncoder(separators=(",", ":"), allow_nan=False, check_circular=False).encode
 
 
-def loads(text: bytes | str, max_depth: int = 64) -> Any:
+def loads(text: bytes | str, max_depth: int = MAX_DEPTH) -> Any:
     """The value that `text` spells, or a ValueError that says what is wrong with it."""
     try:
         if not isinstance(text, str):

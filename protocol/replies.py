@@ -14,8 +14,7 @@ from protocol.jsontext import loads
 from protocol.reading import read_event
 from protocol.types import Event
 
-# A reply wraps an echo of the deepest request in a few more levels.
-_MAX_DEPTH = 72
+_WRAPPING = 8  # a reply wraps an echo of the deepest request in a few more levels
 _GRACE_SECONDS = 0.05
 
 
@@ -23,9 +22,9 @@ def is_stream(response: httpx2.Response) -> bool:
     return response.headers.get("content-type", "").partition(";")[0].strip().lower() == "text/event-stream"
 
 
-def _parse(text: bytes | str) -> Any:
+def _parse(text: bytes | str, max_depth: int) -> Any:
     try:
-        return loads(text, _MAX_DEPTH)
+        return loads(text, max_depth + _WRAPPING)
     except ValueError as error:
         start = excerpt(text[:100] if isinstance(text, str) else text[:100].decode(errors="replace"))
         raise CallError("bad_reply", f"The agent's reply cannot be read. {error}. It starts: {start!r}") from None
@@ -42,7 +41,7 @@ def _event(reply: Any, response: httpx2.Response) -> Event | None:
         raise CallError("bad_reply", f"The agent's reply cannot be read: {error.message}") from None
 
 
-def _streamed(response: httpx2.Response) -> Iterator[Event]:
+def _streamed(response: httpx2.Response, max_depth: int) -> Iterator[Event]:
     response.encoding = "utf-8-sig"  # a stream is UTF-8, whatever its header says
     for frame in httpx2.EventSource(response, max_event_size=None):
         data = frame.data.strip()
@@ -50,20 +49,20 @@ def _streamed(response: httpx2.Response) -> Iterator[Event]:
             if frame.event == "error":
                 raise error_for_reply(data, response)
             continue
-        reply = _parse(data)
+        reply = _parse(data, max_depth)
         if event := _event(reply, response):
             yield event
         elif frame.event == "error":
             raise error_for_reply(reply, response)
 
 
-def read_events(response: httpx2.Response) -> Iterator[Event]:
+def read_events(response: httpx2.Response, max_depth: int) -> Iterator[Event]:
     """Passes over what is no event, and raises CallError for an error in any form."""
     if not response.is_success:
         raise error_for_refusal(response)
     if is_stream(response):
-        yield from _streamed(response)
-    elif (body := response.read()) and (event := _event(_parse(body), response)):
+        yield from _streamed(response, max_depth)
+    elif (body := response.read()) and (event := _event(_parse(body, max_depth), response)):
         yield event
 
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from protocol.errors import Code, ProtocolError
 from protocol.fields import Fields, storable
-from protocol.jsontext import dumps, loads
+from protocol.jsontext import MAX_DEPTH, dumps, loads
 from protocol.operations import Operation, Send
 from protocol.reading import read_dialect
 from protocol.requests import METHODS
@@ -46,9 +46,9 @@ def _quoted(text: str) -> str:
     return repr(storable(text[:80]))
 
 
-def _parse(body: bytes) -> Json:
+def _parse(body: bytes, max_depth: int) -> Json:
     try:
-        value = loads(body)
+        value = loads(body, max_depth)
     except ValueError as error:
         raise ProtocolError(Code.PARSE_ERROR, f"{error}.") from None
     if type(value) is not dict:
@@ -73,10 +73,10 @@ class Exchange(ABC):
     # 1.0 suggests application/a2a+json for HTTP+JSON, but its conformance kit insists on this, which all clients read.
     content_type = "application/json"
 
-    def __init__(self, body: bytes, version_header: str) -> None:
+    def __init__(self, body: bytes, version_header: str, max_depth: int) -> None:
         self.dialect = Dialect.V10
         self.method = ""
-        self._body, self._version = body, version_header.strip()
+        self._body, self._version, self._max_depth = body, version_header.strip(), max_depth
         self._sends = False
         self._may_be_01 = False
 
@@ -144,15 +144,15 @@ class Exchange(ABC):
 class JsonRpc(Exchange):
     """The method's name decides the dialect; the version header only settles names that two dialects share."""
 
-    def __init__(self, body: bytes, version_header: str) -> None:
-        super().__init__(body, version_header)
+    def __init__(self, body: bytes, version_header: str, max_depth: int = MAX_DEPTH) -> None:
+        super().__init__(body, version_header, max_depth)
         self.dialect = read_dialect(self._version) or Dialect.V10
         self._id: str | float | None = None
         self._opened = False
 
     def _open(self) -> Json:
         self._opened = True
-        request = _parse(self._body)
+        request = _parse(self._body, self._max_depth)
         id, method = request.get("id"), request.get("method")
         if id is not None and type(id) not in (str, int, float):
             raise ProtocolError(Code.INVALID_REQUEST, "id must be a string or a number.")
@@ -194,8 +194,16 @@ class JsonRpc(Exchange):
 class HttpJson(Exchange):
     """The HTTP+JSON binding, which we serve in 1.0 only. `path` is decoded, and relative to the agent's base."""
 
-    def __init__(self, method: str, path: str, query: Mapping[str, str], body: bytes, version_header: str) -> None:
-        super().__init__(body, version_header or query.get("A2A-Version", ""))
+    def __init__(
+        self,
+        method: str,
+        path: str,
+        query: Mapping[str, str],
+        body: bytes,
+        version_header: str,
+        max_depth: int = MAX_DEPTH,
+    ) -> None:
+        super().__init__(body, version_header or query.get("A2A-Version", ""), max_depth)
         self._verb, self._path, self._query = method.upper(), path.strip("/"), query
         self._ids: Json = {}
         for verbs, pattern, name in _ROUTES:
@@ -212,7 +220,7 @@ class HttpJson(Exchange):
                 "by POST. Beneath it are /message:send and the agent's card, /.well-known/agent-card.json.",
             )
         if self._verb == "POST":
-            params = _parse(self._body) if self._body else {}
+            params = _parse(self._body, self._max_depth) if self._body else {}
         else:
             params = {name: value for name, value in self._query.items() if value}
         if self._ids:  # the path alone says which task is meant

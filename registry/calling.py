@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 
 import msgspec
+from django.conf import settings
 
 from accounts.database import borrowed
 from accounts.scope import scope
@@ -20,7 +21,10 @@ class Connection:
         if agent.learned:
             self._guess = msgspec.convert(agent.learned, tuple[Interface, bool])
         self.exit = directory.exit(agent.interface.url, agent.spec.credential, deadline, agent.card.security)
-        self.client = Client(self.exit.client(), self._guess[0], streaming=self._guess[1], headers=headers)
+        interface, streaming = self._guess
+        self.client = Client(
+            self.exit.client(), interface, streaming=streaming, headers=headers, max_depth=settings.LIMIT_NESTING
+        )
 
     def remember(self) -> None:
         """Keep what turned out to work, if that is not what the card said."""

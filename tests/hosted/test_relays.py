@@ -260,3 +260,10 @@ def test_a_grpc_only_agent_is_refused_with_the_reason(make_agent, relay_to):
     with pytest.raises(Invalid, match="gRPC is not a binding that we speak; offer JSONRPC or HTTP"):
         relay_to(make_agent(supportedInterfaces=[interface]).url)
     assert not Agent.objects.exists()
+
+
+def test_the_limit_on_nesting_is_the_operators_in_both_directions(caller_of, relay_to, settings):
+    echo, deep = caller_of("echo"), {"data": json.loads("[" * 80 + "]" * 80)}
+    assert "more than 64 levels" in echo.post("SendMessage", {"message": echo.message(deep)}).text
+    settings.LIMIT_NESTING = 100
+    assert answer(echo.send(deep)) == answer(relay_to(echo.url, echo.key).send(deep)) == [deep]

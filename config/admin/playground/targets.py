@@ -1,10 +1,12 @@
 """What the playground can talk to. Each starts an ordinary run, in the way that the API or a caller would."""
 
+import json
 from abc import ABC, abstractmethod
 from typing import Any
 from uuid import UUID, uuid4, uuid5
 
 from asgiref.sync import async_to_sync
+from django.conf import settings
 from django.http import Http404
 
 from accounts.database import release
@@ -16,7 +18,7 @@ from hosted.calls import Call
 from hosted.models import HostedAgent
 from protocol.card import Skill
 from protocol.errors import ProtocolError
-from protocol.jsontext import dumps, loads
+from protocol.jsontext import dumps
 from protocol.server import JsonRpc
 from protocol.types import Dialect, Message
 from protocol.writing import WRITERS
@@ -113,7 +115,7 @@ class Hosted(Target):
 
     def perform(self, method: str, params: Any) -> Any:
         body = dumps({"jsonrpc": "2.0", "id": 1, "method": method, "params": params}).encode()
-        call = Call(self.request, JsonRpc(body, Dialect.V10), self.name, body)
+        call = Call(self.request, JsonRpc(body, Dialect.V10, settings.LIMIT_NESTING), self.name, body)
         call.account, call.front = self.catalog.account, self.front
         namespace = uuid5(self.front.agent.namespace, f"member {self.actor.name}")
         call.visitor = fronts.Visitor(self.actor.name, namespace, self.front.skills, None)
@@ -127,7 +129,7 @@ class Hosted(Target):
         self.exchanges.append(
             {"title": f"{method} to {self.name}", "request": body.decode(), "response": reply.decode()}
         )
-        return loads(reply, 256)["result"]
+        return json.loads(reply)["result"]
 
 
 def target_of(request: AdminRequest) -> Target | None:
