@@ -11,11 +11,12 @@ from typing import Any, TypeVar
 from uuid import UUID
 
 import msgspec
-from django.db import InterfaceError, OperationalError, connection, connections, models, transaction
+from django.db import DataError, InterfaceError, OperationalError, connection, connections, models, transaction
 from django.db.backends.signals import connection_created
 from django.dispatch import receiver
 
 T = TypeVar("T")
+Batch = tuple[str, list[Any]]  # a statement, and its rows
 DATABASE_AWAY = (OperationalError, InterfaceError)
 LARGEST_ROWS = 32 * 2**20  # bytes: PostgreSQL copies a parameter several times, and refuses one of a gigabyte
 
@@ -60,13 +61,12 @@ def execute(sql: str, *params: Any) -> Sequence[tuple[Any, ...]]:
         return cursor.fetchall() if "RETURNING" in sql or sql.startswith("SELECT") else []
 
 
-def write(*batches: tuple[str, list[Any]]) -> None:
+def write(*batches: Batch) -> None:
     """Run statements, all or none, each on its rows if it has any.
 
     PostgreSQL takes them as one, in which only the first has a known place. So none may touch another's rows.
     """
-    given = {sql: _encode(rows).decode() for sql, rows in batches if rows}
-    _collect_after(size := sum(map(len, given.values())))
+    given, size = _encoded(batches)
     if POSTGRES and len(given) > 1 and size <= LARGEST_ROWS:
         first, *others = given
         execute(
@@ -80,13 +80,34 @@ def write(*batches: tuple[str, list[Any]]) -> None:
                     execute(sql, part)
 
 
-def _collect_after(size: int) -> None:
-    """The collector counts objects, not bytes, so it would leave earlier calls' large payloads in their cycles."""
+def insert_new(parents: Batch, link: str, *children: Batch) -> set[UUID]:
+    """Insert the parents whose ids are not taken, and give those ids. A child goes in only if its `link` is one.
+
+    The statements are as `insert_into` makes them. All are run or none.
+    """
+    insert = f"{parents[0]} ON CONFLICT DO NOTHING RETURNING id"
+    if POSTGRES:
+        given, size = _encoded([parents, *children])
+        if size <= LARGEST_ROWS:
+            others = [f", w{n} AS ({sql} AND {link} IN (TABLE new))" for n, sql in enumerate(list(given)[1:])]
+            return {row[0] for row in execute(f"WITH new AS ({insert}){''.join(others)} TABLE new", *given.values())}
+        del given
+    with transaction.atomic(savepoint=False):
+        new = {as_uuid(row[0]) for row in execute(insert, parents[1])}
+        write(*((sql, [row for row in rows if getattr(row, link) in new]) for sql, rows in children))
+    return new
+
+
+def _encoded(batches: Sequence[Batch]) -> tuple[dict[str, str], int]:
+    """The parameter of each statement that has rows, and the size of them all."""
     global _written
-    _written += size
+    given = {sql: _encode(rows).decode() for sql, rows in batches if rows}
+    _written += (size := sum(map(len, given.values())))
+    # The collector counts objects, not bytes, so it would leave earlier calls' large payloads in their cycles.
     if _written > LARGEST_ROWS:
         _written = 0
         gc.collect()
+    return given, size
 
 
 def stamp(moment: datetime | None = None) -> str:
@@ -130,14 +151,26 @@ def dedicate() -> None:
             "-c enable_seqscan=off -c enable_bitmapscan=off -c enable_hashjoin=off -c enable_mergejoin=off -c jit=off "
             "-c plan_cache_mode=force_generic_plan -c idle_in_transaction_session_timeout=10s"
         )
-        options |= {
-            "server_side_binding": True,
-            "prepare_threshold": 0,
-            "options": f"{options.get('options', '')} {tuning}",
-        }
+        options |= {"prepare_threshold": 0, "options": f"{options.get('options', '')} {tuning}"}
         connections["default"] = type(connections["default"])(
             shared | {"OPTIONS": options, "CONN_HEALTH_CHECKS": False}
         )
+
+
+def _blame_the_data(execute: Callable[..., Any], *statement: Any) -> Any:
+    """A value that passes one of PostgreSQL's own limits would be taken for an outage, and be tried without end."""
+    try:
+        return execute(*statement)
+    except OperationalError as error:
+        if (getattr(error.__cause__, "sqlstate", None) or "").startswith("54"):
+            raise DataError(*error.args) from error
+        raise
+
+
+@receiver(connection_created)
+def _tell_errors_apart(connection: Any, **_: Any) -> None:
+    if POSTGRES and _blame_the_data not in connection.execute_wrappers:
+        connection.execute_wrappers.insert(0, _blame_the_data)
 
 
 @receiver(connection_created)

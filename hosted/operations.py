@@ -7,7 +7,7 @@ from accounts.database import in_thread
 from accounts.lanes import reader
 from accounts.problems import Conflict
 from accounts.scope import scope
-from hosted import following, sending, tasks, webhooks
+from hosted import following, rates, sending, tasks, webhooks
 from hosted.calls import Call
 from hosted.cards import base_url_of, card_of
 from protocol import operations as op
@@ -23,6 +23,8 @@ T = TypeVar("T")
 async def perform(call: Call) -> bytes | AsyncIterator[bytes]:
     """The body of the reply, or its stream."""
     operation = call.operation
+    if not isinstance(operation, op.Send):
+        await rates.check(call, sending=False)
     if not call.visitor.is_authenticated:
         if call.exchange.dialect == Dialect.V01:
             raise _needs_key("A2A 0.1, whose callers choose their own task ids,")

@@ -15,10 +15,9 @@ from django.db import transaction
 
 from accounts.database import execute, insert_into
 from accounts.lanes import Lane
-from accounts.models import Account
 from accounts.networks import subscriber
 from accounts.shapes import Rate
-from hosted.fronts import Visitor
+from hosted.calls import Call
 from hosted.models import RateWindow
 from protocol.errors import Code, ProtocolError
 from workflows import live
@@ -51,15 +50,16 @@ _lane = Lane("rates")
 _shares: dict[_Bucket, _Share] = {}
 
 
-async def check(account: Account, visitor: Visitor, address: str, *, sending: bool) -> None:
+async def check(call: Call, *, sending: bool) -> None:
+    visitor = call.visitor
     if (rate := visitor.rate_limit) is None:
         return
     limit, who = (
         rate.count * (1 if sending else READS_PER_SEND),
-        "" if visitor.is_authenticated else subscriber(address),
+        "" if visitor.is_authenticated else subscriber(call.address),
     )
     name = f"dragoman.rate.{visitor.namespace.hex}.{sending:d}.{rate.seconds}.{who}"
-    bucket = _Bucket(name, limit, rate.seconds, account.pk)
+    bucket = _Bucket(name, limit, rate.seconds, call.account.pk)
     share = _shares.get(bucket)
     if not (share and share.left and share.ends_at > time.time()):
         share = _keep(bucket, await _lane.ask(_take, bucket))

@@ -1,6 +1,7 @@
 """A caller's message: it starts a task, continues one, or repeats one that we have had."""
 
 from collections.abc import AsyncIterator
+from contextlib import suppress
 from functools import partial
 from uuid import UUID, uuid4
 
@@ -14,7 +15,7 @@ from accounts.problems import Conflict, Invalid
 from accounts.scope import scope
 from accounts.shapes import suggest
 from audit.trace import Trace, span_of
-from hosted import backlog, following, tasks, webhooks
+from hosted import backlog, following, rates, tasks, webhooks
 from hosted.calls import Call
 from protocol.errors import Code, ProtocolError
 from protocol.extensions import skill_hint
@@ -24,23 +25,58 @@ from workflows import routing, runs
 from workflows.catalog import Runnable
 from workflows.intake import Intake, accept
 from workflows.models import Run
-from workflows.reading import Query, Story, read_stories, watching
+from workflows.reading import Query, Story, Watch, read_stories, watching
 
 
 async def send(call: Call, request: Send) -> bytes | AsyncIterator[bytes]:
     if not (request.message.id or request.message.task_id):
         request.message.task_id = str(uuid4())  # a 0.1 caller that leaves the choice to us
+    try:
+        return await _take(call, request)
+    except ProtocolError:
+        # A refusal tells its caller that nothing ran, which is untrue of a message that we took before.
+        if (story := await _taken_before(call, request.message)) is None:
+            raise
+    with watching(story.run_id, story.last) as watch:
+        watch.nudged.set()
+        return await _reply(call, request, story, watch)
+
+
+async def _take(call: Call, request: Send) -> bytes | AsyncIterator[bytes]:
+    await rates.check(call, sending=True)
     if request.push:
         await webhooks.check(call.account, request.push)
     story = await _task_named(call, request.message)
     run_id = story.run_id if story else _run_id(call, request.message)
     with watching(run_id, story.last if story else 1) as watch:
         story = await (_continue(call, request, story) if story else _start(call, request, run_id))
-        if request.stream:
-            return following.stream(call, story, SETTLED, request.history_length)
-        watch.cursor = story.last
-        if request.wait:
-            await following.until_settled(story, watch)
+        return await _reply(call, request, story, watch)
+
+
+async def _taken_before(call: Call, message: Message) -> Story | None:
+    """Looking counts as a read, so that a caller past its limit cannot make work without end."""
+    with suppress(ProtocolError):
+        await rates.check(call, sending=False)
+        story = await _task_named(call, message) or await reader.ask(read_stories, Query(_run_id(call, message)))
+        if story.last and _is_repeat(call, message, story):
+            return story
+    return None
+
+
+def _is_repeat(call: Call, message: Message, story: Story) -> bool:
+    earlier = [entry.message for entry in story.entries if entry.message]
+    if call.exchange.dialect == Dialect.V01:
+        # 0.1 has no message ids, so a repeat is the same words to a task that is not asking for any.
+        return earlier[-1].parts == message.parts and following.state_of(story.entries) != State.INPUT_REQUIRED
+    return any(each.id == message.id for each in earlier)
+
+
+async def _reply(call: Call, request: Send, story: Story, watch: Watch) -> bytes | AsyncIterator[bytes]:
+    if request.stream:
+        return following.stream(call, story, SETTLED, request.history_length)
+    watch.cursor = story.last
+    if request.wait:
+        await following.until_settled(story, watch)
     task = tasks.shortened(story.task(), request.history_length)
     reply = call.exchange.result(task)
     if call.keeps_reply(task.status.state):
@@ -65,14 +101,7 @@ def _run_id(call: Call, message: Message) -> UUID:
 
 async def _start(call: Call, request: Send, run_id: UUID) -> Story:
     visitor, front, message = call.visitor, call.front, request.message
-    try:
-        skill = await _admit(call, request)
-    except ProtocolError:
-        # A refusal tells its caller that nothing ran, which is untrue of a message that we took before.
-        if (earlier := await reader.ask(read_stories, Query(run_id))).last:
-            return earlier
-        raise
-
+    skill = await _admit(call, request)
     trace = Trace.read(call.request.META)
     name, task_id = skill.name if skill else "", message.task_id or str(run_id)
     log_ids.add(run_id=run_id, task_id=task_id, trace_id=trace.id)
@@ -92,7 +121,11 @@ async def _start(call: Call, request: Send, run_id: UUID) -> Story:
     story = Story(run_id, 1, list(intake.entries), visitor.namespace, task_id, intake.run.context_id)
     if request.push:
         intake.extra = partial(webhooks.save, call, story, request.push)
-    return story if await writer.ask(accept, intake) else await reader.ask(read_stories, Query(run_id))
+    if await writer.ask(accept, intake):
+        return story
+    story = await reader.ask(read_stories, Query(run_id))
+    # In 0.1 it is the task's id that is taken, perhaps by another message.
+    return await _continue(call, request, story) if message.task_id else story
 
 
 async def _admit(call: Call, request: Send) -> Runnable | None:
@@ -135,12 +168,9 @@ def _check_context(call: Call, context_id: str) -> None:
 async def _continue(call: Call, request: Send, story: Story) -> Story:
     message = request.message
     opening = call.accepted(Trace.read(call.request.META), run_id=story.run_id, task_id=story.task_id)
-    if call.exchange.dialect == Dialect.V01:
-        # 0.1 has no message ids, so a repeat is the same words to a task that is not asking for any.
-        last = next(entry.message for entry in reversed(story.entries) if entry.message)
-        if last.parts == message.parts and following.state_of(story.entries) != State.INPUT_REQUIRED:
-            return story
-    elif message.context_id not in ("", story.context_id):
+    if _is_repeat(call, message, story):
+        return story
+    if call.exchange.dialect != Dialect.V01 and message.context_id not in ("", story.context_id):
         raise ProtocolError(Code.INVALID_PARAMS, "The task belongs to another context.", field="message.contextId")
 
     @transaction.atomic

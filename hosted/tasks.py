@@ -100,6 +100,8 @@ def _read_token(token: str) -> tuple[Q, int]:
     try:
         run_id, moment, total = base64.urlsafe_b64decode(token + "==").decode().split(" ")
         changed_at = datetime.strptime(moment, "%Y-%m-%dT%H:%M:%S.%f%z").astimezone(UTC)
+        if not 0 <= int(total) < 2**31:
+            raise ValueError
         return Q(changed_at__lte=changed_at) & (Q(changed_at__lt=changed_at) | Q(id__lt=UUID(run_id))), int(total)
     except (ValueError, OverflowError):
         raise ProtocolError(Code.INVALID_PARAMS, "pageToken is not one that we gave.", field="pageToken") from None

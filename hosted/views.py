@@ -15,12 +15,11 @@ from rest_framework.views import APIView
 from accounts.database import DATABASE_AWAY, in_thread
 from accounts.lanes import writer
 from accounts.scope import all_accounts
-from hosted import cards, fronts, oidc, operations, rates
+from hosted import cards, fronts, oidc, operations
 from hosted.calls import Call
 from hosted.fronts import Visitor
 from hosted.models import Key
 from protocol.errors import Code, ProtocolError
-from protocol.operations import Send
 from protocol.server import Exchange, HttpJson, JsonRpc
 
 logger = logging.getLogger(__name__)
@@ -75,7 +74,7 @@ class AgentView(APIView):
     authentication_classes = [CallerAuthentication]
     permission_classes = [InboundIsOn]
     parser_classes = []  # the protocol package reads and writes the bodies
-    throttle_classes = []  # limits are counted across processes, without blocking: see `respond`
+    throttle_classes = []  # limits are counted across processes, without blocking: see `rates`
     view_is_async = True
     schema = None
     subject: str | None = None
@@ -121,7 +120,6 @@ class AgentView(APIView):
         call.visitor = request.user  # type: ignore[assignment]
         self.check_permissions(request)
         call.operation = call.exchange.read()
-        await rates.check(call.account, call.visitor, call.address, sending=isinstance(call.operation, Send))
         reply = await operations.perform(call)
         if isinstance(reply, bytes):
             return HttpResponse(reply, call.exchange.content_type, headers=ANY_ORIGIN)

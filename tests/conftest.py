@@ -23,6 +23,8 @@ def pytest_collection_modifyitems(items):
     """The others have no database, choose their own, or are about the browser: a second run tells nothing new."""
     if os.environ.get("TEST_DATABASE") == "postgresql":
         items[:] = [item for item in items if {"server", "browse", "stack"} & set(item.fixturenames) == {"server"}]
+    else:
+        items[:] = [item for item in items if not item.get_closest_marker("postgresql")]
 
 
 @pytest.fixture(scope="session")

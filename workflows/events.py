@@ -29,6 +29,16 @@ class Entry(msgspec.Struct, omit_defaults=True):
     artifact: ArtifactUpdate | None = None
 
 
+class Row(msgspec.Struct):
+    """An event as the hot statements take it."""
+
+    account_id: int
+    run_id: UUID
+    number: int
+    is_artifact: bool
+    entries: str
+
+
 def status_entry(state: State, text: str = "", schema: Any = None, message_id: str = "") -> Entry:
     parts = [Part(text=text)] if text else []
     if schema is not None:
@@ -52,16 +62,10 @@ def schema_in(parts: list[Part]) -> dict[str, Any] | None:
     return None
 
 
-def rows(account_id: int, run_id: UUID, last: int, entries: list[Entry]) -> list[dict[str, Any]]:
+def rows(account_id: int, run_id: UUID, last: int, entries: list[Entry]) -> list[Row]:
     """Event rows to follow number `last`. Artifacts get rows of their own, so that a reader can leave them out."""
     return [
-        {
-            "account_id": account_id,
-            "run_id": run_id,
-            "number": number,
-            "is_artifact": is_artifact,
-            "entries": dumps(msgspec.to_builtins(list(group))),
-        }
+        Row(account_id, run_id, number, is_artifact, dumps(msgspec.to_builtins(list(group))))
         for number, (is_artifact, group) in enumerate(groupby(entries, lambda e: e.artifact is not None), last + 1)
     ]
 

@@ -6,10 +6,10 @@ from typing import Any
 from uuid import UUID
 
 import msgspec
-from django.db import IntegrityError, connection, transaction
+from django.db import transaction
 from msgspec import Struct
 
-from accounts.database import write
+from accounts.database import insert_new
 from audit import records
 from audit.trace import Trace
 from protocol.ids import uuid4
@@ -86,19 +86,19 @@ class Intake:
 
 def accept(intakes: list[Intake]) -> list[bool]:
     """Store runs, and say of each whether it is new. One whose id exists already changes nothing."""
-    extras = [intake.extra for intake in intakes if intake.extra]
-    first = [row for each in intakes for row in events.rows(each.run.account_id, each.run.id, 0, each.entries)]
-    try:
-        # Alone, the write is its own transaction, which saves PostgreSQL two round trips.
-        with transaction.atomic() if extras or connection.in_atomic_block else nullcontext():
-            write(
-                (statements.INSERT_RUNS, sorted((intake.run for intake in intakes), key=lambda run: run.id)),
-                (statements.INSERT_EVENTS, first),
-                (records.OPEN, [intake.opening for intake in intakes if intake.opening]),
-            )
-            for extra in extras:
-                extra()
-    except IntegrityError:
-        return [False] if len(intakes) == 1 else [accept([intake])[0] for intake in intakes]
+    firsts = {intake.run.id: intake for intake in reversed(intakes)}
+    distinct = [firsts[run_id] for run_id in sorted(firsts)]
+    rows = [row for each in distinct for row in events.rows(each.run.account_id, each.run.id, 0, each.entries)]
+    # Alone, the write is its own transaction, which saves PostgreSQL two round trips.
+    with transaction.atomic() if any(intake.extra for intake in distinct) else nullcontext():
+        new = insert_new(
+            (statements.INSERT_RUNS, [intake.run for intake in distinct]),
+            "run_id",
+            (statements.INSERT_EVENTS, rows),
+            (records.OPEN, [intake.opening for intake in distinct if intake.opening]),
+        )
+        for intake in distinct:
+            if intake.extra and intake.run.id in new:
+                intake.extra()
     transaction.on_commit(lambda: live.publish(live.WORK))
-    return [True] * len(intakes)
+    return [intake.run.id in new and intake is firsts[intake.run.id] for intake in intakes]

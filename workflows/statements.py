@@ -16,7 +16,7 @@ REVISIONS = f"""SELECT a.slug, a.id, a.revision
 
 _NEW = "id, account_id, name, as_of, options, caller, resumed_from, agent, namespace, task_id, context_id, created_at"
 INSERT_RUNS = f"""INSERT INTO workflows_run ({_NEW}, changed_at, state, due_at)
-    SELECT {_NEW}, created_at, 'submitted', {NOW} FROM {rows_of(Run, _NEW)}"""
+    SELECT {_NEW}, created_at, 'submitted', {NOW} FROM {rows_of(Run, _NEW)} WHERE true"""
 
 INSERT_EVENTS = insert_into(Event, "account_id, run_id, number, is_artifact, entries")
 

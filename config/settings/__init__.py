@@ -30,6 +30,7 @@ if DATABASE_URL:
     DATABASES = {"default": environ.Env.db_url_config(DATABASE_URL) | {"CONN_HEALTH_CHECKS": True}}
     DATABASES["default"]["OPTIONS"] = {
         "connect_timeout": 3,
+        "server_side_binding": True,  # or PostgreSQL would log a failed statement with the payloads in it
         # A server that vanished without closing its sockets is noticed in seconds, rather than in hours.
         "keepalives_idle": 10,
         "keepalives_interval": 5,

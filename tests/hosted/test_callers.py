@@ -104,7 +104,7 @@ def test_the_operator_switches_calls_off_and_caps_the_queue(shop):
 
 
 def test_a_public_agent_gives_strangers_only_unguessable_ids(shop):
-    shop.apply({"hosted": {"confirm": {"skills": ["confirm"], "public": True, "rate_limit": "6/h"}}})
+    shop.apply({"hosted": {"confirm": {"skills": ["confirm"], "public": True, "rate_limit": "5/h"}}})
     keyed = shop.client("confirm")
     anyone = Rpc(keyed.url)
     first, second = (anyone.send("Go.", messageId="same") for _ in range(2))

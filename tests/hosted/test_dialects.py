@@ -1,6 +1,7 @@
 """Callers that speak 0.3 and 0.1, or speak loosely."""
 
 import json
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -29,6 +30,18 @@ def test_0_1_task_ids_are_each_callers_own_and_a_repeat_runs_nothing(shop):
     assert other.call("tasks/send", old({"text": "Other"}, id="1"))["artifacts"][0]["parts"][0]["text"] == "Other"
     assert one.call("tasks/send", old({"text": "One"}, id="1")) == one.call("tasks/get", {"id": "1"}) == first
     assert "Start a new task" in one.post("tasks/send", old({"text": "More"}, id="1")).json()["error"]["message"]
+
+
+def test_0_1_of_two_messages_that_name_one_new_task_at_once_one_is_refused(shop):
+    echo = shop.client("echo")
+
+    def outcome(task_id, text):
+        reply = echo.post("tasks/send", old({"text": text}, id=task_id)).json()
+        return "refused" if "error" in reply else reply["result"]["artifacts"][0]["parts"][0]["text"]
+
+    with ThreadPoolExecutor(2) as pool:
+        for task_id in "12345678":
+            assert list(pool.map(outcome, [task_id] * 2, "AB")) in (["A", "refused"], ["refused", "B"])
 
 
 def test_0_1_messages_without_any_id_are_separate_tasks(shop):

@@ -1,5 +1,6 @@
 """Each 1.0 operation, in both bindings."""
 
+import base64
 import json
 import uuid
 from concurrent.futures import ThreadPoolExecutor
@@ -67,6 +68,8 @@ def test_listing_filters_and_pages_newest_first(caller_of):
     assert (token, {page["totalSize"] for page in pages}) == ("", {5})
     assert not any("artifacts" in task for page in pages for task in page["tasks"])
     assert price.call("ListTasks", {"includeArtifacts": True})["tasks"][1] == tasks[3]
+    negative = base64.b64encode(f"{uuid.uuid4().hex} 2026-01-01T00:00:00.000000+00:00 -5".encode()).decode()
+    assert refusal(price, "ListTasks", {"pageToken": negative}) == "INVALID_PARAMS"
     for wrong in ({"pageToken": "é"}, {"pageSize": 101}, {"status": "ASLEEP"}, {"statusTimestampAfter": "noon"}):
         assert refusal(price, "ListTasks", wrong) == "INVALID_PARAMS"
 
@@ -162,6 +165,23 @@ def test_a_repeat_gets_its_task_whatever_has_changed_since(shop):
     first = price.send(order, messageId="once")
     shop.apply({"recipes": {"price": {"input_schema": {"type": "object", "required": ["more"]}, "compute": 1}}})
     assert price.send(order, messageId="once") == first
+
+
+def test_a_repeat_gets_its_task_past_the_rate_limit_and_once_its_webhook_is_barred(shop, make_server):
+    shop.apply({"hosted": {"price": {"skills": ["price"], "callers": {"acme": {"rate_limit": "3/h"}}}}})
+    shop.set(webhook_networks=["127.0.0.0/8"])
+    price, push = shop.client("price", "acme"), {"url": make_server(lambda request: {}).url}
+    opening = {"message": price.message("A price, please."), "configuration": {"taskPushNotificationConfig": push}}
+    asked = price.call("SendMessage", opening)["task"]
+    shop.set(webhook_networks=[])
+    assert price.call("SendMessage", opening)["task"] == asked
+
+    order = {"data": {"sku": "VIS-M6", "quantity": 1}}
+    done = price.send(order, taskId=asked["id"], messageId="order")
+    assert price.send(order, taskId=asked["id"], messageId="order") == done
+    assert price.call("SendMessage", opening)["task"] == done
+    for new in ({}, {"taskId": asked["id"]}):
+        assert refusal(price, "SendMessage", {"message": price.message(order, **new)}) == "RATE_LIMITED"
 
 
 def test_a_repeated_answer_does_not_answer_the_next_question(shop):

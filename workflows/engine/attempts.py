@@ -21,6 +21,7 @@ from workflows.specs import Retry
 
 LONGEST_BACKOFF = 3600
 LONGEST_SHOWN_INPUT = 100_000
+LONGEST_PATH = 2000  # bytes: it is part of a key, and PostgreSQL indexes no more than 2,704
 ONCE = Retry()
 # The time that these spend waiting for a person does not count toward their timeout.
 CALLS = ("agent", "recipe")
@@ -114,7 +115,11 @@ class Attempt:
     # Steps inside this one
 
     def path_of(self, name: str) -> str:
-        return f"{self.record.path}/{name}" if self.record.path else name
+        path = f"{self.record.path}/{name}" if self.record.path else name
+        if len(path.encode()) > LONGEST_PATH:
+            problem = f"The ids of a step and of those around it pass the limit of {LONGEST_PATH} bytes together."
+            raise StepError("too_deep", f"{problem} Shorten them, or nest less.")
+        return path
 
     def skip(self, name: str, kind: str, before: Record | None) -> Record:
         record = Record(self.path_of(name), before.attempt + 1 if before else 1, kind, "skipped", {})

@@ -1,5 +1,6 @@
 """What a leased run writes. It gathers here, and many runs' checkpoints are committed in one transaction."""
 
+import logging
 import threading
 import time
 from collections.abc import Callable
@@ -24,6 +25,7 @@ from workflows import events, live, statements
 from workflows.engine.leases import OPEN, Lease, Record
 from workflows.events import Entry
 
+logger = logging.getLogger(__name__)
 FLUSH_SECONDS = 0.02  # how long a write may wait for the run's next checkpoint
 PATIENCE_SECONDS = 120  # with a database that is away, before the run is left to its lease
 
@@ -103,7 +105,9 @@ class Journal:
             try:
                 writer.submit(commit, self).result()
             except DATABASE_AWAY:
-                self.lost |= time.monotonic() > give_up
+                if time.monotonic() > give_up:
+                    logger.warning("The database has been away too long, so this run is left to its lease.")
+                    self.lost = True
                 time.sleep(0.25)
         if self.lost:
             raise LeaseLost
@@ -175,7 +179,7 @@ def commit(journals: list[Journal]) -> None:
                 batch.add(journal.lease, writes, row)
         batch.write()
     if batch.events:
-        live.publish(live.EVENTS, {row["run_id"] for row in batch.events})
+        live.publish(live.EVENTS, {row.run_id for row in batch.events})
     if any(row["delay"] == 0 for row in batch.runs):
         live.publish(live.WORK)
     for journal, writes in taken.items():
@@ -187,7 +191,7 @@ class Batch:
     def __init__(self) -> None:
         self.runs: list[dict[str, Any]] = []
         self.steps: list[dict[str, Any]] = []
-        self.events: list[dict[str, Any]] = []
+        self.events: list[events.Row] = []
         self.openings: list[records.Opening] = []
         self.progress: list[records.Progress] = []
         self.turns: list[records.Turn] = []

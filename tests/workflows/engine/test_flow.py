@@ -1,3 +1,4 @@
+import secrets
 import threading
 
 import pytest
@@ -156,6 +157,20 @@ def test_a_timeout_reaches_into_a_sub_workflow(team):
 def test_a_workflow_that_calls_itself_stops_at_the_hop_limit(team):
     define(team, {"id": "again", "workflow": "flow"})
     assert team.run("flow").error_code == "hop_limit"
+
+
+def test_steps_whose_ids_are_too_long_together_fail_alike_on_each_database(team):
+    def nested(step, depth):
+        for _ in range(depth):
+            step = {"id": f"s{secrets.token_hex(30)}", "parallel": {f"b{secrets.token_hex(30)}": [step]}}
+        return step
+
+    inner = {name: {"steps": [nested({"id": "last", "set": 1}, depth)]} for name, depth in (("fits", 7), ("long", 9))}
+    team.apply({"workflows": inner})
+    define(team, nested({"id": "sub", "workflow": "fits"}, 9))
+    assert team.run("flow").state == "completed"
+    define(team, nested({"id": "sub", "workflow": "long"}, 9))
+    assert team.run("flow").error_code == "too_deep"
 
 
 def test_a_retried_block_keeps_its_finished_steps(team, make_agent):
