@@ -1,5 +1,7 @@
 """The Python recipes that the benchmarks install."""
 
+import time
+
 from dragoman import Context, recipe
 
 
@@ -9,6 +11,8 @@ def add_one(number: int) -> int:
 
 
 @recipe
-def count(chunks: int, context: Context) -> None:
+def count(chunks: int, pause: float, context: Context) -> None:
     for number in range(chunks):
+        if pause:
+            time.sleep(pause)
         context.stream(f"{number} ")

@@ -3,13 +3,16 @@
 import json
 from typing import Any
 
+import psutil
+
 from benchmarks import peers, work
 from benchmarks.load import message, request
 from benchmarks.report import Report
-from benchmarks.subject import ACCOUNT, Dragoman
+from benchmarks.subject import ACCOUNT, Dragoman, usage
 from tests.harness.rpc import Rpc
 
 SECONDS, MEGABYTES = 3, 400
+CAP_MEGABYTES = 600  # of growth in a process's data, where new threads' stacks count in full
 BURN = "{% for a in input.numbers %}{% for b in input.numbers %}{% set c = a %}{% endfor %}{% endfor %}"
 WORKFLOWS = {"loop": work.LOOP, "relay": work.RELAY, "burn": {"steps": [{"id": "burn", "set": BURN}]}}
 ALIASES = "a0: &a0 x\n" + "".join(f"a{n + 1}: &a{n + 1} [{', '.join([f'*a{n}'] * 9)}]\n" for n in range(12))
@@ -20,13 +23,15 @@ def _send(**part: Any) -> str:
 
 
 def limits(report: Report) -> None:
-    """Input past each limit."""
+    """Input past each limit, to processes whose memory is capped."""
     with peers.trivial_agent() as agent, Dragoman(agents={"trivial": {"card": agent.url}}, **WORKFLOWS) as dragoman:
         token = dragoman.run("token", "create", "--account", ACCOUNT, "--role", "owner")
         doors = {name: ((target := dragoman.target(name)).url, target.headers) for name in ("echo", *WORKFLOWS)}
         doors["bundle"] = f"{dragoman.url}/api/v1/bundle/", {"Authorization": f"Bearer {token}"}
         doors["far"] = doors["relay"][0], doors["relay"][1] | {"Dragoman-Hops": "8"}
         numbers, nested = {"numbers": list(range(100_000))}, "[" * 1_000_000 + "]" * 1_000_000
+        for process in map(usage, (*dragoman.webs, *dragoman.workers)):
+            process.rlimit(psutil.RLIMIT_DATA, [process.memory_info().data + CAP_MEGABYTES * 10**6] * 2)
         for title, door, body, named in (
             ("A request of 64 MiB, in chunks", "echo", (b" " * 2**20 for _ in range(64)), "limit of 16777216 bytes"),
             ("A reply that inflates to 1 GiB", "relay", _send(text="inflate"), "reply_too_large"),

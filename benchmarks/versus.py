@@ -35,7 +35,12 @@ def sdk(report: Report) -> None:
         echo = dragoman.target("echo")
         compare(report, "Blocking send, 32 callers", work.echo, echo, theirs)
         compare(report, "Blocking send, median of 1 caller", work.echo, echo, theirs, 0.7, callers=1)
-        compare(report, "Streamed task of 100 chunks, 32 callers", work.stream, dragoman.target("count"), theirs)
+        count, paced = dragoman.target("count"), partial(work.stream, pause=0.005)
+        compare(report, "Streamed task of 100 chunks, 32 callers", work.stream, count, theirs)
+        compare(report, "The same, with 5 ms between chunks", paced, count, theirs)
+        for title, size in (("50 KB", 50_000), ("1 MB", 1_000_000)):
+            large = partial(work.echo, more=work.prose(size))
+            compare(report, f"Blocking send of {title}, 32 callers", large, echo, theirs, 0)
 
 
 def reads(report: Report) -> None:

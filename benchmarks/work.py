@@ -14,15 +14,21 @@ def answer(result: dict[str, Any]) -> dict[str, Any]:
     return task["artifacts"][0]["parts"][0]
 
 
-async def echo(connection: Connection) -> str:
-    text = f"Say this back to me: {uuid.uuid4()}"
+async def echo(connection: Connection, more: str = "") -> str:
+    text = f"Say this back to me: {uuid.uuid4()}{more}"
     result = await connection.rpc("SendMessage", message({"text": text}))
     assert answer(result)["text"] == text
     return result["task"]["id"]
 
 
-async def stream(connection: Connection, chunks: int = 100) -> None:
-    events = await connection.rpc("SendStreamingMessage", message({"data": {"chunks": chunks}}))
+def prose(characters: int) -> str:
+    """Words in no order, with the quotes, line ends and accents that JSON has to escape."""
+    words = [f"{random.getrandbits(random.randint(4, 40)):x}" for _ in range(5000)] + ['"', "\n", "é"] * 100
+    return " ".join(random.choices(words, k=characters))[:characters]
+
+
+async def stream(connection: Connection, chunks: int = 100, pause: float = 0) -> None:
+    events = await connection.rpc("SendStreamingMessage", message({"data": {"chunks": chunks, "pause": pause}}))
     texts = [event["artifactUpdate"]["artifact"]["parts"][0]["text"] for event in events if "artifactUpdate" in event]
     assert list(filter(None, texts)) == [f"{number} " for number in range(chunks)]
     assert events[-1]["statusUpdate"]["status"]["state"] == "TASK_STATE_COMPLETED"

@@ -1,10 +1,9 @@
 """A DBOS workflow of ten checkpointed steps, behind the thinnest endpoint that the same load can call."""
 
 import os
-import sys
 
-import uvicorn
 from dbos import DBOS
+from serving import serve
 from starlette.applications import Starlette
 from starlette.concurrency import run_in_threadpool
 from starlette.responses import JSONResponse
@@ -37,12 +36,4 @@ def app():
 
 
 if __name__ == "__main__":
-    uvicorn.run(
-        "dbos_server:app",
-        factory=True,
-        port=int(sys.argv[1]),
-        workers=2,
-        timeout_worker_healthcheck=120,
-        log_level="error",
-        access_log=False,
-    )
+    serve("dbos_server:app")

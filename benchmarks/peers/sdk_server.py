@@ -2,15 +2,14 @@
 
 import asyncio
 import os
-import sys
 
-import uvicorn
 from a2a.helpers import get_data_parts, new_task_from_user_message, new_text_part
 from a2a.server.agent_execution import AgentExecutor
 from a2a.server.request_handlers import DefaultRequestHandler
 from a2a.server.routes import create_jsonrpc_routes
 from a2a.server.tasks import DatabaseTaskStore, TaskUpdater
 from a2a.types import AgentCapabilities, AgentCard
+from serving import serve
 from sqlalchemy.ext.asyncio import create_async_engine
 from starlette.applications import Starlette
 
@@ -21,8 +20,10 @@ class Echo(AgentExecutor):
         await event_queue.enqueue_event(task)
         updater = TaskUpdater(event_queue, task.id, task.context_id)
         if data := get_data_parts(context.message.parts):
-            count = int(data[0]["chunks"])
+            count, pause = int(data[0]["chunks"]), data[0]["pause"]
             for number in range(count):
+                if pause:
+                    await asyncio.sleep(pause)
                 chunk = [new_text_part(f"{number} ")]
                 await updater.add_artifact(chunk, "result", append=number > 0, last_chunk=number == count - 1)
         else:
@@ -45,12 +46,4 @@ def app():
 
 if __name__ == "__main__":
     asyncio.run(store().initialize())
-    uvicorn.run(
-        "sdk_server:app",
-        factory=True,
-        port=int(sys.argv[1]),
-        workers=2,
-        timeout_worker_healthcheck=120,
-        log_level="error",
-        access_log=False,
-    )
+    serve("sdk_server:app")
