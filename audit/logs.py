@@ -13,8 +13,9 @@ from django.db.models.functions import Cast
 from django.dispatch import Signal
 from django.utils import timezone
 
-from accounts.database import POSTGRES, execute, rows_of
+from accounts.database import POSTGRES
 from accounts.encryption import WrongKey, decrypt
+from accounts.sql import execute, rows_of
 from audit import digests, tags, tallies
 from audit.digests import FACTS, PAYLOAD_DIGESTS, PREVIEWS, digest, entry
 from audit.models import Change, Checkpoint, Invocation

@@ -5,9 +5,9 @@ from uuid import UUID
 
 from msgspec import Struct, field
 
-from accounts.database import insert_into, rows_of, stamp
 from accounts.encryption import encrypt
 from accounts.models import Account
+from accounts.sql import insert_into, rows_of, stamp
 from audit import tags
 from audit.models import Invocation
 from protocol.ids import uuid4

@@ -8,9 +8,9 @@ from typing import Any
 
 import msgspec
 
-from accounts.database import execute, insert_into, stamp
 from accounts.lanes import writer
 from accounts.periodic import repeat
+from accounts.sql import execute, insert_into, stamp
 from audit.models import Invocation
 from audit.records import Opening
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from django.utils import timezone
 
-from accounts.database import execute, insert_into, stamp
+from accounts.sql import execute, insert_into, stamp
 from audit.models import Tally, Total, milliseconds
 from audit.records import FAILURES
 from protocol.types import State

@@ -13,8 +13,8 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Histo
 from prometheus_client.registry import Collector
 
 from accounts import installation
-from accounts.database import NOW, execute
 from accounts.scope import all_accounts
+from accounts.sql import NOW, execute
 from audit import tallies
 from audit.models import Invocation
 from hosted import push

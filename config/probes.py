@@ -10,8 +10,9 @@ from hmac import compare_digest
 from django.conf import settings
 from django.http import HttpResponse, JsonResponse
 
-from accounts.database import DATABASE_AWAY, execute, in_thread
+from accounts.database import DATABASE_AWAY, in_thread
 from accounts.lanes import reader
+from accounts.sql import execute
 from config import metrics
 from config.errors import error_response, unavailable
 from hosted.handler import Scope

@@ -2,9 +2,9 @@
 
 import time
 
-from accounts.database import execute
 from accounts.lanes import reader
 from accounts.models import Account
+from accounts.sql import execute
 from protocol.errors import Code, ProtocolError
 from workflows import statements
 

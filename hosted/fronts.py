@@ -6,11 +6,12 @@ Each request reads only its account's revision, so a revoked key or a changed sk
 from dataclasses import dataclass
 from uuid import UUID
 
-from accounts.database import execute, in_thread
+from accounts.database import in_thread
 from accounts.installation import signing_key
 from accounts.lanes import reader
 from accounts.scope import scope
 from accounts.shapes import Rate
+from accounts.sql import execute
 from hosted.models import Caller, HostedAgent, Key
 from protocol.errors import Code, ProtocolError
 from workflows import statements

@@ -13,10 +13,10 @@ from typing import NamedTuple
 from django.conf import settings
 from django.db import transaction
 
-from accounts.database import execute, insert_into
 from accounts.lanes import Lane
 from accounts.networks import subscriber
 from accounts.shapes import Rate
+from accounts.sql import execute, insert_into
 from hosted.calls import Call
 from hosted.models import RateWindow
 from protocol.errors import Code, ProtocolError

@@ -9,7 +9,7 @@ import msgspec
 from django.db import transaction
 from msgspec import Struct
 
-from accounts.database import insert_new
+from accounts.sql import insert_new
 from audit import records
 from audit.trace import Trace
 from protocol.ids import uuid4

@@ -12,9 +12,9 @@ from uuid import UUID
 
 from django.conf import settings
 
-from accounts.database import as_uuid, execute
 from accounts.lanes import reader
 from accounts.periodic import repeat
+from accounts.sql import as_uuid, execute
 from protocol.types import Task
 from workflows import events, live, statements
 from workflows.events import Entry

@@ -11,11 +11,12 @@ from django.db.models import Case, F, Q, When
 from django.db.models.expressions import RawSQL
 from msgspec import UNSET
 
-from accounts.database import NOW, execute, release
+from accounts.database import release
 from accounts.models import Account
 from accounts.problems import Conflict, Invalid
 from accounts.roles import Actor, Right
 from accounts.shapes import suggest
+from accounts.sql import NOW, execute
 from audit import changes, records
 from audit.trace import Trace
 from protocol.types import TERMINAL, Message, Part, State

@@ -1,10 +1,11 @@
-"""The hot statements. Each takes a batch of rows as one parameter, and runs on both databases.
+"""The hot statements. Each takes a batch of rows, and runs on both databases.
 
 A statement that locks several runs takes them in id order or skips the locked ones, and everything else locks
 a single run, so none can deadlock.
 """
 
-from accounts.database import NOW, POSTGRES, insert_into, locking, rows_of
+from accounts.database import POSTGRES
+from accounts.sql import NOW, insert_into, locking, rows_of
 from workflows.models import Event, Run, Step, Takeovers
 
 SUSPECT_AFTER = 2  # lapsed leases

@@ -13,9 +13,10 @@ from django.db import connection
 from django.utils.module_loading import import_string
 
 from accounts import installation, log_ids
-from accounts.database import DATABASE_AWAY, borrowed, dedicate, execute
+from accounts.database import DATABASE_AWAY, borrowed, dedicate
 from accounts.lanes import writer
 from accounts.periodic import repeat
+from accounts.sql import execute
 from workflows import live, statements
 from workflows.catalog import catalog_at
 from workflows.engine.execution import Execution

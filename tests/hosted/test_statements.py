@@ -10,7 +10,7 @@ import pytest
 from django.db import connection
 from django.db.backends.utils import CursorWrapper
 
-from accounts import database, scope
+from accounts import scope, sql
 from accounts.database import POSTGRES
 from accounts.lanes import reader
 from audit import records
@@ -20,7 +20,9 @@ from workflows import statements
 from workflows.engine import journal
 from workflows.models import Run
 
-NAMES = {sql: name for name, sql in (vars(statements) | vars(records)).items() if name[0] != "_" and "%s" in str(sql)}
+NAMES = {
+    text: name for name, text in (vars(statements) | vars(records)).items() if name[0] != "_" and "%s" in str(text)
+}
 THREADS = ("reader", "writer", "rates", "database", "dispatcher", "run")  # not those of the periodic duties
 ACCEPT = Counter(REVISIONS=1, INSERT_RUNS=1, INSERT_EVENTS=1, OPEN=1)
 CHECKPOINT = Counter(LOCK_RUNS=1, UPDATE_RUNS=1, UPSERT_STEPS=1)
@@ -44,11 +46,11 @@ def cost(team, make_agent, monkeypatch):
     )
     seen, execute = [], CursorWrapper._execute
 
-    def noting(cursor, sql, params, *rest):
+    def noting(cursor, statement, params, *rest):
         if threading.current_thread().name.startswith(THREADS):
-            names = [name for known, name in NAMES.items() if known in sql]  # PostgreSQL gets several as one
-            seen.extend((name, repr(params), scope._current.get()) for name in names or [sql])
-        return execute(cursor, sql, params, *rest)
+            names = [name for known, name in NAMES.items() if known in statement]  # PostgreSQL gets several as one
+            seen.extend((name, repr(params), scope._current.get()) for name in names or [statement])
+        return execute(cursor, statement, params, *rest)
 
     monkeypatch.setattr(CursorWrapper, "_execute", noting)
     monkeypatch.setattr(journal._Flusher, "add", lambda *_: None)  # it commits sooner when a step is slow
@@ -110,7 +112,8 @@ def test_reading_tasks(cost):
 def test_a_statement_finds_its_rows_by_their_own_index(server, statement, parameter, index):
     def explain(_):
         with connection.cursor() as cursor:
-            cursor.execute(f"EXPLAIN {'' if POSTGRES else 'QUERY PLAN'} {statement}", [str(parameter)])
+            params = sql.Rows([]).params if parameter == [] else [parameter]
+            cursor.execute(f"EXPLAIN {'' if POSTGRES else 'QUERY PLAN'} {statement}", params)
             return ["\n".join(row[-1] for row in cursor.fetchall())]
 
     searched = rf"{index} .*\n *Index Cond" if POSTGRES else rf"SEARCH .*{index}"
@@ -120,7 +123,7 @@ def test_a_statement_finds_its_rows_by_their_own_index(server, statement, parame
 def test_large_rows_are_written_one_by_one_and_do_not_linger(team, monkeypatch):
     steps = [{"id": "first", "set": "{{ input }}"}, {"id": "second", "set": "{{ steps.first.output }}!"}]
     team.apply({"workflows": {"twice": {"steps": steps}}})
-    monkeypatch.setattr(database, "LARGEST_ROWS", 100)
+    monkeypatch.setattr(sql, "LARGEST_ROWS", 100)
     garbage = threading.Event()
     garbage.cycle, alive = garbage, weakref.ref(garbage)
     gc.collect()  # it is old now, so only a full collection finds it

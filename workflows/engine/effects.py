@@ -10,8 +10,8 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 from uuid import UUID
 
-from accounts.database import stamp
 from accounts.fields import storable
+from accounts.sql import stamp
 from audit import records
 from audit.previews import masked
 from protocol.errors import CallError

@@ -14,10 +14,11 @@ import msgspec
 from django.conf import settings
 from django.db import transaction
 
-from accounts.database import DATABASE_AWAY, as_uuid, execute, release, stamp, write
+from accounts.database import DATABASE_AWAY, release
 from accounts.lanes import writer
 from accounts.periodic import repeat
 from accounts.scope import scope
+from accounts.sql import as_uuid, execute, stamp, write
 from audit import records
 from protocol.jsontext import dumps
 from protocol.types import TERMINAL

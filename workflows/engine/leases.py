@@ -10,8 +10,8 @@ import msgspec
 from django.conf import settings
 from django.db.models import Sum
 
-from accounts.database import as_uuid, execute
 from accounts.scope import all_accounts
+from accounts.sql import as_uuid, execute
 from workflows import events, statements
 from workflows.events import Entry
 from workflows.intake import Options

@@ -8,7 +8,7 @@ from concurrent.futures import wait
 from functools import partial
 from uuid import UUID
 
-from accounts.database import stamp
+from accounts.sql import stamp
 from audit.previews import masked
 from audit.records import Progress
 from protocol.errors import CallError

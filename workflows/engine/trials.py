@@ -9,9 +9,9 @@ from django.db import transaction
 from django.utils import timezone
 from msgspec import UNSET
 
-from accounts.database import execute
 from accounts.models import Account
 from accounts.scope import all_accounts
+from accounts.sql import execute
 from audit import records
 from audit.models import UNUSUAL_STATUS, Invocation
 from audit.trace import Trace

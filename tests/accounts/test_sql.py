@@ -1,26 +1,27 @@
-"""Writes that the database will not take: whom they fail, and what is kept of them."""
+"""Batches: what they carry, whom a refused row fails, and what PostgreSQL logs of it."""
 
 import secrets
 import threading
+from random import Random
 
 import pytest
 from django.db import DataError, IntegrityError
 
-from accounts import database
-from accounts.database import execute
+from accounts import sql
 from accounts.lanes import reader
+from accounts.sql import execute, rows_of
 from protocol.types import Message, Part
 from tests.harness import services
 from workflows import events, runs
 from workflows.intake import Intake, accept
-from workflows.models import Event
+from workflows.models import Event, Step
 
 
 @pytest.mark.postgresql
 def test_a_value_past_a_limit_of_the_database_fails_alone_in_its_batch(server):
     def store(keys):
         execute("CREATE TEMPORARY TABLE IF NOT EXISTS keys (key text PRIMARY KEY)")
-        execute("INSERT INTO keys SELECT json_array_elements_text(%s::json)", keys)
+        execute(f"INSERT INTO keys SELECT key FROM {rows_of(Event, '', key='text')}", [{"key": key} for key in keys])
 
     gathered = threading.Event()
     reader.submit(lambda _: [gathered.wait(10)], None)
@@ -39,10 +40,10 @@ def test_a_statement_that_fails_is_logged_without_its_values(team):
     assert (str(event.run_id) in log, private in log) == (True, False)
 
 
-@pytest.mark.parametrize("largest", [database.LARGEST_ROWS, 100])
+@pytest.mark.parametrize("largest", [sql.LARGEST_ROWS, 100])
 def test_of_runs_with_one_id_only_the_first_is_stored(team, monkeypatch, largest):
     team.apply({"recipes": {"echo": {"compute": "{{ input }}"}}})
-    monkeypatch.setattr(database, "LARGEST_ROWS", largest)
+    monkeypatch.setattr(sql, "LARGEST_ROWS", largest)
 
     def intake(text, like=None):
         message = Message("user", [Part(text=text)])
@@ -53,3 +54,15 @@ def test_of_runs_with_one_id_only_the_first_is_stored(team, monkeypatch, largest
     assert accept([intake("copy", old), new, intake("copy", new)]) == [False, True, False]
     stored = [events.read(Event.objects.get(run=each.run.id, number=1).entries)[0] for each in (old, new)]
     assert [entry.message.parts[0].text for entry in stored] == ["old", "new"]
+
+
+def test_payloads_of_any_length_and_script_keep_their_places_in_a_batch(server):
+    random = Random(1)
+
+    def text():
+        length = random.choice([None, 0, 1, 5, 30_000])
+        return None if length is None else "".join(random.choices('a"\\\né日😀', k=length))
+
+    rows = [{"attempt": n, "input": text(), "outcome": text()} for n in range(40)]
+    found = execute(f"SELECT * FROM {rows_of(Step, 'attempt, input, outcome')} ORDER BY attempt", rows)
+    assert found == [tuple(row.values()) for row in rows]
