@@ -23,15 +23,15 @@ T = TypeVar("T")
 async def perform(call: Call) -> bytes | AsyncIterator[bytes]:
     """The body of the reply, or its stream."""
     operation = call.operation
-    if not isinstance(operation, op.Send):
-        await rates.check(call, sending=False)
-    if not call.visitor.is_authenticated:
-        if call.exchange.dialect == Dialect.V01:
-            raise _needs_key("A2A 0.1, whose callers choose their own task ids,")
-        if isinstance(operation, op.ListTasks | op.GetExtendedCard):
-            raise _needs_key(call.exchange.method)
-    if isinstance(operation, op.Send):
+    keyless = not call.visitor.is_authenticated
+    barred = keyless and call.exchange.dialect == Dialect.V01
+    if isinstance(operation, op.Send) and not barred:
         return await sending.send(call, operation)
+    await rates.check(call, "requests")
+    if barred:
+        raise _needs_key("A2A 0.1, whose callers choose their own task ids,")
+    if keyless and isinstance(operation, op.ListTasks | op.GetExtendedCard):
+        raise _needs_key(call.exchange.method)
     if isinstance(operation, op.Subscribe):
         story = await tasks.find(call, operation.task_id)
         if call.exchange.dialect == Dialect.V10 and (state := following.state_of(story.entries)) in TERMINAL:

@@ -22,7 +22,8 @@ from hosted.models import RateWindow
 from protocol.errors import Code, ProtocolError
 from workflows import live
 
-READS_PER_SEND = 10  # following a task has an allowance of its own, so that polling does not use up the sends
+# Times the limit. Each is counted apart, so that polling uses up no messages, and retrying uses up no polling.
+ALLOWANCES = {"messages": 1, "requests": 10, "repeats": 10}
 LARGEST_SHARE = 100
 MOST_REMEMBERED = 10_000
 
@@ -50,23 +51,18 @@ _lane = Lane("rates")
 _shares: dict[_Bucket, _Share] = {}
 
 
-async def check(call: Call, *, sending: bool) -> None:
+async def check(call: Call, counted: str) -> None:
     visitor = call.visitor
     if (rate := visitor.rate_limit) is None:
         return
-    limit, who = (
-        rate.count * (1 if sending else READS_PER_SEND),
-        "" if visitor.is_authenticated else subscriber(call.address),
-    )
-    name = f"dragoman.rate.{visitor.namespace.hex}.{sending:d}.{rate.seconds}.{who}"
+    limit, who = rate.count * ALLOWANCES[counted], "" if visitor.is_authenticated else subscriber(call.address)
+    name = f"dragoman.rate.{visitor.namespace.hex}.{counted}.{rate.seconds}.{who}"
     bucket = _Bucket(name, limit, rate.seconds, call.account.pk)
     share = _shares.get(bucket)
     if not (share and share.left and share.ends_at > time.time()):
         share = _keep(bucket, await _lane.ask(_take, bucket))
         if not share.left:
-            message = (
-                f"The limit of {Rate(limit, rate.seconds)} {'messages' if sending else 'requests'} has been reached."
-            )
+            message = f"The limit of {Rate(limit, rate.seconds)} {counted} has been reached."
             raise ProtocolError(Code.RATE_LIMITED, message, retry_after=max(1, math.ceil(share.ends_at - time.time())))
     share.left -= 1
 

@@ -20,7 +20,7 @@ from hosted.calls import Call
 from protocol.errors import Code, ProtocolError
 from protocol.extensions import skill_hint
 from protocol.operations import Send
-from protocol.types import SETTLED, Dialect, Message, State
+from protocol.types import SETTLED, Dialect, Message, State, same_parts
 from workflows import routing, runs
 from workflows.catalog import Runnable
 from workflows.intake import Intake, accept
@@ -43,7 +43,7 @@ async def send(call: Call, request: Send) -> bytes | AsyncIterator[bytes]:
 
 
 async def _take(call: Call, request: Send) -> bytes | AsyncIterator[bytes]:
-    await rates.check(call, sending=True)
+    await rates.check(call, "messages")
     if request.push:
         await webhooks.check(call.account, request.push)
     story = await _task_named(call, request.message)
@@ -54,9 +54,9 @@ async def _take(call: Call, request: Send) -> bytes | AsyncIterator[bytes]:
 
 
 async def _taken_before(call: Call, message: Message) -> Story | None:
-    """Looking counts as a read, so that a caller past its limit cannot make work without end."""
+    """Looking has an allowance too, so that a caller past its limit cannot make work without end."""
     with suppress(ProtocolError):
-        await rates.check(call, sending=False)
+        await rates.check(call, "repeats")
         story = await _task_named(call, message) or await reader.ask(read_stories, Query(_run_id(call, message)))
         if story.last and _is_repeat(call, message, story):
             return story
@@ -67,7 +67,7 @@ def _is_repeat(call: Call, message: Message, story: Story) -> bool:
     earlier = [entry.message for entry in story.entries if entry.message]
     if call.exchange.dialect == Dialect.V01:
         # 0.1 has no message ids, so a repeat is the same words to a task that is not asking for any.
-        return earlier[-1].parts == message.parts and following.state_of(story.entries) != State.INPUT_REQUIRED
+        return same_parts(earlier[-1], message) and following.state_of(story.entries) != State.INPUT_REQUIRED
     return any(each.id == message.id for each in earlier)
 
 

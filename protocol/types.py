@@ -3,10 +3,11 @@
 Runs store them by field name (`msgspec.to_builtins`), so a renamed field needs a migration.
 """
 
+import json
 from enum import StrEnum
 from typing import Any
 
-from msgspec import UNSET, Struct
+from msgspec import UNSET, Struct, to_builtins
 
 
 class Dialect(StrEnum):
@@ -125,6 +126,11 @@ class TaskPage(Struct):
 def part_of(value: Any) -> Part:
     """A string goes as text, and anything else as data."""
     return Part(text=value) if isinstance(value, str) else Part(data=value)
+
+
+def same_parts(one: Message, other: Message) -> bool:
+    """As JSON has it, where `true` is not 1."""
+    return json.dumps(to_builtins(one.parts), sort_keys=True) == json.dumps(to_builtins(other.parts), sort_keys=True)
 
 
 def text_of(parts: list[Part]) -> str:

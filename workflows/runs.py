@@ -19,7 +19,7 @@ from accounts.shapes import suggest
 from accounts.sql import NOW, execute
 from audit import changes, records
 from audit.trace import Trace
-from protocol.types import TERMINAL, Message, Part, State
+from protocol.types import TERMINAL, Message, Part, State, same_parts
 from workflows import events, live, routing, statements
 from workflows.catalog import Catalog, Runnable, catalog_at
 from workflows.events import Entry
@@ -82,7 +82,7 @@ def start(
 
 
 def _repeated(run: Run, message: Message) -> Run:
-    if first_message(run).parts != message.parts:
+    if not same_parts(first_message(run), message):
         raise Conflict("This idempotency key was used with another input.")
     return run
 

@@ -115,5 +115,6 @@ def _store(actor: Actor, plan: Plan, prune: bool) -> Iterator[Change | None]:
         yield changes.save(actor, hosted, "hosted agent")
         for caller, definition in callers.items():
             yield publishing.store_caller(actor, hosted, caller, definition)
-        for unlisted in hosted.callers.exclude(name__in=callers) if prune else ():
-            yield publishing.remove_caller(actor, unlisted)
+        for existing in hosted.callers.all() if prune else ():
+            if existing.name not in callers:
+                yield publishing.remove_caller(actor, existing)

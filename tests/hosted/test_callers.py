@@ -65,6 +65,7 @@ def test_a_rate_limit_is_exact_spares_reads_and_others_and_ends(shop):
     with ThreadPoolExecutor(8) as pool:
         assert sorted(pool.map(lambda _: status(acme), range(8))) == [200] * 5 + [429] * 3
     assert 3000 < int(acme.post("SendMessage", {"message": acme.message("Hi")}).headers["Retry-After"]) <= 3600
+    assert {status(acme) for _ in range(50)} == {429}
     assert acme.call("ListTasks", {})["totalSize"] == 5
     assert status(shop.client("echo", "other")) == 200
     RateWindow.objects.update(ends_at=F("ends_at") - 3600)

@@ -30,6 +30,8 @@ def test_0_1_task_ids_are_each_callers_own_and_a_repeat_runs_nothing(shop):
     assert other.call("tasks/send", old({"text": "Other"}, id="1"))["artifacts"][0]["parts"][0]["text"] == "Other"
     assert one.call("tasks/send", old({"text": "One"}, id="1")) == one.call("tasks/get", {"id": "1"}) == first
     assert "Start a new task" in one.post("tasks/send", old({"text": "More"}, id="1")).json()["error"]["message"]
+    one.call("tasks/send", old({"data": {"n": 1}}, id="2"))
+    assert "Start a new task" in one.post("tasks/send", old({"data": {"n": True}}, id="2")).text
 
 
 def test_0_1_of_two_messages_that_name_one_new_task_at_once_one_is_refused(shop):

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from django.conf import settings
 from msgspec import UNSET
 
 from audit.previews import masked
@@ -94,7 +95,7 @@ def parsed(text: str, validator: Validator) -> tuple[Any, str]:
     # Of two objects either may be a draft or a quotation, so neither is taken: together they are not JSON.
     for candidate in (text.strip("`").removeprefix("json"), text[text.find("{") : text.rfind("}") + 1]):
         try:
-            value = jsontext.loads(candidate)
+            value = jsontext.loads(candidate, settings.LIMIT_NESTING)
         except ValueError:
             continue
         if _is_wrapped(validator) and isinstance(value, dict):

@@ -6,6 +6,8 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
+from django.conf import settings
+
 from protocol import jsontext
 from protocol.types import Message, part_of, text_of
 from registry.directory import find
@@ -59,8 +61,8 @@ class Conversation:
         request: dict[str, Any] = {"messages": self._opening()}
         if self.wants_json:
             request = asking_for(self.output, request["messages"])
-        settings = {"temperature": prompt.temperature, "max_tokens": prompt.max_tokens}
-        request |= {name: value for name, value in settings.items() if value is not None}
+        tuning = {"temperature": prompt.temperature, "max_tokens": prompt.max_tokens}
+        request |= {name: value for name, value in tuning.items() if value is not None}
         offer = dict(request)
         if self.tools:
             offer.pop("response_format", None)  # with it, many servers cannot call a tool
@@ -117,7 +119,7 @@ class Conversation:
         if (tool := self.tools.get(name)) is None:
             return jsontext.dumps({"error": f"There is no tool named {name}."})
         try:
-            value = jsontext.loads(arguments or "{}")
+            value = jsontext.loads(arguments or "{}", settings.LIMIT_NESTING)
         except ValueError as error:
             return jsontext.dumps({"error": f"The arguments are not JSON: {error}"})
         if not tool.takes_object and isinstance(value, dict):
