@@ -40,7 +40,7 @@ def sdk(report: Report) -> None:
         compare(report, "The same, with 5 ms between chunks", paced, count, theirs)
         for title, size in (("50 KB", 50_000), ("1 MB", 1_000_000)):
             large = partial(work.echo, more=work.prose(size))
-            compare(report, f"Blocking send of {title}, 32 callers", large, echo, theirs, 0)
+            compare(report, f"Blocking send of {title}, 32 callers", large, echo, theirs)
 
 
 def reads(report: Report) -> None:
