@@ -64,11 +64,11 @@ async def _taken_before(call: Call, message: Message) -> Story | None:
 
 
 def _is_repeat(call: Call, message: Message, story: Story) -> bool:
-    earlier = [entry.message for entry in story.entries if entry.message]
-    if call.exchange.dialect == Dialect.V01:
-        # 0.1 has no message ids, so a repeat is the same words to a task that is not asking for any.
-        return same_parts(earlier[-1], message) and following.state_of(story.entries) != State.INPUT_REQUIRED
-    return any(each.id == message.id for each in earlier)
+    if call.exchange.dialect != Dialect.V01:
+        return story.has_message(message.id)
+    # 0.1 has no message ids, so a repeat is the same words to a task that is not asking for any.
+    last = next(entry.message for entry in reversed(story.entries) if entry.message)
+    return same_parts(last, message) and following.state_of(story.entries) != State.INPUT_REQUIRED
 
 
 async def _reply(call: Call, request: Send, story: Story, watch: Watch) -> bytes | AsyncIterator[bytes]:
@@ -167,11 +167,11 @@ def _check_context(call: Call, context_id: str) -> None:
 
 async def _continue(call: Call, request: Send, story: Story) -> Story:
     message = request.message
-    opening = call.accepted(Trace.read(call.request.META), run_id=story.run_id, task_id=story.task_id)
     if _is_repeat(call, message, story):
         return story
     if call.exchange.dialect != Dialect.V01 and message.context_id not in ("", story.context_id):
         raise ProtocolError(Code.INVALID_PARAMS, "The task belongs to another context.", field="message.contextId")
+    opening = call.accepted(Trace.read(call.request.META), run_id=story.run_id, task_id=story.task_id)
 
     @transaction.atomic
     def answer() -> Story:

@@ -37,6 +37,9 @@ class Story:
     task_id: str = ""
     context_id: str = ""
 
+    def has_message(self, message_id: str) -> bool:
+        return any(entry.message and entry.message.id == message_id for entry in self.entries)
+
     def task(self) -> Task:
         return events.task_of(self.entries, self.task_id, self.context_id)
 

@@ -151,7 +151,7 @@ def answer(run_id: UUID, message: Message, opening: records.Opening | None = Non
     run, message.id = lock(run_id), message.id or str(uuid4())
     story = story_of(run)
     entries = story.entries
-    if any(entry.message and entry.message.id == message.id for entry in entries):
+    if story.has_message(message.id):
         return story
     if run.state in TERMINAL:
         raise Conflict(f"The task is {run.state}, so it takes no more messages. Start a new task in the same context.")

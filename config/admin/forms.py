@@ -7,11 +7,13 @@ from typing import Any, ClassVar
 from django import forms
 
 from accounts import shapes
+from accounts.models import Member
 from accounts.problems import Conflict, Invalid
 from accounts.roles import Actor
 from config.admin.base import show_problems
 from config.bundles.apply import apply
 from config.bundles.format import SECTIONS, entry_of, stored
+from hosted.models import Caller
 
 DAY = 24 * 3600
 
@@ -37,6 +39,11 @@ def offer(field: Any, names: Iterable[str], *first: tuple[str, str]) -> None:
 
 def names_in(section: str) -> list[str]:
     return list(stored(section).exclude(definition=None).values_list("name", flat=True))
+
+
+def caller_names() -> list[str]:
+    """Those who can start a run: hosted agents' callers, and members."""
+    return [*Caller.objects.values_list("name", flat=True), *map(str, Member.objects.select_related("user"))]
 
 
 def valid_name(name: str) -> str:

@@ -179,9 +179,11 @@ class AgentCall:
     @cached_property
     def _can_come_back(self) -> bool:
         """Some agents keep no tasks, and 0.1 ones tend to work only while they stream. Theirs is read to its end."""
+        if self.dialect == Dialect.V01:
+            return False
         connection = Connection(self.execution.catalog, self.name, deadline_in(LAST_LOOK_SECONDS))
         with suppress(CallError):
-            return self.dialect != Dialect.V01 and bool(connection.client.get(self.carry["task_id"]))
+            return bool(connection.client.get(self.carry["task_id"]))
         return False
 
     def _attach(self, task: Task, connection: Connection) -> None:

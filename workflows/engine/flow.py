@@ -242,7 +242,7 @@ def _for_each(step: specs.Step, frame: Frame, attempt: Attempt) -> Outcome:
 def _hold_to_earlier_items(attempt: Attempt, items: list[Any]) -> None:
     """A resumed run inherits iterations by position, so one item must not get what was done for another."""
     within_limits(Outcome(items))
-    marks = [crc32(dumps(item).encode(errors="surrogatepass")) for item in items]
+    marks = [crc32(dumps(item).encode()) for item in items]
     if (before := attempt.carry.get("items", marks)) != marks:
         prefix = attempt.path_of("")
         for path, record in list(attempt.execution.records.items()):

@@ -6,7 +6,6 @@ from django.contrib import admin
 from django.db.models import QuerySet
 from django.http import Http404, HttpRequest, HttpResponseBase, StreamingHttpResponse
 
-from accounts.models import Member
 from accounts.problems import Invalid
 from accounts.roles import Right
 from audit import export, seal, verification
@@ -15,11 +14,10 @@ from audit.filters import NEWEST_FIRST, InvocationFilter
 from audit.models import Invocation
 from config.admin.audit.tree import TREE_SIZE, call_tree
 from config.admin.base import Pages, page
-from config.admin.forms import names_in
+from config.admin.forms import caller_names, names_in
 from config.admin.paging import newest
 from config.admin.requests import AdminRequest
 from config.admin.site import site
-from hosted.models import Caller
 from workflows.models import Run
 
 
@@ -46,8 +44,7 @@ class CallPages(Pages):
         for name in ("direction", "status", "kind"):
             form.fields[name].widget.choices = [("", "Any"), *chosen.filters[name].extra["choices"]]
         # Suggestions come from the configuration: the records are too many to be asked what names they hold.
-        callers = [*Caller.objects.values_list("name", flat=True), *map(str, Member.objects.select_related("user"))]
-        known = {"agent": names_in("agents") + names_in("hosted") + names_in("models"), "caller": callers}
+        known = {"agent": names_in("agents") + names_in("hosted") + names_in("models"), "caller": caller_names()}
         for name in known:
             form.fields[name].widget.attrs["list"] = f"known-{name}"
         calls, older = newest(chosen.qs, request, "started_at") if chosen.is_valid() else ([], None)

@@ -8,10 +8,10 @@ from django.db.models import Exists, OuterRef
 from django.http import Http404, HttpResponseBase, JsonResponse
 from django.shortcuts import redirect
 
-from accounts.models import Member
 from accounts.roles import Right
 from config import calls
 from config.admin.base import page
+from config.admin.forms import caller_names
 from config.admin.paging import newest
 from config.admin.playground.pages import Playground
 from config.admin.requests import AdminRequest, cleaned, from_script
@@ -19,7 +19,6 @@ from config.admin.runs import panels, payloads
 from config.admin.runs.composing import answer_from
 from config.admin.runs.timeline import took
 from config.admin.site import site
-from hosted.models import Caller
 from protocol.types import State
 from workflows import runs
 from workflows.models import Definition, InboxItem, Run, Step
@@ -60,10 +59,7 @@ class RunPages(Playground):
         shown, older = newest(found, request, "created_at")
         offered: dict[str, Any] = {
             "name": Definition.objects.values_list("name", flat=True),
-            "caller": [
-                *map(str, Member.objects.select_related("user")),
-                *Caller.objects.values_list("name", flat=True),
-            ],
+            "caller": caller_names(),
         }
         choices = {"state": [state.value for state in STATES]}
         for name, known in offered.items():
