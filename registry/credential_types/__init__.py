@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 import msgspec
 
-from registry.credential_types import static, tokens
+from registry.credential_types import signing, static, tokens
 from registry.credential_types.base import CredentialType, fields_of
 from registry.specs import Env
 
@@ -16,6 +16,7 @@ _TYPES: list[type[CredentialType]] = [
     tokens.OAuth2,
     tokens.GoogleIdToken,
     static.SecretUrl,
+    signing.SigningSecret,
 ]
 
 CREDENTIAL_TYPES = {credential_type.name: credential_type for credential_type in _TYPES}
