@@ -1,4 +1,4 @@
-"""The ASGI handler of the A2A routes.
+"""The ASGI handler of the routes that callers use.
 
 Django's own runs every middleware and signal for each request, and keeps a thread and a connection for as long as
 the request is open. This one only reads the body, finds the view, and sends what it returns.
@@ -13,7 +13,7 @@ from typing import IO, Any
 
 from django.conf import settings
 from django.core.handlers.asgi import ASGIRequest
-from django.http import HttpResponseBase, JsonResponse
+from django.http import HttpResponseBase
 from django.urls import Resolver404, get_resolver
 
 from plumbing import memory
@@ -62,35 +62,56 @@ async def read_body(scope: Scope, receive: Receive) -> Body | None:
             return body
 
 
-async def handle(scope: Scope, body: Body | None, receive: Receive, send: Send) -> None:
-    # Bodies are JSON whatever their type says, and Django would raise on a malformed one.
-    headers = [header for header in scope["headers"] if header[0] != b"content-type"]
+class UrlconfHandler:
+    """Serves one URLconf of async views. Its `handler404` takes the request alone, and answers the other paths.
+
+    A view finds the body in `request.META["dragoman.body"]`. It is None if it passed LIMIT_REQUEST_BYTES.
+    """
+
+    def __init__(self, urlconf: str) -> None:
+        self.resolver = get_resolver(urlconf)
+        # This imports the views too, so that the first caller does not wait for them.
+        self.not_found = self.resolver.resolve_error_handler(404)
+
+    async def __call__(self, scope: Scope, body: Body | None, receive: Receive, send: Send) -> None:
+        request = _request_of(scope, body)
+        # When the caller goes away, only the waiting stops: what has been handed to the database goes on.
+        task = asyncio.current_task()
+        assert task
+        disconnect = asyncio.ensure_future(receive() if body is not None else asyncio.Event().wait())
+        disconnect.add_done_callback(lambda waited: waited.cancelled() or task.cancel())
+        reservation = memory.Reservation(memory.requests)
+        try:
+            with memory.charging(reservation):
+                await send_response(await self._respond(request), send, disconnect.cancel)
+        except asyncio.CancelledError:
+            if not disconnect.done():
+                raise
+        finally:
+            disconnect.cancel()
+            reservation.release()
+
+    async def _respond(self, request: ASGIRequest) -> HttpResponseBase:
+        try:
+            match = self.resolver.resolve(request.path_info)
+        except Resolver404:
+            return self.not_found(request)
+        return await match.func(request, **match.kwargs)
+
+
+def _request_of(scope: Scope, body: Body | None) -> ASGIRequest:
+    # Django raises on a malformed content type, so the header is put back only after Django has read the others.
+    headers = []
+    content_type = b""
+    for header in scope["headers"]:
+        if header[0] == b"content-type":
+            content_type = header[1]
+        else:
+            headers.append(header)
     request = ASGIRequest(scope | {"headers": headers}, BytesIO())
+    request.META["CONTENT_TYPE"] = content_type.decode("latin-1")
     request.META["dragoman.body"] = body
-    # When the caller goes away, only the waiting stops: what has been handed to the database goes on.
-    task = asyncio.current_task()
-    assert task
-    disconnect = asyncio.ensure_future(receive() if body is not None else asyncio.Event().wait())
-    disconnect.add_done_callback(lambda waited: waited.cancelled() or task.cancel())
-    reservation = memory.Reservation(memory.requests)
-    try:
-        with memory.charging(reservation):
-            await send_response(await _respond(request), send, disconnect.cancel)
-    except asyncio.CancelledError:
-        if not disconnect.done():
-            raise
-    finally:
-        disconnect.cancel()
-        reservation.release()
-
-
-async def _respond(request: ASGIRequest) -> HttpResponseBase:
-    try:
-        match = get_resolver("hosted.a2a.urls").resolve(request.path_info)
-    except Resolver404:
-        error = {"code": 404, "status": "NOT_FOUND", "message": "An agent's address is /a2a/ACCOUNT/AGENT."}
-        return JsonResponse({"error": error}, status=404)
-    return await match.func(request, **match.kwargs)
+    return request
 
 
 async def send_response(response: Any, send: Send, on_last: Callable[[], object] = bool) -> None:

@@ -6,13 +6,11 @@ from typing import Any
 from django.conf import settings
 from uvicorn.middleware.proxy_headers import ProxyHeadersMiddleware
 
-import hosted.a2a.urls  # Imported now, or the first caller would wait for the views to load.
-import hosted.asgi
 from dragoman.server import django_handler, lifespan
 from dragoman.server.access_log import AccessLog
 from dragoman.server.probes import PROBES
 from dragoman.server.stalled_readers import dropping_if_stalled
-from hosted.asgi import Body, Gone, Receive, Scope, Send, read_body, send_response
+from hosted.asgi import Body, Gone, Receive, Scope, Send, UrlconfHandler, read_body, send_response
 
 # A handler gets the request's whole body, or None if that passes LIMIT_REQUEST_BYTES. It refuses
 # such a request itself, in the format of its own protocol.
@@ -20,7 +18,7 @@ Handler = Callable[[Scope, Body | None, Receive, Send], Awaitable[None]]
 
 # The first prefix that matches a request's path decides. The empty one matches every path.
 MOUNTS: dict[str, Handler] = {
-    "/a2a/": hosted.asgi.handle,
+    "/a2a/": UrlconfHandler("hosted.a2a.urls"),
     "": django_handler.handle,
 }
 

@@ -4,9 +4,6 @@ import hashlib
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from django.conf import settings
-from django.core.exceptions import DisallowedHost
-from django.http import HttpRequest
 from django.utils.http import http_date
 
 from accounts.installation import signing_key
@@ -16,21 +13,12 @@ from plumbing.json_text import dumps
 from protocol.a2a.card import BEARER, X_API_KEY, Card, Interface, Security
 from protocol.a2a.card_writer import write_card
 from protocol.a2a.signatures import sign_card
-from protocol.errors import Code, ProtocolError
 
 
 class SignedCard(NamedTuple):
     document: dict[str, Any]
     body: bytes
     validators: dict[str, str]  # the headers that caches compare
-
-
-def base_url_of(request: HttpRequest) -> str:
-    try:
-        return settings.PUBLIC_URL or f"{request.scheme}://{request.get_host()}"
-    except DisallowedHost:
-        message = "This server does not know itself by that host name. The operator can set PUBLIC_URL."
-        raise ProtocolError(Code.INVALID_REQUEST, message) from None
 
 
 def _security(spec: HostedSpec, *, extended: bool) -> list[Security]:

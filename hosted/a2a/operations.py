@@ -4,10 +4,12 @@ from collections.abc import AsyncIterator, Callable
 from typing import Any, TypeVar
 
 from accounts.scope import scope
-from hosted import rates
-from hosted.a2a import following, sending, task_queries, webhooks
+from hosted import following, rates
+from hosted.a2a import sending, task_queries, webhooks
 from hosted.a2a.calls import Call
-from hosted.a2a.cards import base_url_of, card_of
+from hosted.a2a.cards import card_of
+from hosted.a2a.streams import TaskStream
+from hosted.views import base_url_of
 from plumbing.database import in_thread
 from plumbing.errors import Conflict
 from protocol.a2a import operations as op
@@ -39,7 +41,8 @@ async def perform(call: Call) -> bytes | AsyncIterator[bytes]:
             if state in TERMINAL:
                 message = f"The task is {state}, so nothing more will happen. Get it."
                 raise ProtocolError(Code.UNSUPPORTED_OPERATION, message)
-        return following.stream(call, event_log, TERMINAL)  # the stream stays open while the task waits for input
+        # The stream stays open while the task waits for input.
+        return following.stream(call, event_log, TaskStream(call.binding), TERMINAL)
     return call.binding.result(await _result(call))
 
 

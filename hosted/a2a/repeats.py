@@ -2,16 +2,14 @@
 
 from uuid import uuid4
 
-from accounts.scope import scope
 from hosted.a2a.calls import Call
-from hosted.a2a.following import state_of
+from hosted.following import state_of
+from hosted.repeats import has_received
 from plumbing.text import storable
 from protocol.a2a.extensions import skill_hint
 from protocol.a2a.operations import Send
-from protocol.errors import Code, ProtocolError
 from protocol.types import Dialect, Message, State, same_parts, text_of
 from workflows.inputs.prose import read_prose
-from workflows.models import Run
 from workflows.runs.reading import EventLog
 from workflows.schemas import Validator
 
@@ -35,29 +33,8 @@ def is_repeat(call: Call, request: Send, event_log: EventLog) -> bool:
     message = request.message
     if call.binding.dialect == Dialect.V01 and message.task_id:
         return _is_legacy_repeat(message, event_log)
-    earlier = next((other for other in event_log.messages if other.id == message.id), None)
-    if earlier is None:
-        return False
-    if not same_parts(earlier, message):
-        raise _reused_id_error(event_log, "with other parts")
-    if message.context_id not in ("", event_log.context_id):
-        raise _reused_id_error(event_log, "in another context")
-    if earlier is event_log.messages[0] and _names_another_skill(call, request, event_log):
-        raise _reused_id_error(event_log, "for another skill")
-    return True
-
-
-def _reused_id_error(event_log: EventLog, difference: str) -> ProtocolError:
-    text = f"This messageId was used {difference}, in the task {event_log.task_id}. Give each message an id of its own."
-    return ProtocolError(Code.INVALID_PARAMS, text, field="message.messageId")
-
-
-def _names_another_skill(call: Call, request: Send, event_log: EventLog) -> bool:
     hint = skill_hint(request, [skill.skill for skill in call.snapshot.skills])
-    if hint is None:
-        return False
-    with scope(call.account.pk):
-        return not Run.objects.filter(pk=event_log.run_id, name=hint).exists()
+    return has_received(call, hint, message, event_log)
 
 
 def _is_legacy_repeat(message: Message, event_log: EventLog) -> bool:

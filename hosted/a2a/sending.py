@@ -1,23 +1,20 @@
 """A caller's message: it starts a task, continues one, or repeats one that we have had."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import suppress
 from functools import partial
 from uuid import UUID, uuid4
 
-from django.db import transaction
-
-from accounts.scope import scope
-from hosted import rates, submission
-from hosted.a2a import following, repeats, task_queries, webhooks
+from hosted import following, rates, submission
+from hosted.a2a import repeats, task_queries, webhooks
 from hosted.a2a.calls import Call
+from hosted.a2a.streams import TaskStream
+from hosted.repeats import answer_once, run_id_for
 from plumbing.database import in_thread
-from plumbing.errors import Conflict, Invalid
 from protocol.a2a.extensions import skill_hint
 from protocol.a2a.operations import Send
 from protocol.errors import Code, ProtocolError
-from protocol.types import SETTLED, Dialect, Message, same_parts
-from workflows.runs import actions
+from protocol.types import Dialect, Message, same_parts
 from workflows.runs.reading import EventLog, EventQuery, Watch, read_event_log, watching
 
 
@@ -63,8 +60,7 @@ async def _taken_before(call: Call, request: Send) -> EventLog | None:
 
 async def _reply(call: Call, request: Send, event_log: EventLog, watch: Watch) -> bytes | AsyncIterator[bytes]:
     if request.stream:
-        return following.stream(call, event_log, SETTLED, request.history_length)
-    watch.cursor = event_log.last
+        return following.stream(call, event_log, TaskStream(call.binding, request.history_length))
     if request.wait:
         event_log = await following.until_settled(call, event_log, watch)
     task = task_queries.shortened(event_log.task(), request.history_length)
@@ -83,48 +79,37 @@ async def _task_named(call: Call, message: Message) -> EventLog | None:
 
 
 def _run_id(call: Call, message: Message) -> UUID:
-    if not call.principal.is_authenticated:
-        return uuid4()
-    if message.task_id:
+    if message.task_id and call.principal.is_authenticated:
         return task_queries.run_id_for_task(call.principal.namespace, message.task_id)
-    return task_queries.run_id_for_message(call.principal.namespace, message.id)
+    return run_id_for(call.principal, message)
 
 
 async def _start(call: Call, request: Send, run_id: UUID) -> EventLog:
     skill = skill_hint(request, [skill.skill for skill in call.snapshot.skills])
-    save_webhook = partial(webhooks.save, call, config=request.push) if request.push else None
     try:
         return await submission.submit(
-            call.principal, skill, request.message, call.origin, run_id=run_id, also_store=save_webhook
+            call.principal, skill, request.message, call.origin, run_id=run_id, also_store=_webhook_saver(call, request)
         )
     except submission.AlreadySubmitted:  # by an earlier copy of this message, or by another message with its id
         return await _continue(call, request, await read_event_log(EventQuery(run_id)))
 
 
 async def _continue(call: Call, request: Send, event_log: EventLog) -> EventLog:
-    try:
-        return await in_thread(_answer_once, call, request, event_log)
-    except Conflict as error:
-        raise ProtocolError(Code.UNSUPPORTED_OPERATION, str(error)) from None
-    except Invalid as error:
-        raise submission.data_refusal(error) from None
+    is_repeat = partial(_is_repeated_answer, call, request, event_log)
+    return await answer_once(call, request.message, event_log, is_repeat, _webhook_saver(call, request))
 
 
-@transaction.atomic
-def _answer_once(call: Call, request: Send, on_arrival: EventLog) -> EventLog:
-    """The run is locked first, since copies of a message may come together."""
+def _is_repeated_answer(call: Call, request: Send, on_arrival: EventLog, event_log: EventLog) -> bool:
     message = request.message
-    with scope(call.account.pk):
-        run = actions.lock_run(on_arrival.run_id)
-        event_log = on_arrival if run.last_event == on_arrival.last else actions.event_log_of(run)
-        if repeats.is_repeat(call, request, event_log):
-            return event_log
-        if call.binding.dialect == Dialect.V01:
-            # A message cannot answer a question that was asked only after it came.
-            if any(same_parts(message, rival) for rival in event_log.messages[len(on_arrival.messages) :]):
-                return event_log
-        elif message.context_id not in ("", event_log.context_id):
-            raise ProtocolError(Code.INVALID_PARAMS, "The task belongs to another context.", field="message.contextId")
-        if request.push:
-            webhooks.save(call, event_log, request.push)
-        return submission.answer(call.principal, event_log, message, call.origin)
+    if repeats.is_repeat(call, request, event_log):
+        return True
+    if call.binding.dialect == Dialect.V01:
+        # A message cannot answer a question that was asked only after it came.
+        return any(same_parts(message, rival) for rival in event_log.messages[len(on_arrival.messages) :])
+    if message.context_id not in ("", event_log.context_id):
+        raise ProtocolError(Code.INVALID_PARAMS, "The task belongs to another context.", field="message.contextId")
+    return False
+
+
+def _webhook_saver(call: Call, request: Send) -> Callable[[EventLog], object] | None:
+    return partial(webhooks.save, call, config=request.push) if request.push else None

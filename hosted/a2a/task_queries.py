@@ -22,13 +22,6 @@ from workflows.runs import events
 from workflows.runs.payload_storage import PayloadLost
 from workflows.runs.reading import EventLog, EventQuery, load, load_async, peek_at_events
 
-# A run's id is derived from the caller's namespace and the id that the caller chose. The primary key therefore
-# makes a repeated message one task, and keeps two callers' ids apart.
-
-
-def run_id_for_message(namespace: UUID, message_id: str) -> UUID:
-    return uuid5(namespace, f"message {message_id}")
-
 
 def run_id_for_task(namespace: UUID, task_id: str) -> UUID:
     """The run's id for a task id that the caller chose, as callers do in A2A 0.1."""

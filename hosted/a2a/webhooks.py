@@ -13,7 +13,7 @@ from accounts.encryption import decrypt, encrypt
 from accounts.models import Account
 from accounts.scope import scope
 from hosted.a2a.calls import Call
-from hosted.a2a.following import state_of
+from hosted.following import state_of
 from hosted.models import Webhook
 from plumbing.json_text import dumps
 from plumbing.threads import spawn

@@ -13,12 +13,9 @@ from protocol.a2a.reading import read_dialect
 from protocol.a2a.requests import METHODS
 from protocol.a2a.writing import WRITERS, Json, with_optional
 from protocol.errors import Code, ProtocolError
-from protocol.event_stream import EVENT_STREAM
+from protocol.event_stream import EVENT_STREAM, write_event
 from protocol.fields import Fields
 from protocol.types import Dialect, Event, Message, PushConfig, Task, TaskPage
-
-# An SSE comment. Our streams have no `id:` lines: after one, the 0.3 Python client takes a comment for an event.
-KEEP_ALIVE = b": keep-alive\n\n"
 
 Result = Task | Message | TaskPage | PushConfig | list[PushConfig] | Json | None
 
@@ -43,8 +40,6 @@ _ROUTES = [
 # A request that is refused unread is parsed for its id only if that is cheap.
 _SMALL_BODY_BYTES = 64 * 1024
 _HTTP_LEVEL_ERROR = -32000  # the JSON-RPC code of the errors that the specification leaves to HTTP
-# JSON allows these in a string, but some readers of event streams take them for the end of a line.
-_LINE_BREAKS = {"\x85".encode(): rb"\u0085", "\u2028".encode(): rb"\u2028", "\u2029".encode(): rb"\u2029"}
 _LEGACY_STREAMS = ("message/stream", "tasks/sendSubscribe", "tasks/resubscribe")
 
 
@@ -75,14 +70,6 @@ def _error_details(error: ProtocolError) -> list[Json]:
         violation = {"field": error.field, "description": error.message}
         details.append({"@type": kind + "BadRequest", "fieldViolations": [violation]})
     return details
-
-
-def _sse_frame(value: Json) -> bytes:
-    data = encode(value)
-    if not data.isascii():
-        for character, escape in _LINE_BREAKS.items():
-            data = data.replace(character, escape)
-    return b"data: %s\n\n" % data
 
 
 class Binding(ABC):
@@ -147,7 +134,7 @@ class Binding(ABC):
     def events(self, events: Iterable[Event]) -> bytes:
         writer = WRITERS[self.dialect]
         results = [result for event in events for result in writer.stream(event)]
-        return b"".join([_sse_frame(self._wrap(result)) for result in results])
+        return b"".join([write_event(self._wrap(result)) for result in results])
 
     def _write(self, value: Result) -> Any:
         writer = WRITERS[self.dialect]
@@ -231,7 +218,7 @@ class JsonRpc(Binding):
         return status, encode(self._error_body(error))
 
     def error_event(self, error: ProtocolError) -> bytes:
-        return _sse_frame(self._error_body(error))
+        return write_event(self._error_body(error))
 
 
 class HttpJson(Binding):
@@ -294,7 +281,7 @@ class HttpJson(Binding):
         return error.code.http, encode(self._error_body(error))
 
     def error_event(self, error: ProtocolError) -> bytes:
-        return b"event: error\n" + _sse_frame(self._error_body(error))
+        return b"event: error\n" + write_event(self._error_body(error))
 
 
 def push_request(config: PushConfig, dialect: Dialect, event: Event, task: Task) -> tuple[dict[str, str], bytes]:

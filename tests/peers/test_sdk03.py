@@ -2,7 +2,7 @@
 
 import pytest
 
-from hosted.a2a import following
+from hosted import following
 from tests.harness.services import eventually
 from tests.peers.conftest import called_by, served_by
 

@@ -17,7 +17,7 @@ from dragoman.admin.base import TenantAdmin, page
 from dragoman.admin.forms import expiry_field
 from dragoman.admin.requests import AdminRequest
 from dragoman.admin.site import site
-from hosted.a2a.cards import base_url_of
+from hosted.views import base_url_of
 from plumbing.errors import Invalid
 
 ROLE_DESCRIPTIONS = {

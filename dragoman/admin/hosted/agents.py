@@ -20,8 +20,8 @@ from dragoman.admin.site import site
 from dragoman.bundles import callers
 from dragoman.pagination import paginate
 from hosted import publishing
-from hosted.a2a.cards import base_url_of
 from hosted.models import Caller, HostedAgent, Key, PushAttempt, Webhook
+from hosted.views import base_url_of
 from plumbing.errors import Invalid
 from workflows.runs.actions import current_catalog
 

@@ -9,8 +9,7 @@ from django.db import OperationalError
 
 from audit.models import Invocation
 from dragoman.bundles.apply import remove
-from hosted import publishing
-from hosted.a2a import admission
+from hosted import admission, publishing
 from hosted.models import Caller, HostedAgent, Key
 from tests.harness.rpc import Rpc
 from tests.harness.services import eventually

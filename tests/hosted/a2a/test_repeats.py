@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from hosted.a2a import sending
+from hosted import repeats
 from tests.hosted.conftest import answer, priced, state
 from workflows.models import Run
 
@@ -129,12 +129,12 @@ def test_0_1_a_task_that_began_with_yes_takes_yes_for_an_answer(say):
 
 def test_0_1_copies_of_an_answer_that_come_together_answer_one_question(say, monkeypatch):
     say("a", "Pay invoice 7")
-    answer_once = sending._answer_once
+    answer_once = repeats._answer_locked
 
     def overtaken(*arguments):
-        monkeypatch.setattr(sending, "_answer_once", answer_once)
+        monkeypatch.setattr(repeats, "_answer_locked", answer_once)
         assert say("second try", "Savings") == "Are you sure?"
         return answer_once(*arguments)
 
-    monkeypatch.setattr(sending, "_answer_once", overtaken)
+    monkeypatch.setattr(repeats, "_answer_locked", overtaken)
     assert say("first try", "Savings") == "Are you sure?"

@@ -8,9 +8,10 @@ from google.protobuf.json_format import ParseDict
 
 from protocol.a2a import operations as ops
 from protocol.a2a.requests import METHODS
-from protocol.a2a.server import KEEP_ALIVE, HttpJson, JsonRpc, push_request
+from protocol.a2a.server import HttpJson, JsonRpc, push_request
 from protocol.a2a.writing import WRITERS
 from protocol.errors import Code, ProtocolError
+from protocol.event_stream import KEEP_ALIVE
 from protocol.types import Dialect, Message, Part, PushConfig, State, Status, StatusUpdate, Task, TaskPage
 from tests.protocol.a2a import samples
 

@@ -107,7 +107,7 @@ def test_a_stream_and_a_later_subscriber_get_large_values(team):
 
 
 def test_a_blocking_caller_gets_a_large_task_that_was_not_kept_in_memory(team, monkeypatch):
-    monkeypatch.setattr("hosted.a2a.following.LARGEST_KEPT", 0)
+    monkeypatch.setattr("hosted.following.LARGEST_KEPT", 0)
     define(team, COPY)
     finished = team.client("front").send({"data": ROWS})
     assert same([finished["history"][0]["parts"][0]["data"], answer(finished)], [ROWS, ROWS])

@@ -12,7 +12,7 @@ from django.http import HttpRequest
 from accounts.models import Account
 from accounts.scope import all_accounts
 from hosted import oidc, snapshots
-from hosted.a2a.calls import Call
+from hosted.calls import Call
 from hosted.models import Key
 from hosted.snapshots import AgentSnapshot, Principal
 from plumbing.batching import writer

@@ -1,18 +1,19 @@
 """Blocking and streamed replies to a running task."""
 
 import asyncio
+import math
 import time
+from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Container
 from tempfile import SpooledTemporaryFile
 
-from hosted.a2a import admission
-from hosted.a2a.calls import Call
-from hosted.a2a.task_queries import shortened
+from hosted import admission
+from hosted.calls import Call
 from plumbing import memory
 from plumbing.database import DB_UNAVAILABLE
-from protocol.a2a.server import KEEP_ALIVE
 from protocol.errors import Code, ProtocolError
-from protocol.types import SETTLED, Dialect, Event, Message, State, StatusUpdate
+from protocol.event_stream import KEEP_ALIVE
+from protocol.types import SETTLED, ArtifactUpdate, Message, State, StatusUpdate
 from workflows.runs import events
 from workflows.runs.events import Entry
 from workflows.runs.payload_storage import PayloadLost
@@ -22,6 +23,8 @@ KEEP_ALIVE_SECONDS = 15
 # A blocking call keeps a large task in memory only this long, and only up to this size. Then it reads it again.
 KEEP_SECONDS = 2
 LARGEST_KEPT = 4 * 2**20
+
+Update = StatusUpdate | ArtifactUpdate
 
 
 def state_of(entries: list[Entry]) -> State:
@@ -65,20 +68,33 @@ def _cut_off(error: ProtocolError, task_id: str) -> ProtocolError:
     return ProtocolError(error.code, f"{error.message} This reply ends here, but the task {task_id} is not canceled.")
 
 
-async def until_settled(call: Call, event_log: EventLog, watch: Watch) -> EventLog:
-    """The task's events once it has ended or asks something, or its caller has lost access."""
+def _seconds_left(deadline: float, most: float) -> float:
+    """How long to wait for news next. It is 0 once the deadline has passed or this process is stopping."""
+    if closing.is_set():
+        return 0
+    return max(0, min(most, deadline - time.monotonic()))
+
+
+async def until_settled(call: Call, event_log: EventLog, watch: Watch, seconds: float = math.inf) -> EventLog:
+    """The task's events once it has ended or asks something, the time is up, or its caller has lost access."""
     state = state_of(event_log.entries)
+    watch.cursor = event_log.last
     watch.wants_progress = False
     try:
         with admission.monitored(call, watch):
+            deadline = time.monotonic() + seconds
             keep_until = time.monotonic() + KEEP_SECONDS
-            while state not in SETTLED and not closing.is_set():
+            while state not in SETTLED:
                 reservation = memory.current()
+                wait = _seconds_left(deadline, KEEP_SECONDS if reservation.is_large else 60)
+                if not wait:
+                    break
                 if reservation.size > LARGEST_KEPT or (reservation.is_large and time.monotonic() >= keep_until):
                     event_log.entries = _last_status(event_log.entries)
-                    return await _read_again_when_settled(call, event_log, watch, state)
-                if news := await _news(call, watch, KEEP_SECONDS if reservation.is_large else 60):
+                    return await _read_again_when_settled(call, event_log, watch, state, deadline)
+                if news := await _news(call, watch, wait):
                     event_log.entries += news.entries
+                    event_log.last = news.last
                     state = news.state
     except ProtocolError as error:
         # The caller gets the task as it last saw it. A refusal would say that nothing ran, and invite a second task.
@@ -86,12 +102,14 @@ async def until_settled(call: Call, event_log: EventLog, watch: Watch) -> EventL
     return event_log
 
 
-async def _read_again_when_settled(call: Call, event_log: EventLog, watch: Watch, state: State) -> EventLog:
+async def _read_again_when_settled(
+    call: Call, event_log: EventLog, watch: Watch, state: State, deadline: float
+) -> EventLog:
     """Wait with nothing large in memory."""
     call.forget_request()
     memory.current().release()
-    while state not in SETTLED and not closing.is_set():
-        if news := await _news(call, watch, 60, loaded=False):
+    while state not in SETTLED and (wait := _seconds_left(deadline, 60)):
+        if news := await _news(call, watch, wait, loaded=False):
             state = news.state
             event_log.entries = _last_status(event_log.entries + news.entries)
     watch.cursor = 0
@@ -102,12 +120,37 @@ async def _read_again_when_settled(call: Call, event_log: EventLog, watch: Watch
     return whole
 
 
+class StreamWriter(ABC):
+    """Writes a task's events as the server-sent events of one protocol."""
+
+    @abstractmethod
+    def first_frames(self, event_log: EventLog, is_over: bool) -> bytes:
+        """The task as it stands when the stream opens."""
+
+    @abstractmethod
+    def frames(self, updates: list[Update]) -> bytes:
+        """What has changed since. If an update settles the task, it is the last."""
+
+    async def last_frames(self) -> bytes:
+        """What ends the stream, once the task has settled, the time is up or this process is stopping."""
+        return b""
+
+    @abstractmethod
+    def error_frame(self, error: ProtocolError) -> bytes:
+        """The last event of a stream that cannot go on."""
+
+
 async def stream(
-    call: Call, event_log: EventLog, at_rest: Container[State], history_length: int | None = None
+    call: Call,
+    event_log: EventLog,
+    writer: StreamWriter,
+    at_rest: Container[State] = SETTLED,
+    seconds: float = math.inf,
 ) -> AsyncIterator[bytes]:
     """The task as it stands, then, unless its state is one of `at_rest`, each change until it next settles."""
+    deadline = time.monotonic() + seconds
     is_over = state_of(event_log.entries) in at_rest
-    frames = _first_frames(call, event_log, is_over, history_length)
+    frames = writer.first_frames(event_log, is_over)
     event_log.entries = []  # thousands of streams may be open
     sent = SpooledTemporaryFile(memory.SMALL)  # noqa: SIM115  the reply, in case the audit record keeps it
     if call.keeps_reply(State.FAILED):
@@ -119,47 +162,45 @@ async def stream(
         memory.current().release()
     with sent, watching(event_log.run_id, event_log.last) as watch, admission.monitored(call, watch):
         watch.notified.set()
-        while not is_over and not closing.is_set():
-            is_quiet = not watch.notified.is_set()
-            try:
-                news = await _news(call, watch, KEEP_ALIVE_SECONDS, paged=True)
-            except ProtocolError as error:
-                reason = _cut_off(error, event_log.task_id)
-                last = call.binding.error_event(reason)
-                await call.refused(reason, last)
-                yield last
-                return
-            frames, state = _frames_of(call, news) if news else (b"", State.WORKING)
-            del news
-            is_over = state in SETTLED
-            if frames and call.keeps_reply(State.FAILED):
-                sent.write(frames)
-            if is_over and call.keeps_reply(state):
-                await memory.current().grow_async(sent.tell())
-                sent.seek(0)
-                await call.keep_reply(sent.read())
-            if frames or is_quiet:
-                yield frames or KEEP_ALIVE
-            del frames
-            memory.current().release()
+        try:
+            while not is_over and (wait := _seconds_left(deadline, KEEP_ALIVE_SECONDS)):
+                is_quiet = not watch.notified.is_set()
+                updates, state = _updates_in(await _news(call, watch, wait, paged=True))
+                frames = writer.frames(updates)
+                del updates
+                is_over = state in SETTLED
+                if is_over:
+                    frames += await writer.last_frames()
+                if frames and call.keeps_reply(State.FAILED):
+                    sent.write(frames)
+                if is_over and call.keeps_reply(state):
+                    await memory.current().grow_async(sent.tell())
+                    sent.seek(0)
+                    await call.keep_reply(sent.read())
+                if frames or is_quiet:
+                    yield frames or KEEP_ALIVE
+                if is_over:
+                    return
+                del frames
+                memory.current().release()
+            yield await writer.last_frames()
+        except ProtocolError as error:
+            reason = _cut_off(error, event_log.task_id)
+            last = writer.error_frame(reason)
+            await call.refused(reason, last)
+            yield last
 
 
-def _first_frames(call: Call, event_log: EventLog, is_over: bool, history_length: int | None) -> bytes:
-    task = shortened(event_log.task(), history_length)
-    first: list[Event] = [task]
-    if is_over and call.binding.dialect == Dialect.V03:
-        first.append(StatusUpdate(task.status, task.id, task.context_id))  # its clients look for `final`
-    return call.binding.events(first)
-
-
-def _frames_of(call: Call, news: EventLog) -> tuple[bytes, State]:
+def _updates_in(news: EventLog | None) -> tuple[list[Update], State]:
     """The changes up to the first that settles the task, and the state that they leave it in."""
-    updates: list[Event] = []
+    updates: list[Update] = []
     state = State.WORKING
+    if news is None:
+        return updates, state
     for change in events.changes(news.entries, news.task_id, news.context_id):
         if not isinstance(change, Message):
             updates.append(change)
             state = change.status.state if isinstance(change, StatusUpdate) else State.WORKING
             if state in SETTLED:
                 break
-    return call.binding.events(updates), state
+    return updates, state

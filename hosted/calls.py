@@ -1,0 +1,106 @@
+"""One inbound request, and its audit record."""
+
+import math
+from abc import ABC, abstractmethod
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+from django.http import HttpRequest
+
+from accounts.models import Account
+from accounts.scope import scope
+from audit import records, refusals
+from audit.models import Invocation
+from audit.previews import masked, preview
+from audit.trace import Trace
+from hosted.snapshots import AgentSnapshot, Principal
+from hosted.submission import Origin
+from plumbing.database import DB_UNAVAILABLE, in_thread
+from plumbing.text import storable
+from protocol.errors import ProtocolError
+from protocol.types import Message, State
+
+LARGEST_REFUSAL_KEPT = 64 * 1024
+
+
+@dataclass
+class Call(ABC):
+    """A request to a hosted agent. Each protocol has a subclass.
+
+    The view sets the later fields one by one, as the request passes its checks.
+    """
+
+    MESSAGE_ID_NAME = "message id"  # what the protocol calls it
+
+    request: HttpRequest
+    agent: str
+    body: bytes
+    account: Account = field(init=False)
+    snapshot: AgentSnapshot = field(init=False)
+    principal: Principal = field(init=False)
+    message: Message | None = None  # what the request sends to a task, if anything
+    expires_at: float = math.inf  # when its key or token does, in seconds since 1970
+    needs_readmission: bool = False  # the account's configuration has changed since it was let in
+    _origin: Origin | None = None
+
+    @property
+    @abstractmethod
+    def dialect(self) -> str:
+        """The audit record's name for the protocol, in three letters at most."""
+
+    @property
+    @abstractmethod
+    def method(self) -> str:
+        """What the request asks for, or "" if that is not known yet."""
+
+    @property
+    def address(self) -> str:
+        return storable(self.request.META.get("REMOTE_ADDR", ""), 64)
+
+    @property
+    def origin(self) -> Origin:
+        if self._origin is None:
+            user_agent = storable(self.request.META.get("HTTP_USER_AGENT", ""), 300)
+            trace = Trace.read(self.request.META)
+            self._origin = Origin(address=self.address, user_agent=user_agent, trace=trace, body=self.body)
+        self._origin.dialect = self.dialect  # a task's id may reveal it late
+        return self._origin
+
+    async def refused(self, error: ProtocolError, reply: bytes) -> None:
+        if not hasattr(self, "account"):
+            return
+        is_known = hasattr(self, "principal")
+        caller = self.principal.name if is_known else ""
+        reason = masked(f"{error.code.name.lower()}: {error.message}")
+        invocation = self.origin.invocation(self.account, self.agent, caller, status=State.REJECTED, error=reason)
+        if self.message:
+            invocation.message_id = self.message.id
+            invocation.input_preview = preview(self.message.parts)
+        invocation.input_preview = invocation.input_preview or self.method
+        if is_known and len(self.body) <= LARGEST_REFUSAL_KEPT:
+            invocation.request = records.exchange_copy(self.account, self.body)
+            invocation.response = records.exchange_copy(self.account, reply)
+        with suppress(*DB_UNAVAILABLE):
+            await refusals.record(invocation)
+
+    def forget_request(self) -> None:
+        """Free the message, which is stored by now. It may be large, and this call is in a reference cycle."""
+        self.body = b""
+        self.origin.body = b""
+        if self.message:
+            self.message.parts = []
+            self.message.metadata = {}
+        if self.origin.payloads:
+            self.origin.payloads.forget()
+
+    def keeps_reply(self, state: str) -> bool:
+        return self.origin.record_id is not None and records.keeps_exchange(self.account, state)
+
+    async def keep_reply(self, reply: bytes) -> None:
+        def store() -> None:
+            with scope(self.account.pk):
+                unsealed = Invocation.objects.filter(pk=str(self.origin.record_id), sequence=None)
+                unsealed.update(response=self.origin.copy_of(self.account, reply))
+
+        with suppress(*DB_UNAVAILABLE):
+            await in_thread(store)

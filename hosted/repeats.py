@@ -1,0 +1,108 @@
+"""Taking a caller's message once, however often it is sent.
+
+A run's id is derived from the caller's namespace and the message's id. The primary key therefore makes a repeated
+message one task, and keeps two callers' ids apart.
+"""
+
+from collections.abc import Callable
+from contextlib import suppress
+from uuid import UUID, uuid4, uuid5
+
+from django.db import transaction
+
+from accounts.scope import scope
+from hosted import rates, submission
+from hosted.calls import Call
+from hosted.snapshots import Principal
+from plumbing.database import in_thread
+from plumbing.errors import Conflict, Invalid
+from protocol.errors import Code, ProtocolError
+from protocol.types import Message, same_parts
+from workflows.models import Run
+from workflows.runs import actions
+from workflows.runs.reading import EventLog, EventQuery, read_event_log
+
+
+def run_id_for(principal: Principal, message: Message) -> UUID:
+    """The id of the run that a message starts. It is random without a key, since such callers share a namespace."""
+    if not principal.is_authenticated:
+        return uuid4()
+    return uuid5(principal.namespace, f"message {message.id}")
+
+
+def has_received(call: Call, skill: str | None, message: Message, event_log: EventLog) -> bool:
+    """Whether the task has this message already. An id that is reused for a different message is refused."""
+    earlier = next((other for other in event_log.messages if other.id == message.id), None)
+    if earlier is None:
+        return False
+    if not same_parts(earlier, message):
+        raise _reused_id_error(call, event_log, "with other parts")
+    if message.context_id not in ("", event_log.context_id):
+        raise _reused_id_error(call, event_log, "in another context")
+    if skill is not None and earlier is event_log.messages[0]:
+        with scope(call.account.pk):
+            if not Run.objects.filter(pk=event_log.run_id, name=skill).exists():
+                raise _reused_id_error(call, event_log, "for another skill")
+    return True
+
+
+def _reused_id_error(call: Call, event_log: EventLog, difference: str) -> ProtocolError:
+    text = f"This {call.MESSAGE_ID_NAME} was used {difference}, in the task {event_log.task_id}."
+    return ProtocolError(Code.INVALID_PARAMS, f"{text} Give each message an id of its own.", field="message.messageId")
+
+
+async def submit_once(call: Call, skill: str | None, message: Message, run_id: UUID) -> EventLog:
+    """Like `submit`, but a repeat gets the task that the first copy started, even where a new one would be refused."""
+    try:
+        return await submission.submit(call.principal, skill, message, call.origin, run_id=run_id)
+    except submission.AlreadySubmitted:
+        event_log = await read_event_log(EventQuery(run_id))
+        await in_thread(has_received, call, skill, message, event_log)
+        return event_log
+    except ProtocolError:
+        # A refusal tells its caller that nothing ran, which is untrue of a message that we took before.
+        with suppress(ProtocolError):
+            await rates.check(call.principal, call.address, "repeats")
+            event_log = await read_event_log(EventQuery(run_id))
+            if await in_thread(has_received, call, skill, message, event_log):
+                return event_log
+        raise
+
+
+async def answer_once(
+    call: Call,
+    message: Message,
+    on_arrival: EventLog,
+    is_repeat: Callable[[EventLog], bool] | None = None,
+    also_store: Callable[[EventLog], object] | None = None,
+) -> EventLog:
+    """Answer a task's question, unless the task has the message already. `on_arrival` is the task as it was found.
+
+    `is_repeat` takes the place of `has_received`. It and `also_store` run while the run is locked.
+    """
+    try:
+        return await in_thread(_answer_locked, call, message, on_arrival, is_repeat, also_store)
+    except Conflict as error:
+        raise ProtocolError(Code.UNSUPPORTED_OPERATION, str(error)) from None
+    except Invalid as error:
+        raise submission.data_refusal(error) from None
+
+
+@transaction.atomic
+def _answer_locked(
+    call: Call,
+    message: Message,
+    on_arrival: EventLog,
+    is_repeat: Callable[[EventLog], bool] | None,
+    also_store: Callable[[EventLog], object] | None,
+) -> EventLog:
+    """The run is locked first, since copies of a message may come together."""
+    with scope(call.account.pk):
+        run = actions.lock_run(on_arrival.run_id)
+        event_log = on_arrival if run.last_event == on_arrival.last else actions.event_log_of(run)
+        was_received = is_repeat(event_log) if is_repeat else has_received(call, None, message, event_log)
+        if was_received:
+            return event_log
+        if also_store:
+            also_store(event_log)
+        return submission.answer(call.principal, event_log, message, call.origin)
