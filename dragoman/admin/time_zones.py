@@ -1,14 +1,13 @@
 """The reader's time zone, in which the admin shows times and reads the times typed into filters."""
 
 from collections.abc import Callable
-from functools import cache
-from zoneinfo import available_timezones
 
 from django.http import HttpRequest, HttpResponseBase
 from django.utils import timezone
 
+from plumbing.time_zones import zone_names
+
 COOKIE = "time_zone"  # time-zone.js sets it
-_known_zones = cache(available_timezones)
 
 
 class TimeZoneMiddleware:
@@ -19,7 +18,7 @@ class TimeZoneMiddleware:
 
     def __call__(self, request: HttpRequest) -> HttpResponseBase:
         zone = request.COOKIES.get(COOKIE)
-        if not request.path.startswith("/admin/") or zone not in _known_zones():
+        if not request.path.startswith("/admin/") or zone not in zone_names():
             return self.get_response(request)
         with timezone.override(zone):
             return self.get_response(request)

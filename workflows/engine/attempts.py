@@ -11,11 +11,13 @@ from uuid import uuid4
 from plumbing.errors import Problem
 from plumbing.json_text import encode
 from protocol.errors import CallError
+from workflows.engine import clock
 from workflows.engine.cleanup import clean_up
 from workflows.engine.execution import Execution, Parked
 from workflows.engine.journal import LeaseLost
 from workflows.engine.leases import OPEN_STATUSES, StepRecord
 from workflows.expressions import ExpressionError
+from workflows.expressions.recorded import current_source
 from workflows.runs.outcomes import Failure, Outcome, StepError, within_limits
 from workflows.runs.step_state import RetryState, StepState
 from workflows.specs import AnyStep, Retry
@@ -149,7 +151,9 @@ class Attempt:
 
     def skip(self, name: str, kind: str, before: StepRecord | None) -> StepRecord:
         number = before.attempt + 1 if before else 1
-        record = StepRecord(self.path_of(name), number, kind, "skipped", StepState())
+        path = self.path_of(name)
+        state = StepState(times=clock.first_times(self.execution, path, before))
+        record = StepRecord(path, number, kind, "skipped", state)
         self.execution.records[record.path] = record
         self.execution.journal.put_step(record)
         return record
@@ -214,7 +218,7 @@ class Attempt:
     def _begin(
         self, path: str, kind: str, before: StepRecord | None, retry: Retry, timeout: float | None
     ) -> StepRecord:
-        state = StepState(epoch=self.epoch)
+        state = StepState(epoch=self.epoch, times=clock.first_times(self.execution, path, before))
         if before:
             state.retry_state = deepcopy(before.state.retry_state)
             if before.state.epoch == self.epoch:
@@ -232,6 +236,7 @@ class Attempt:
         return record
 
     def _run(self, body: Body) -> Failure | None:
+        outer_source = current_source.set(clock.StepClock(self.execution, self.record))
         try:
             outcome = within_limits(body(self))
             self.execution.check_size()
@@ -243,6 +248,8 @@ class Attempt:
             failure = Failure("timeout", f"It did not finish within {self.state.timeout:g}s.", retryable=True)
         except (StepError, CallError, ExpressionError) as error:
             failure = failure_of(error)
+        finally:
+            current_source.reset(outer_source)
         failure.step = failure.step or self.record.path
         clean_up(self.execution, self.record, failure)
         return failure

@@ -50,6 +50,7 @@ class Execution:
         self.records = self.history.records
         self.open: dict[str, StepRecord] = {}
         self.decisions: dict[str, InboxItem] = {}  # members', by the id of the item
+        self.condition_times: dict[str, float] = {}  # see `clock.ConditionClock`
         self.active_question: str | None = None  # the caller is asked one question at a time
         self.died_sending = False  # on the lease before this one
         self.streamed: dict[int, list[str]] = {}  # the chunks that the caller has had of each artifact

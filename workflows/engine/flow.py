@@ -9,6 +9,7 @@ from msgspec import UNSET
 from plumbing.json_text import dumps
 from workflows import specs
 from workflows.catalog import Runnable
+from workflows.engine import clock
 from workflows.engine.attempts import ONCE, Attempt
 from workflows.engine.frames import Frame, view_of
 from workflows.engine.leases import StepRecord
@@ -28,13 +29,18 @@ def call(attempt: Attempt, runnable: Runnable, value: Any, outer: Frame) -> Outc
     frame = Frame(runnable.name, names, outer.hops, answering, steps, sent=outer.sent)
     if isinstance(spec, specs.Workflow):
         frame.defaults = spec.defaults
-        return _result(runnable, run_steps(attempt, spec.steps, frame), frame, keep_files=False)
-    result = _result(runnable, spec.run(attempt, runnable, frame), frame, keep_files=spec.keeps_files)
+        return _result(attempt, runnable, run_steps(attempt, spec.steps, frame), frame, keep_files=False)
+    result = _result(attempt, runnable, spec.run(attempt, runnable, frame), frame, keep_files=spec.keeps_files)
     spec.finish(attempt)
     return result
 
 
-def _result(runnable: Runnable, raw: Outcome, frame: Frame, *, keep_files: bool) -> Outcome:
+def _result(attempt: Attempt, runnable: Runnable, raw: Outcome, frame: Frame, *, keep_files: bool) -> Outcome:
+    with clock.using(clock.StepClock(attempt.execution, attempt.record, clock.RESULT)):
+        return _mapped(runnable, raw, frame, keep_files=keep_files)
+
+
+def _mapped(runnable: Runnable, raw: Outcome, frame: Frame, *, keep_files: bool) -> Outcome:
     """Map and check what a definition's body gave. An agent's answer that nothing changes is passed on whole."""
     spec = runnable.spec
     if spec.output is not UNSET:
@@ -82,9 +88,13 @@ def run_steps(parent: Attempt, steps: list[specs.Step], frame: Frame, prefix: st
 def _run_step(parent: Attempt, name: str, step: specs.Step, frame: Frame) -> StepRecord:
     record = parent.execution.records.get(parent.path_of(name))
     body = partial(step.run, frame=frame)
-    if record is None or record.error:
+    # A step that has begun in this attempt of its parent has passed its condition, which may read the clock.
+    is_undecided = record is None or (record.error and record.state.epoch != parent.epoch)
+    if is_undecided and step.condition is not True:
         try:
-            if not frame.holds("if", step.condition):
+            with clock.using(clock.ConditionClock(parent.execution, parent.path_of(name))):
+                holds = frame.holds("if", step.condition)
+            if not holds:
                 return parent.skip(name, step.key, record)
         except ExpressionError as error:
             body = partial(_raise, error)

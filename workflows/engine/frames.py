@@ -34,13 +34,15 @@ class Frame:
     sent: Sent = field(default_factory=Sent)
 
     def value(self, key: str, template: Any) -> Any:
-        return self._at(key, lambda: expressions.render(template, self.names))
+        return self._at(key, lambda: expressions.render(template, self.names, (self.name, key)))
 
     def text(self, key: str, template: str, escape: Callable[[str], str] | None = None) -> str:
-        return self._at(key, lambda: expressions.render_text(template, self.names, escape))
+        return self._at(key, lambda: expressions.render_text(template, self.names, escape, (self.name, key)))
 
     def holds(self, key: str, condition: str | bool) -> bool:
-        return condition is True or self._at(key, lambda: expressions.render_condition(condition, self.names))
+        if condition is True:
+            return True
+        return self._at(key, lambda: expressions.render_condition(condition, self.names, (self.name, key)))
 
     def _at(self, key: str, render: Callable[[], T]) -> T:
         try:

@@ -12,14 +12,27 @@ from plumbing.validation import quote
 from workflows.expressions import runtime, values
 from workflows.expressions.rewriting import Template, check_template, compile_template, describe_error
 from workflows.expressions.syntax import OPENING
+from workflows.expressions.times import as_duration, as_time
 from workflows.expressions.translation import VARIABLE_PREFIX
 from workflows.expressions.values import ExpressionError, as_text, look_up, snapshot_steps
 
-__all__ = ["ExpressionError", "condition_template", "render", "render_condition", "render_text", "templates"]
+__all__ = [
+    "ExpressionError",
+    "as_duration",
+    "as_time",
+    "condition_template",
+    "render",
+    "render_condition",
+    "render_text",
+    "templates",
+]
 
 
-def render(value: Any, names: Mapping[str, Any]) -> Any:
-    """Evaluate every template in `value`. The result may share lists and objects with `names`."""
+def render(value: Any, names: Mapping[str, Any], place: Path = ()) -> Any:
+    """Evaluate every template in `value`. The result may share lists and objects with `names`.
+
+    `place` tells the value from the others that the same step renders, so that each gets its own `uuid()`.
+    """
     if isinstance(value, str):
         if not OPENING.search(value):
             return value
@@ -27,22 +40,24 @@ def render(value: Any, names: Mapping[str, Any]) -> Any:
         if template.path:
             return snapshot_steps(look_up(template.path, names), names)
         if template.expression:
-            return _evaluate(template, names, text=False)
-        return render_text(value, names)
+            return _evaluate(template, names, place, text=False)
+        return render_text(value, names, place=place)
     if isinstance(value, dict):
-        return {key: _render_at(key, item, names) for key, item in value.items()}
+        return {key: _render_at(key, item, names, place) for key, item in value.items()}
     if isinstance(value, list):
-        return [_render_at(index, item, names) for index, item in enumerate(value)]
+        return [_render_at(index, item, names, place) for index, item in enumerate(value)]
     return value
 
 
-def render_text(template: str, names: Mapping[str, Any], escape: Callable[[str], str] | None = None) -> str:
+def render_text(
+    template: str, names: Mapping[str, Any], escape: Callable[[str], str] | None = None, place: Path = ()
+) -> str:
     """Render a template as text. Null is empty, other values are JSON, and `escape` is applied to each value."""
     if not OPENING.search(template):
         return template
     compiled = check_template(template)
     if compiled.pieces is None:
-        text = _evaluate(compiled, names, text=True, escape=escape)
+        text = _evaluate(compiled, names, place, text=True, escape=escape)
         _check_length(len(text))
         return text
     texts = []
@@ -57,8 +72,8 @@ def render_text(template: str, names: Mapping[str, Any], escape: Callable[[str],
     return "".join(texts)
 
 
-def render_condition(value: str | bool, names: Mapping[str, Any]) -> bool:
-    outcome = value if isinstance(value, bool) else render(condition_template(value), names)
+def render_condition(value: str | bool, names: Mapping[str, Any], place: Path = ()) -> bool:
+    outcome = value if isinstance(value, bool) else render(condition_template(value), names, place)
     if not isinstance(outcome, bool):
         raise ExpressionError(
             f"A condition must give true or false, not {quote(outcome)}. Compare the value, or add '| bool'."
@@ -83,9 +98,9 @@ def templates(value: Any, path: Path = ()) -> Iterator[tuple[Path, str]]:
             yield from templates(item, (*path, key))
 
 
-def _render_at(key: str | int, value: Any, names: Mapping[str, Any]) -> Any:
+def _render_at(key: str | int, value: Any, names: Mapping[str, Any], place: Path) -> Any:
     try:
-        return render(value, names)
+        return render(value, names, (*place, key))
     except ExpressionError as error:
         error.path = (key, *error.path)
         raise
@@ -116,11 +131,11 @@ def _environment(fuel: int) -> minijinja.Environment:
 
 
 def _evaluate(
-    template: Template, names: Mapping[str, Any], text: bool, escape: Callable[[str], str] | None = None
+    template: Template, names: Mapping[str, Any], place: Path, text: bool, escape: Callable[[str], str] | None = None
 ) -> Any:
     fuel = settings.TEMPLATE_FUEL
     environment = _environment(fuel)
-    evaluation = values.Evaluation(names, fuel, escape)
+    evaluation = values.Evaluation(names, fuel, escape, place)
     token = values.current_evaluation.set(evaluation)
     try:
         if text or not template.expression:

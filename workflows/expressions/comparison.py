@@ -11,6 +11,7 @@ from typing import Any
 from plumbing.validation import quote
 from workflows.expressions.arithmetic import is_numeral
 from workflows.expressions.signatures import ANY, CALL_FUEL, SIZED
+from workflows.expressions.times import instants
 from workflows.expressions.values import (
     MISSING,
     ExpressionError,
@@ -74,6 +75,9 @@ def _check_numeral_order(operation_name: str, first: str, second: str) -> None:
 
 def in_order(sign: str, left: Any, right: Any) -> bool:
     if isinstance(left, str) and isinstance(right, str):
+        moments = instants([left, right])
+        if moments:
+            return ORDERS[sign](*moments)
         _check_numeral_order(sign, min(left, right), max(left, right))
     elif not (is_number(left) and is_number(right)):
         raise _incomparable(sign, left, right)
@@ -120,6 +124,9 @@ def _three_way(operation_name: str, case_sensitive: bool, left: Any, right: Any)
         return _three_way(operation_name, case_sensitive, len(left), len(right))
     if isinstance(left, str) and isinstance(right, str):
         charge_for_text(len(left) + len(right))
+        moments = instants([left, right])
+        if moments:
+            return _three_way(operation_name, case_sensitive, *[moment.timestamp() for moment in moments])
         _check_numeral_order(operation_name, min(left, right), max(left, right))
         if not case_sensitive:
             left = _alphabetical(left)
@@ -136,6 +143,9 @@ def sort_keys(values: list[Any], operation_name: str, case_sensitive: bool) -> l
         return values
     if types == {str}:
         charge_for_items(values)
+        moments = instants(values)
+        if moments:
+            return moments
         if all(map(is_numeral, values)):
             charge_fuel(len(values) * CALL_FUEL)
             for first, second in pairwise(sorted(values)):

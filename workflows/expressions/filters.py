@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any
 
 from plumbing.validation import quote, suggest
-from workflows.expressions import arithmetic, comparison, formatting, lists, text
+from workflows.expressions import arithmetic, comparison, encoding, formatting, lists, recorded, text, times
 from workflows.expressions.signatures import (
     AFFIXES,
     ANY,
@@ -17,6 +17,7 @@ from workflows.expressions.signatures import (
     CONTAINER,
     COUNT,
     COUNTABLE,
+    DURATION,
     FLAG,
     INDENT,
     INTEGER,
@@ -30,6 +31,7 @@ from workflows.expressions.signatures import (
     SIZE,
     SIZED,
     TEXT,
+    TIME,
     Signature,
     one_of,
 )
@@ -44,6 +46,7 @@ _NO = FLAG.optional(False)
 _ATTRIBUTE = ATTRIBUTE.optional()
 _FALLBACK = ANY.optional(MISSING)
 _UNLIMITED = INTEGER.optional(-1)
+_ZONE = TEXT.optional()
 
 
 def unknown_message(what: str, name: str, table: Any) -> str:
@@ -170,8 +173,31 @@ _LIST_FILTERS = {
     "unique": Signature(lists.unique, value=ITEMS, case_sensitive=_YES, attribute=_ATTRIBUTE),
     "zip": Signature(lists.zip_lists, value=ITEMS, rest=ITEMS),
 }
+_TIME_FILTERS = {
+    "add_time": Signature(
+        times.add_time,
+        value=TIME,
+        duration=DURATION.optional(0),
+        **dict.fromkeys(("years", "months", "weeks", "days"), INTEGER.optional(0)),
+        **dict.fromkeys(("hours", "minutes", "seconds"), NUMBER.optional(0)),
+        zone=_ZONE,
+    ),
+    "format_time": Signature(times.format_time, value=TIME, format=TEXT, zone=_ZONE),
+    "in_zone": Signature(times.in_zone, value=TIME, zone=TEXT),
+    "parse_time": Signature(times.parse_time, value=TIME, format=TEXT.optional(), zone=_ZONE),
+    "seconds_since": Signature(times.seconds_since, value=TIME, earlier=TIME),
+    "start_of": Signature(times.start_of, value=TIME, unit=one_of(*times.STARTS), zone=_ZONE),
+    "timestamp": Signature(times.timestamp, value=TIME, zone=_ZONE),
+    "to_seconds": Signature(times.to_seconds, value=DURATION),
+}
+_ENCODING_FILTERS = {
+    "b64decode": Signature(encoding.b64decode, value=TEXT),
+    "b64encode": Signature(encoding.b64encode, value=ANY_AS_TEXT, urlsafe=_NO),
+    **{name: Signature(partial(encoding.hex_digest, name), value=ANY_AS_TEXT) for name in encoding.HASHES},
+}
 FILTERS = _with_aliases(
-    _NUMBER_FILTERS | _TEXT_FILTERS | _LIST_FILTERS, {"count": "length", "d": "default", "e": "escape"}
+    _NUMBER_FILTERS | _TEXT_FILTERS | _LIST_FILTERS | _TIME_FILTERS | _ENCODING_FILTERS,
+    {"count": "length", "d": "default", "e": "escape"},
 )
 # `map` has a second form, with parameters of its own: map(attribute='price', default=0).
 MAP_ATTRIBUTE = Signature(lists.pluck, value=ITEMS, attribute=ATTRIBUTE, default=_FALLBACK)
@@ -252,6 +278,8 @@ METHOD_NAMES = frozenset(name for methods in METHODS.values() for name in method
 # A function is applied to null, so that it is called and checked like a filter.
 FUNCTIONS = {
     "dict": Signature(_dict, value=ANY, rest=ANY),
+    "now": Signature(recorded.now, value=ANY, zone=_ZONE),
+    "uuid": Signature(recorded.uuid, value=ANY),
     "range": Signature(
         lambda _, *bounds: arithmetic.number_range(*bounds),
         value=ANY,

@@ -124,6 +124,8 @@ CONTAINER = Kind("a list or a mapping", _of_type(list, dict), null_hint=_NULL_AS
 SIZED = Kind("a list, a mapping or text", _of_type(list, dict, str), null_hint=_NULL_AS_EMPTY)
 SLICEABLE = Kind("a list or text", _of_type(list, str), null_hint=_NULL_AS_EMPTY)
 COUNTABLE = Kind("a number or a list", lambda value: is_number(value) or not _is_scalar(value), text_hint=_CONVERT)
+TIME = Kind("a time", lambda value: is_number(value) or isinstance(value, str))
+DURATION = Kind("a duration", TIME.accepts)
 KEY = Kind("text, a number, true or false", _of_type(str, int, float))
 ATTRIBUTE = Kind("a field's name or a position", lambda value: isinstance(value, str) or is_whole(value), to_text)
 

@@ -57,6 +57,8 @@ class Evaluation:
     names: Mapping[str, Any]
     fuel: int
     escape: Callable[[str], str] | None
+    place: Path  # of the template in its definition
+    uuids: int = 0  # how many the template has made
     looked_up: dict[int, Any] = field(default_factory=dict)  # the lists and objects read from `names`, by their id
     next_turn_at: float = math.inf  # the fuel at which a long render next lets other threads go first
 

@@ -243,6 +243,7 @@ def resume_run(actor: Actor, failed: Run) -> Run:
         skills=options.skills,
         model=options.model,
         draft=options.draft,
+        first_run=options.first_run or failed.pk,
     )
     pending_run.run.resumed_from = failed.pk
     pending_run.run.size = failed.size

@@ -29,6 +29,7 @@ class RunOptions(Struct, omit_defaults=True):
     model: str | None = None  # reads the caller's prose
     draft: tuple[str, Any] | None = None  # the kind and definition to run in place of the released one
     inspected: bool = False  # someone is watching, so the exchanges of calls that succeed are kept too
+    first_run: UUID | None = None  # of a resumed run: the run that began the work, whose `uuid()` values it keeps
 
 
 class NewRun(Struct, kw_only=True):
@@ -68,12 +69,15 @@ class PendingRun:
         model: str | None = None,
         draft: tuple[str, Any] | None = None,
         inspected: bool = False,
+        first_run: UUID | None = None,
     ) -> None:
         run_id = run_id or uuid4()
         message.id = message.id or str(uuid4())
         submitted = events.status_entry(State.SUBMITTED)
         assert submitted.status
-        options = RunOptions(trace or Trace(), submitted.status.timestamp, skills or [], model, draft, inspected)
+        options = RunOptions(
+            trace or Trace(), submitted.status.timestamp, skills or [], model, draft, inspected, first_run
+        )
         self.queue = catalog.account.queue
         self.entries = [Entry(message=message), submitted]
         self.payloads = Payloads(catalog.account.pk, run_id)

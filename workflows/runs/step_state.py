@@ -61,6 +61,7 @@ class StepState(Struct, omit_defaults=True):
     tolerated: bool = False  # it failed, and the run went on
     timeout: float | None = None
     deadline: float | None = None
+    times: dict[str, float] = {}  # what `now()` gave, by stage: see `workflows.engine.clock`
 
     # A side effect
     sending: bool = False  # the intent is committed, and no answer has come

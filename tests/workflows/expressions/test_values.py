@@ -242,7 +242,10 @@ def test_no_value_shows_python_or_rust(source):
         try:
             shown = json.dumps(render(f"{{{{ {source} }}}}", {"a": a, "b": b}), allow_nan=False)
         except ExpressionError as error:
-            assert error.message.startswith(("'", "Unable to calculate", "Unknown test", "Write 'map'")), (a, b)
+            assert error.message.startswith(("'", "Unable to calculate", "Unknown t", "Write 'map'", "Expected a")), (
+                a,
+                b,
+            )
         else:
             assert "None" not in shown and "object at" not in shown, (a, b)
 
