@@ -8,6 +8,7 @@ from concurrent.futures import Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass, field
 
 import httpx
+from django.utils import timezone
 
 from accounts.encryption import WrongKey, decrypt
 from plumbing.database import release_connection
@@ -81,6 +82,9 @@ class CredentialAuthorizer:
         url = str(request.url)
         if not binding.covers(self.credential.addresses, url):
             raise self.error(f"It is not bound to {binding.address_of(url)}, which would take its secret again.")
+        expires_at = self.credential.secret_expires_at
+        if expires_at and expires_at < timezone.now():
+            raise self.error(f"Its certificate expired on {expires_at:%Y-%m-%d}.")
         return self.credential.type.authorize(request, self)
 
     def expire_token(self) -> bool:

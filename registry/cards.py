@@ -63,7 +63,7 @@ def fetch(
     try:
         public = fetch_card(http, address, settings.LIMIT_CARD_BYTES)
     except CallError as error:
-        if credential is None or error.code in ("unreachable", "private_address", "timeout"):
+        if credential is None or not _credential_may_help(directory, credential, error):
             raise
         try:
             found = fetch_with_credential()
@@ -81,6 +81,13 @@ def fetch(
     fetched = _verify_signature(FetchedCard(found.url, found.document, found.card), http, pinned)
     fetched.is_public = found is public
     return fetched
+
+
+def _credential_may_help(directory: Directory, name: str, error: CallError) -> bool:
+    if error.code == "unreachable":
+        # The handshake may have failed for lack of the credential's certificate or authority.
+        return name in directory.credentials and directory.credentials[name].type.needs_tls
+    return error.code not in ("private_address", "timeout")
 
 
 def _is_at(address: str, url: str) -> bool:

@@ -39,6 +39,7 @@ def prepare(actor: Actor, name: str, data: Any) -> Credential:
             credential.secret = encrypt(secret.encode(), actor.account.pk)
             credential.secret_set_at = timezone.now()
             credential.secret_set_by = actor.name
+        credential.secret_expires_at = credential.type.expires_at(secret)
         credential.secret_given = True
     elif stored and stored["secret"] == secret_reference:
         _check_change_without_secret(stored, credential.definition)

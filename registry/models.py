@@ -24,6 +24,7 @@ class Credential(Configured):
     secret = Encrypted()
     secret_set_at = models.DateTimeField(default=timezone.now)
     secret_set_by = models.TextField()
+    secret_expires_at = models.DateTimeField(null=True, help_text="The end of a certificate's validity.")
     addresses = models.JSONField(default=list, help_text="It is sent only to these, and to what lies beneath them.")
 
     # Not stored. Whether the change being prepared includes the secret, and so may bind new addresses.
@@ -50,6 +51,8 @@ class Credential(Configured):
             return "A secret_url is a whole address, so it serves only an HTTP recipe that has no base_url."
         if not self.is_address and not url:
             return "Only a secret_url can serve an HTTP recipe that has no base_url."
+        if self.type.needs_tls and not url.lower().startswith("https://"):
+            return "It needs an https address."
         return ""
 
     def comparable_state(self) -> Any:

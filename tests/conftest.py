@@ -75,7 +75,7 @@ def make_agent(closing):
 
 @pytest.fixture
 def make_server(closing):
-    return lambda respond: closing(servers.Http(respond))
+    return lambda respond, tls=None: closing(servers.Http(respond, tls))
 
 
 @pytest.fixture(scope="session", params=["embedded", "production"])

@@ -52,6 +52,13 @@ if PUBLIC_URL.startswith("https://"):
     SECURE_HSTS_INCLUDE_SUBDOMAINS = True
     SECURE_HSTS_PRELOAD = True
 
+# Outbound calls
+
+OUTBOUND_PROXY = env.proxy_url("OUTBOUND_PROXY")
+OUTBOUND_NO_PROXY = env.hosts("OUTBOUND_NO_PROXY")
+OUTBOUND_PROXY_CHECKS_ADDRESSES = env.flag("OUTBOUND_PROXY_CHECKS_ADDRESSES")
+OUTBOUND_CA_FILE = env.certificates_file("OUTBOUND_CA_FILE")
+
 # Monitoring
 
 METRICS_TOKEN = env.text("METRICS_TOKEN")

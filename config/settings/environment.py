@@ -3,9 +3,11 @@
 import ipaddress
 import math
 import os
+import re
+import ssl
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 from urllib.parse import urlsplit
 
 from django.core.exceptions import ImproperlyConfigured
@@ -49,6 +51,10 @@ def choice(name: str, default: str, choices: Sequence[str]) -> str:
     return choices[index]
 
 
+def flag(name: str) -> bool:
+    return choice(name, "false", ["true", "false"]) == "true"
+
+
 def url(name: str, *schemes: str, default: str = "") -> str:
     value = text(name, default)
     if value:
@@ -72,6 +78,43 @@ def origin(name: str) -> str:
         if any(character in value.partition("://")[2] for character in "/?#@"):
             raise ValueError
     return value
+
+
+def proxy_url(name: str) -> str:
+    value = url(name, "http")
+    parts = urlsplit(value)
+    with _must_be(name, "a URL with no path or query, such as http://USER:PASSWORD@HOST:3128"):
+        if parts.path not in ("", "/") or parts.query or parts.fragment or not value.isascii():
+            raise ValueError
+    return value
+
+
+class Hosts(NamedTuple):
+    domains: list[str]
+    networks: list[ipaddress.IPv4Network | ipaddress.IPv6Network]
+
+
+def hosts(name: str) -> Hosts:
+    """Domains and networks. As in NO_PROXY, a domain may be written with a dot or `*.` before it."""
+    found = Hosts([], [])
+    with _must_be(name, "domains, addresses or networks with no port, such as corp.example.com,10.0.0.0/8"):
+        for word in words(name):
+            domain = re.fullmatch(r"(?:\*?\.)?((?:[\w-]+\.)*[a-z][\w-]*)\.?", word.lower(), re.ASCII)
+            if domain:
+                found.domains.append(domain[1])
+            else:
+                found.networks.append(ipaddress.ip_network(word, strict=False))
+    return found
+
+
+def certificates_file(name: str) -> str:
+    path = text(name)
+    if path:
+        try:
+            ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT).load_verify_locations(path)
+        except OSError as error:
+            raise ImproperlyConfigured(f"{name} must be a file of PEM certificates: {error.strerror}.") from None
+    return path
 
 
 def networks(name: str) -> list[str]:

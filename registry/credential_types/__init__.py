@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 import msgspec
 
-from registry.credential_types import signing, static, tokens
+from registry.credential_types import certificates, signing, static, tokens
 from registry.credential_types.base import CredentialType, fields_of
 from registry.specs import Env
 
@@ -15,6 +15,7 @@ _TYPES: list[type[CredentialType]] = [
     static.Basic,
     tokens.OAuth2,
     tokens.GoogleIdToken,
+    certificates.ClientCertificate,
     static.SecretUrl,
     signing.SigningSecret,
 ]

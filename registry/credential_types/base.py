@@ -4,6 +4,7 @@ import dataclasses
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Any, ClassVar, NamedTuple, Protocol
 
 import httpx
@@ -90,6 +91,15 @@ class CredentialType(ABC):
             declared.name: FieldInfo(declared.name, declared.type, **declared.metadata)
             for declared in dataclasses.fields(cls)  # type: ignore[arg-type]
         }
+
+    @property
+    def needs_tls(self) -> bool:
+        """Whether the credential can be used only at an https address."""
+        return False
+
+    def expires_at(self, secret: str) -> datetime | None:
+        """When the secret stops working, if the secret itself says so."""
+        return None
 
     def field_problems(self) -> Iterator[Problem]:
         """Yield what is wrong with the fields' values. Missing and unwanted fields are reported for every type."""

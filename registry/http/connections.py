@@ -6,17 +6,21 @@ import time
 from collections import defaultdict, deque
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cache
 from typing import Any
 
 import httpcore
 import httpx
+from django.conf import settings
 
+from protocol.errors import CallError
+from registry.http import proxy, tls
 from registry.http.guard import NetworkPolicy, permitted_addresses
+from registry.http.routes import Route, Way, find_route
 
 # Returns a time.time(). It is called again during a wait, so the deadline can move closer.
 Deadline = Callable[[], float]
-PoolKey = tuple[str, NetworkPolicy]  # an origin, and the policy under which it was reached
+# An origin, the policy under which it was reached, and the context of a client certificate, if one was presented.
+PoolKey = tuple[str, NetworkPolicy, ssl.SSLContext | None]
 
 CONNECT_SECONDS = 10
 # Shorter than servers' own keep-alive: a request that meets a closing connection has an unknown fate.
@@ -28,26 +32,23 @@ def deadline_in(seconds: float) -> Deadline:
     return lambda: deadline
 
 
-@cache
-def _tls_context() -> ssl.SSLContext:
-    return ssl.create_default_context()
-
-
 class PooledConnection(httpx.HTTPTransport, httpcore.NetworkBackend):
     """A connection to one origin under one policy. Each socket operation ends by the current request's deadline."""
 
     deadline: Deadline
 
-    def __init__(self, origin: str, policy: NetworkPolicy) -> None:
-        self.origin = origin
-        self.policy = policy
+    def __init__(self, key: PoolKey) -> None:
+        self.key = key
+        self.origin, self.policy, self._client_context = key
         self.idle_since = 0.0
-        # HTTPTransport takes no network backend, so its pool is built here.
-        self._pool = httpcore.ConnectionPool(
-            ssl_context=_tls_context() if origin.startswith("https") else None,
-            keepalive_expiry=IDLE_SECONDS,
-            network_backend=self,
-        )
+        self._pool = self._new_pool()
+
+    def _new_pool(self) -> httpcore.ConnectionPool:
+        """HTTPTransport takes no network backend, so its pool is built here."""
+        context = None
+        if self.origin.startswith("https"):
+            context = self._client_context or tls.default_context()
+        return httpcore.ConnectionPool(ssl_context=context, keepalive_expiry=IDLE_SECONDS, network_backend=self)
 
     def time_left(self, timeout_error: type[Exception]) -> float:
         seconds = self.deadline() - time.time()
@@ -59,15 +60,46 @@ class PooledConnection(httpx.HTTPTransport, httpcore.NetworkBackend):
         return min(self.time_left(httpcore.ConnectTimeout), CONNECT_SECONDS)
 
     def connect_tcp(self, host: str, port: int, *_: Any, **__: Any) -> httpcore.NetworkStream:
-        *others, last = permitted_addresses(host, port, self.policy, self.connect_timeout())
+        *others, last = self._addresses(host, port)
         for address in others:
             # An address that is not the last gets a third of the time, which leaves some for the rest.
-            with suppress(httpcore.ConnectError, httpcore.ConnectTimeout):
+            with suppress(httpcore.ConnectError, httpcore.ConnectTimeout, proxy.TunnelRefused):
                 return self._connect(address, port, self.connect_timeout() / 3)
         return self._connect(last, port, self.connect_timeout())
 
+    def _addresses(self, host: str, port: int) -> list[str]:
+        return permitted_addresses(host, port, self.policy, self.connect_timeout())
+
     def _connect(self, address: str, port: int, timeout: float) -> httpcore.NetworkStream:
         stream = httpcore.SyncBackend().connect_tcp(address, port, timeout)
+        return _DeadlineStream(stream, self)
+
+
+class RoutedConnection(PooledConnection):
+    """A connection when OUTBOUND_PROXY is set. It keeps to the route that was checked when it was made."""
+
+    def __init__(self, key: PoolKey, route: Route) -> None:
+        self.route = route
+        super().__init__(key)
+
+    def _new_pool(self) -> httpcore.ConnectionPool:
+        if self.route.way is not Way.FORWARD:
+            return super()._new_pool()
+        # A proxy's cache must not give one account the reply to another's request.
+        headers = [*proxy.headers(), (b"Cache-Control", b"no-cache, no-store")]
+        return httpcore.HTTPProxy(
+            proxy.url(), proxy_headers=headers, keepalive_expiry=IDLE_SECONDS, network_backend=self
+        )
+
+    def _addresses(self, host: str, port: int) -> list[str]:
+        return self.route.hosts
+
+    def _connect(self, address: str, port: int, timeout: float) -> httpcore.NetworkStream:
+        if self.route.way is Way.DIRECT:
+            return super()._connect(address, port, timeout)
+        stream = proxy.connect(timeout)
+        if self.route.way is Way.TUNNEL:
+            proxy.open_tunnel(stream, address, port, self.origin, min(timeout, self.connect_timeout()))
         return _DeadlineStream(stream, self)
 
 
@@ -85,6 +117,9 @@ class _DeadlineStream(httpcore.NetworkStream):
                 return self._stream.read(max_bytes, wait)
             except httpcore.ReadTimeout:
                 continue
+            except httpcore.ReadError as error:
+                _raise_if_certificate_refused(error, self._connection.origin)
+                raise
 
     def write(self, buffer: bytes, timeout: float | None = None) -> None:
         sock = self._stream.get_extra_info("socket")
@@ -102,7 +137,11 @@ class _DeadlineStream(httpcore.NetworkStream):
     def start_tls(self, ssl_context: ssl.SSLContext, server_hostname: str | None = None, timeout: Any = None) -> Any:
         # A host may be written with a final dot, which no certificate has.
         hostname = server_hostname and server_hostname.removesuffix(".")
-        stream = self._stream.start_tls(ssl_context, hostname, self._connection.connect_timeout())
+        try:
+            stream = self._stream.start_tls(ssl_context, hostname, self._connection.connect_timeout())
+        except httpcore.ConnectError as error:
+            _raise_if_certificate_refused(error, self._connection.origin)
+            raise
         return _DeadlineStream(stream, self._connection)
 
     def get_extra_info(self, info: str) -> Any:
@@ -112,25 +151,45 @@ class _DeadlineStream(httpcore.NetworkStream):
         self._stream.close()
 
 
+def _raise_if_certificate_refused(error: httpcore.NetworkError, origin: str) -> None:
+    """TLS 1.2 refuses a certificate during the handshake. TLS 1.3 does so later, in place of the first reply."""
+    alert = getattr(error.args[0], "reason", "")
+    if alert in tls.CERTIFICATE_ALERTS:
+        reason = alert.partition("_ALERT_")[2].replace("_", " ").lower()
+        message = f"{origin} wants a client certificate that it trusts ({reason})."
+        raise CallError("unauthorized", message, nothing_ran=True) from None
+
+
 _idle: defaultdict[PoolKey, deque[PooledConnection]] = defaultdict(deque)
 _lock = threading.Lock()
 _swept_at = 0.0
 
 
-def acquire(origin: str, policy: NetworkPolicy, deadline: Deadline) -> PooledConnection:
+def acquire(
+    origin: str, policy: NetworkPolicy, deadline: Deadline, client_context: ssl.SSLContext | None = None
+) -> PooledConnection:
+    key = (origin, policy, client_context)
     with _lock:
-        idle = _idle.get((origin, policy))
+        idle = _idle.get(key)
         connection = idle.pop() if idle else None
-    connection = connection or PooledConnection(origin, policy)
+    connection = connection or _new_connection(key, deadline)
     connection.deadline = deadline
     return connection
+
+
+def _new_connection(key: PoolKey, deadline: Deadline) -> PooledConnection:
+    if not settings.OUTBOUND_PROXY:
+        return PooledConnection(key)
+    origin, policy, _ = key
+    timeout = min(deadline() - time.time(), CONNECT_SECONDS)
+    return RoutedConnection(key, find_route(origin, policy, timeout))
 
 
 def release(connection: PooledConnection) -> None:
     connection.idle_since = time.monotonic()
     connection.deadline = time.time  # Drops the reference to the finished call.
     with _lock:
-        _idle[connection.origin, connection.policy].append(connection)
+        _idle[connection.key].append(connection)
         stale = _take_stale_connections(connection.idle_since)
     for old in stale:
         old.close()

@@ -64,6 +64,14 @@ class PrivateAddress(CallError):
         return f"{subject} is not a public address. {self._remedy.format(network=network)}"
 
 
+class NotFound(CallError):
+    """A name has no address, or its name server did not answer."""
+
+    def __init__(self, host: str, *, timed_out: bool) -> None:
+        self.timed_out = timed_out
+        super().__init__("unreachable", f"{host} was not found.", retryable=True, nothing_ran=True)
+
+
 def unwrap_ipv4(address: Address) -> Address:
     """Return the IPv4 address that a mapped or NAT64 address stands for, and any other address unchanged."""
     if isinstance(address, IPv4Address):
@@ -88,7 +96,11 @@ def resolve(host: str, port: int) -> list[str]:
 
 def permitted_addresses(host: str, port: int, policy: NetworkPolicy, timeout: float) -> list[str]:
     """Resolve a host once, and return the addresses that the policy permits. The caller must connect to one of them."""
-    resolved = _addresses_of(host, port, timeout)
+    return permitted_among(addresses_of(host, port, timeout), host, port, policy)
+
+
+def permitted_among(resolved: list[Address], host: str, port: int, policy: NetworkPolicy) -> list[str]:
+    """Raises PrivateAddress if the policy permits none of the host's addresses."""
     permitted = [str(address) for address in resolved if _is_permitted(unwrap_ipv4(address), port, policy)]
     if not permitted:
         refused = min(map(unwrap_ipv4, resolved), key=lambda address: address.version)
@@ -96,13 +108,13 @@ def permitted_addresses(host: str, port: int, policy: NetworkPolicy, timeout: fl
     return permitted
 
 
-def _addresses_of(host: str, port: int, timeout: float) -> list[Address]:
+def addresses_of(host: str, port: int, timeout: float) -> list[Address]:
     with suppress(ValueError):
         return [ip_address(host)]
     try:
         resolved = _resolvers.submit(resolve, host, port).result(timeout)
-    except (OSError, UnicodeError):
-        raise CallError("unreachable", f"{host} was not found.", retryable=True, nothing_ran=True) from None
+    except (OSError, UnicodeError) as error:
+        raise NotFound(host, timed_out=isinstance(error, TimeoutError)) from None
     return [ip_address(address) for address in resolved]
 
 

@@ -12,7 +12,7 @@ from plumbing import memory
 from plumbing.database import release_connection
 from protocol.addresses import origin
 from protocol.errors import CallError
-from registry.http import connections
+from registry.http import connections, tls
 from registry.http.connections import Deadline
 from registry.http.decoding import ACCEPT_ENCODING, decoded, ignore_unsafe_charset
 from registry.http.guard import NetworkPolicy, is_own
@@ -138,7 +138,7 @@ class GuardedTransport(httpx.BaseTransport):
         secrets = authorizer.authorize(request) if authorizer else []
         policy = _OWN_AGENTS_POLICY if self.own_agents and is_own(url) else self.policy
         release_connection()
-        connection = connections.acquire(target, policy, self.deadline)
+        connection = connections.acquire(target, policy, self.deadline, request.extensions.get(tls.CONTEXT_EXTENSION))
         try:
             with _as_call_errors(target):
                 raw = connection.handle_request(request)

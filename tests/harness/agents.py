@@ -20,8 +20,8 @@ def echo(message):
 class Agent(Http):
     """`script(message)` gives a `task`, or anything else that `Http` can answer with. Change `tasks` to move one on."""
 
-    def __init__(self, script=echo, skills=("work",), **card):
-        super().__init__(self._respond)
+    def __init__(self, script=echo, skills=("work",), tls=None, **card):
+        super().__init__(self._respond, tls)
         self.script, self.messages, self.canceled, self.tasks = script, [], [], {}
         self.card = {
             "name": "Scripted",

@@ -1,6 +1,8 @@
 """Small servers on loopback, inside the test process."""
 
 import json
+import socket
+import ssl
 import threading
 from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -32,15 +34,17 @@ class Http:
     """Answers with `respond(request)`, and keeps the requests: `method`, `path`, `headers`, `body`, `json`.
 
     It may return a body, or (status, body) or (status, body, headers). A body is bytes, an iterator of bytes, or
-    else JSON. None drops the connection.
+    else JSON. None drops the connection. With a `tls` context it serves HTTPS, and keeps each request's `client_name`.
     """
 
-    def __init__(self, respond):
+    def __init__(self, respond, tls=None):
         self.respond, self.requests = respond, []
         self.server = _Server(("127.0.0.1", 0), _Handler)
         self.server.owner = self
         self.port = self.server.server_port
-        self.url = f"http://127.0.0.1:{self.port}"
+        self.url = f"{'https' if tls else 'http'}://127.0.0.1:{self.port}"
+        if tls:
+            self.server.socket = tls.wrap_socket(self.server.socket, server_side=True, do_handshake_on_connect=False)
         threading.Thread(target=self.server.serve_forever, args=(0.02,), daemon=True).start()
 
     def close(self):
@@ -55,11 +59,22 @@ class _Server(ThreadingHTTPServer):
 class _Handler(BaseHTTPRequestHandler):
     def handle(self):
         with suppress(ConnectionError):
-            super().handle()
+            try:
+                super().handle()
+            except ssl.SSLError:
+                self.read_to_the_end()
+
+    def read_to_the_end(self):
+        """Closing with unread bytes would reset the connection, and the client could miss the TLS alert."""
+        while socket.socket.recv(self.connection, 65536):
+            pass
 
     def answer(self):
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
         request = SimpleNamespace(method=self.command, path=self.path, headers=self.headers, body=body, json=None)
+        if isinstance(self.connection, ssl.SSLSocket):
+            names = (self.connection.getpeercert() or {}).get("subjectAltName")
+            request.client_name = names[0][1] if names else None
         with suppress(ValueError):
             request.json = json.loads(body)
         self.server.owner.requests.append(request)

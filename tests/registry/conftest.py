@@ -1,6 +1,10 @@
+from collections import defaultdict, deque
+
 import pytest
 
+from registry.http import connections, tls
 from registry.models import Agent
+from tests.harness.network import Authority
 
 
 @pytest.fixture
@@ -19,3 +23,16 @@ def register(team):
             return Agent.objects.get(name="peer")
 
     return register
+
+
+@pytest.fixture
+def authority(settings, tmp_path, monkeypatch):
+    """A private authority that OUTBOUND_CA_FILE names."""
+    authority = Authority()
+    settings.OUTBOUND_CA_FILE = str(tmp_path / "authority.pem")
+    authority.cert_pem.write_to_path(settings.OUTBOUND_CA_FILE)
+    monkeypatch.setattr(connections, "_idle", defaultdict(deque))  # A pooled connection keeps its context.
+    tls.default_context.cache_clear()
+    tls.client_context.cache_clear()
+    yield authority
+    tls.default_context.cache_clear()

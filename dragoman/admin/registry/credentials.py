@@ -58,6 +58,8 @@ class CredentialAdmin(EntryAdmin):
         for key in CREDENTIAL_FIELDS:
             facts[key.replace("_", " ").capitalize()] = form.initial.get(key, "")
         facts["Secret"] = f"Set by {obj.secret_set_by} on {local_time(obj.secret_set_at)}. It is never shown."
+        if obj.secret_expires_at:
+            facts["Certificate expires"] = local_time(obj.secret_expires_at)
         facts["Sent only to"] = self.sent_only_to(obj)
         users = self.links_to_users(request, obj)
         return self.render(request, "registry/facts", obj.name, facts=facts, users=users)

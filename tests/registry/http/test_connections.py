@@ -5,7 +5,7 @@ from collections import defaultdict, deque
 import pytest
 
 from protocol.errors import CallError
-from registry.http import connections, guard
+from registry.http import connections, guard, tls
 from tests.harness.servers import Asgi
 from tests.harness.services import program
 from tests.registry.http.test_transport import client, failure
@@ -34,9 +34,9 @@ def tls_server(tmp_path_factory):
 def fresh_tls_context(monkeypatch):
     monkeypatch.setattr(guard, "resolve", lambda host, port: ["127.0.0.1"])
     monkeypatch.setattr(connections, "_idle", defaultdict(deque))  # A pooled connection keeps its context.
-    connections._tls_context.cache_clear()
+    tls.default_context.cache_clear()
     yield
-    connections._tls_context.cache_clear()
+    tls.default_context.cache_clear()
 
 
 @pytest.mark.parametrize("host", ["agent.test", "agent.test."])
@@ -64,7 +64,7 @@ def test_a_wrong_certificate_is_refused_before_anything_is_sent(tls_server, monk
     ids=["handshake", "reading", "writing"],
 )
 def test_a_silent_server_is_left_at_the_deadline(scheme, size, code):
-    connections._tls_context()  # Loading the certificates must not use up the deadline.
+    tls.default_context()  # Loading the certificates must not use up the deadline.
     with socket.create_server(("127.0.0.1", 0)) as listener:
         url = f"{scheme}://127.0.0.1:{listener.getsockname()[1]}"
         assert failure(lambda: client(0.5).post(url, content=bytes(size))).code == code

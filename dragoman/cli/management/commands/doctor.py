@@ -11,7 +11,7 @@ from django.db import connection
 from accounts import installation
 from accounts.rotation import known_keys, newest_key, stored_by_key
 from accounts.scope import all_accounts
-from dragoman.cli import base
+from dragoman.cli import base, network_checks
 from dragoman.server import readiness, startup
 from plumbing import object_store
 from plumbing.database import DB_UNAVAILABLE, POSTGRES
@@ -118,13 +118,16 @@ CHECKS: dict[str, Callable[[], str]] = {
     "payload store": payload_store,
     "workers": workers,
     "Python recipes": python_recipes,
+    "proxy": network_checks.outbound_proxy,
+    "authorities": network_checks.authorities,
+    "certificates": network_checks.client_certificates,
     "PUBLIC_URL": public_url,
 }
-NEED_DATABASE = (keys, payload_store, workers)
+NEED_DATABASE = (keys, payload_store, workers, network_checks.client_certificates)
 
 
 class Command(base.Command):
-    help = "Check the database, keys, Redis, payload store, workers and PUBLIC_URL. Exits with 1 if any is amiss."
+    help = "Check the database, keys, Redis, payload store, workers and network. Exits with 1 if any is amiss."
 
     def prepare(self) -> None:
         """Prepare nothing: what would stop another command is what the doctor must report."""

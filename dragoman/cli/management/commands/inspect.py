@@ -10,10 +10,12 @@ from accounts.models import Account
 from dragoman.cli import base
 from dragoman.cli.console import printable
 from protocol.a2a.card import Security
+from protocol.addresses import origin
 from protocol.errors import CallError
 from registry import cards, trust
 from registry.directory import Directory
 from registry.http import guard
+from registry.http.routes import find_route
 from registry.http.transport import outbound_policy
 from registry.models import Agent
 
@@ -99,6 +101,8 @@ def _skills(fetched: cards.FetchedCard) -> Iterator[str]:
 
 
 def _scheme(security: Security) -> str:
+    if security.type == "mtls":
+        return "client_certificate"
     if security.type == "api_key":
         return f"api_key ({security.location} {security.name})"
     return f"{security.type} ({security.token_url})" if security.token_url else security.type
@@ -116,21 +120,17 @@ def _obstacles(account: Account, fetched: cards.FetchedCard) -> Iterator[str]:
     difference = cards.foreign_endpoint(fetched)
     if difference:
         yield difference
-    if {security.type for security in fetched.card.security} == {"mtls"}:
-        yield "It takes only mutual TLS, and there is no such type of credential."
     url = httpx.URL(fetched.card.interfaces[0].url)
     try:
         trust.needs_approval(account, _as_agent(fetched))
         if not guard.is_own(url):
-            port = url.port or (443 if url.scheme == "https" else 80)
-            policy = outbound_policy(account)
-            guard.permitted_addresses(url.raw_host.decode(), port, policy, cards.TIMEOUT_SECONDS)
+            find_route(origin(str(url)), outbound_policy(account), cards.TIMEOUT_SECONDS)
     except CallError as error:
         yield error.message
 
 
 def _needs(account: Account, fetched: cards.FetchedCard) -> Iterator[str]:
-    schemes = [_scheme(security) for security in fetched.card.security if security.type != "mtls"]
+    schemes = [_scheme(security) for security in fetched.card.security]
     if schemes:
         yield f"A credential: {' or '.join(schemes)}."
     level = _as_agent(fetched).trust
