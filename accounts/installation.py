@@ -3,15 +3,14 @@
 import os
 import socket
 from datetime import timedelta
-from functools import cache
 
 from django.conf import settings
 from django.db.models import QuerySet
 from django.db.models.functions import Now
 from joserfc.jwk import ECKey
 
-from accounts.encryption import INSTALLATION, decrypt, encrypt
-from accounts.models import Account, Installation, Process
+from accounts import signing_keys
+from accounts.models import Account, Process
 
 HEARTBEAT_SECONDS = 5
 # A process counts as running for this long after a heartbeat.
@@ -21,14 +20,9 @@ REMEMBERED = timedelta(minutes=10)
 DEFAULT_URL = "http://127.0.0.1:8000"
 
 
-@cache
 def signing_key() -> ECKey:
-    """The key that signs cards and checkpoints, made on first use. May raise WrongKey."""
-    new_key = encrypt(ECKey.generate_key("P-256").as_pem(private=True), INSTALLATION)
-    row, _ = Installation.objects.get_or_create(pk=1, defaults={"signing_key": new_key})
-    key = ECKey.import_key(decrypt(row.signing_key, INSTALLATION))
-    key.ensure_kid()
-    return key
+    """The key that signs cards and checkpoints, as this process last read it. May raise WrongKey."""
+    return signing_keys.cached().current
 
 
 def _process_name(is_worker: bool) -> str:
@@ -46,6 +40,7 @@ def heartbeat(*, is_worker: bool, address: str = "") -> None:
     if not updated:
         Process.objects.filter(seen_at__lt=Now() - REMEMBERED).delete()
         Process.objects.create(name=name, is_worker=is_worker, address=address, seen_at=Now())
+    signing_keys.latest()  # The key may have been replaced.
 
 
 def worker_left() -> None:

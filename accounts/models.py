@@ -226,9 +226,11 @@ class Submission(models.Model):
 
 
 class Installation(models.Model):
-    """A single row that holds the installation's signing key."""
+    """A single row that holds the installation's signing keys. See `accounts.signing_keys`."""
 
     signing_key = Encrypted()
+    retired_keys = Encrypted(blank=True, default="")
+    key_generation = models.PositiveIntegerField(default=1)
 
     def __str__(self) -> str:
         return "installation"

@@ -13,8 +13,9 @@ from typing import Any
 import msgspec
 from django.db.models import Q, QuerySet
 from django.utils import timezone
+from joserfc.jwk import ECKey
 
-from accounts.installation import signing_key
+from accounts import signing_keys
 from accounts.models import Account
 from accounts.scope import scope
 from audit import digests, seal
@@ -100,7 +101,7 @@ def _escape_formula(value: Any) -> Any:
 
 
 def _json_lines(queryset: QuerySet[Invocation], context: Context) -> Iterator[str]:
-    """Each line is a record. The last one also carries the closing statement."""
+    """Each line is a record. The first also carries any handovers of the key, and the last the closing statement."""
     first = context.run(queryset.order_by("started_at").select_related("account").first)
     if first is None:
         return
@@ -108,6 +109,7 @@ def _json_lines(queryset: QuerySet[Invocation], context: Context) -> Iterator[st
     with scope(account.pk):
         checkpoint = seal.latest_checkpoint()
     chain_size = checkpoint.size if checkpoint else 0
+    keys = signing_keys.latest()
 
     lines_hash = sha256()
     pending = None  # a record is held back until it is known not to be the last
@@ -115,10 +117,12 @@ def _json_lines(queryset: QuerySet[Invocation], context: Context) -> Iterator[st
         for record in _verifiable_records(account, page, chain_size):
             if pending:
                 yield _json_line(pending)
+            elif keys.handovers:
+                record["handovers"] = keys.handovers
             pending = record
             lines_hash.update(canonical_json(record))
     if pending:
-        pending["closing"] = _closing_statement(account, chain_size, lines_hash.hexdigest())
+        pending["closing"] = _closing_statement(account, chain_size, lines_hash.hexdigest(), keys.current)
         yield _json_line(pending)
 
 
@@ -153,7 +157,7 @@ def _statements_ending_at(account: Account, sequences: set[int]) -> dict[int, li
     return statements
 
 
-def _closing_statement(account: Account, chain_size: int, lines_digest: str) -> str:
+def _closing_statement(account: Account, chain_size: int, lines_digest: str, key: ECKey) -> str:
     with scope(account.pk):
         statement = ClosingStatement(
             account_id=account.pk,
@@ -164,7 +168,7 @@ def _closing_statement(account: Account, chain_size: int, lines_digest: str) -> 
             digest=lines_digest,
             cut=seal.was_cut(account),
         )
-    return sign(statement, signing_key())
+    return sign(statement, key)
 
 
 def _json_line(record: Record) -> str:

@@ -14,7 +14,9 @@ from django.db.models.functions import Cast
 from django.dispatch import Signal
 from django.utils import timezone
 
+from accounts import signing_keys
 from accounts.encryption import WrongKey, decrypt
+from accounts.signing_keys import KeyRing
 from audit import digests, tags, tallies
 from audit.digests import PAYLOAD_DIGESTS, PREVIEWS
 from audit.models import Change, Checkpoint, Invocation
@@ -32,6 +34,8 @@ FORGED_SEQUENCE = 0
 # The digest of an exchange that the sealer had no key to decrypt.
 UNREADABLE = "unreadable"
 SALT_LENGTH = 32
+# A process tags records with a replaced key until its next heartbeat. This leaves ample room for that, and for clocks.
+RETIRED_TAG_GRACE = timedelta(hours=1)
 
 HAS_EXCHANGE = ExpressionWrapper(~Q(request="", response=""), BooleanField())
 
@@ -69,8 +73,27 @@ class Log(ABC):
 
     name: Checkpoint.Log
     noun: str  # what a message calls one row
+    started_field: str  # the time at which a row was written and tagged
     finished_field: str  # the time from which a row can be sealed
     rows: QuerySet[Any]
+
+    def forged_ids(self, keys: KeyRing, account_id: int, records: Iterable[Record]) -> set[Any]:
+        """The ids of the unsealed records whose tag is wrong, or is from a key that was replaced before they began."""
+        forged = set()
+        last_starts = {}
+        for record in records:
+            pk = record["id"]
+            if tags.is_current(keys, account_id, pk, record["tag"]):
+                continue
+            retired_at = tags.retired_at(keys, account_id, pk, record["tag"])
+            if retired_at:
+                last_starts[pk] = retired_at + RETIRED_TAG_GRACE
+            else:
+                forged.add(pk)
+        for pk, row in self.rows.only(self.started_field).in_bulk(last_starts).items():
+            if getattr(row, self.started_field) > last_starts[pk]:
+                forged.add(pk)
+        return forged
 
     @abstractmethod
     def primary_key(self, entry_id: int) -> Any:
@@ -98,6 +121,7 @@ class Log(ABC):
 class InvocationLog(Log):
     name = Checkpoint.Log.INVOCATIONS
     noun = "record"
+    started_field = "started_at"
     finished_field = "ended_at"
     rows = Invocation.objects.all()
     versions = digests.INVOCATIONS
@@ -170,10 +194,11 @@ class InvocationLog(Log):
         any_purged = not all(record["salt"] for record in records.values())
         purged_before = get_purge_date() if any_purged else None
 
+        keys = signing_keys.cached()
         seals = {}
         for pk, record in records.items():
             is_consistent = (
-                record["tag"] == tags.record_tag(account_id, pk)
+                any(record["tag"] == tags.record_tag(account_id, pk, key) for key in keys.all)
                 and digests.previews_are_intact(record, purged_before)
                 and _exchange_is_intact(record, exchange_digests)
                 and record["digest"] == self.versions.recompute(record, record["digest_version"])
@@ -240,6 +265,7 @@ def _exchange_is_intact(record: Record, current_digests: dict[UUID, str]) -> boo
 class ChangeLog(Log):
     name = Checkpoint.Log.CHANGES
     noun = "change"
+    started_field = "at"
     finished_field = "at"
     rows = Change.objects.all()
     versions = digests.CHANGES

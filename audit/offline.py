@@ -1,6 +1,6 @@
 """Checking an unfiltered JSON Lines export with nothing but the public key."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
 from hashlib import sha256
 from typing import Any, NamedTuple
@@ -14,14 +14,20 @@ from audit.export import canonical_json
 from audit.logs import FORGED_SEQUENCE, Record
 from audit.signatures import CheckpointStatement, ClosingStatement, read_signed
 from audit.verification import CUT, LOST_HEAD, Verdict
+from protocol import handovers
 
 EMPTY_FILE = "The file is empty, so there is nothing to verify. An account with no invocations exports an empty file."
+REPLACED_KEY = "The export was signed with the key {}, which has been replaced. If that key leaked, check `--head` too."
+NEWER_KEY = "The key has since been replaced by {}. Check that against what `dragoman audit key` prints now."
 END_OF_TIME = datetime.max.replace(tzinfo=UTC)
 MALFORMED = (msgspec.DecodeError, KeyError, TypeError, ValueError, AttributeError, RecursionError)
 
 
-def verify_export(lines: Iterable[bytes | str], key: ECKey, known_head: str = "") -> Verdict:
-    checker = ExportChecker(key)
+def verify_export(
+    lines: Iterable[bytes | str], key: ECKey, known_head: str = "", older_keys: Sequence[ECKey] = ()
+) -> Verdict:
+    """`key` is the installation's at some time, and `older_keys` are those that it had before."""
+    checker = ExportChecker(key, older_keys)
     is_empty = True
     for line_number, line in enumerate(lines, 1):
         if not line.strip():
@@ -45,8 +51,9 @@ class PurgedRecord(NamedTuple):
 class ExportChecker:
     """Checks each line as it is read, and the chain once every line has been read."""
 
-    def __init__(self, key: ECKey) -> None:
-        self.key = key
+    def __init__(self, key: ECKey, older_keys: Sequence[ECKey]) -> None:
+        self.given_key = key
+        self.keys = [key, *older_keys]  # newest first
         self.verdict = Verdict()
         self.lines_hash = sha256()
         self.entries: dict[int, bytes] = {}  # by sequence
@@ -59,15 +66,29 @@ class ExportChecker:
         if self.closing:
             self.verdict.add_fault(f"{label} was inserted after the end of the export.")
             return
+        for successor in handovers.follow(self.keys[0], record.get("handovers", [])):
+            self.keys.insert(0, successor)
         if "closing" in record:
-            self.closing = read_signed(ClosingStatement, record.pop("closing"), self.key)
+            self._read_closing(record.pop("closing"))
         self.lines_hash.update(canonical_json(record))
         for signed in record.get("checkpoints", []):
-            checkpoint = read_signed(CheckpointStatement, signed, self.key)
+            checkpoint = read_signed(CheckpointStatement, signed, *self.keys)
             if checkpoint:
                 self.checkpoints[checkpoint.number] = checkpoint
         if record["sequence"] is not None:
             self._check_sealed_record(record, label)
+
+    def _read_closing(self, signed: str) -> None:
+        """The closing statement covers the whole export, so its key says how far the export can be trusted."""
+        for age, key in enumerate(self.keys):
+            self.closing = read_signed(ClosingStatement, signed, key)
+            if self.closing is None:
+                continue
+            if age > 0:
+                self.verdict.notes.append(REPLACED_KEY.format(key.thumbprint()))
+            elif key is not self.given_key:
+                self.verdict.notes.append(NEWER_KEY.format(key.thumbprint()))
+            return
 
     def _check_sealed_record(self, record: Record, label: str) -> None:
         sequence = msgspec.convert(record["sequence"], int)

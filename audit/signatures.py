@@ -1,5 +1,6 @@
 """The statements that the installation signs, as compact JWS."""
 
+from contextlib import suppress
 from datetime import datetime
 from typing import TypeVar
 
@@ -45,10 +46,10 @@ def sign(statement: CheckpointStatement | ClosingStatement, key: ECKey) -> str:
     return jws.serialize_compact(header, msgspec.json.encode(statement), key)
 
 
-def read_signed(statement_type: type[S], signed: str, key: ECKey) -> S | None:
-    """Return the statement, or None unless it has this type and this key signed it."""
-    try:
-        payload = jws.deserialize_compact(signed, key, [ALGORITHM]).payload
-        return msgspec.json.decode(payload, type=statement_type)
-    except (JoseError, ValueError, TypeError, msgspec.DecodeError):
-        return None
+def read_signed(statement_type: type[S], signed: str, *keys: ECKey) -> S | None:
+    """Return the statement, or None unless it has this type and one of these keys signed it."""
+    for key in keys:
+        with suppress(JoseError, ValueError, TypeError, msgspec.DecodeError):
+            payload = jws.deserialize_compact(signed, key, [ALGORITHM]).payload
+            return msgspec.json.decode(payload, type=statement_type)
+    return None

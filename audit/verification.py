@@ -5,11 +5,12 @@ from datetime import timedelta
 from typing import Any
 
 from django.db.models import Count, Max, Q
+from joserfc.jwk import ECKey
 
-from accounts.installation import signing_key
+from accounts import signing_keys
 from accounts.models import Account
 from accounts.scope import scope
-from audit import digests, seal, tags
+from audit import digests, seal
 from audit.logs import CHANGE_LOG, FORGED_SEQUENCE, INVOCATION_LOG, Log, RecordSeal
 from audit.models import Checkpoint
 from audit.signatures import CheckpointStatement, read_signed
@@ -67,20 +68,21 @@ def _verify_log(account: Account, log: Log, verdict: Verdict) -> Checkpoint:
     last = Checkpoint(number=0, size=0, head="")
     records_found = 0
     while page := list(checkpoints.filter(number__gt=last.number)[:CHECKPOINTS_PER_PAGE]):
+        keys = signing_keys.latest()  # Read after the page, it has every key that signed the page.
         for checkpoint in page:
-            _check_checkpoint(checkpoint, last, verdict)
+            _check_checkpoint(checkpoint, last, keys.all, verdict)
             records_found += _check_records(account, log, checkpoint, verdict)
             last = checkpoint
 
-    unsealed = log.rows.filter(sequence=None).values("id", "tag")
-    forged = tags.forged_ids(account.pk, unsealed.iterator())
+    unsealed = list(log.rows.filter(sequence=None).values("id", "tag"))
+    forged = log.forged_ids(signing_keys.latest(), account.pk, unsealed)
     if verdict.fault_count or forged or _has_stray_records(log, last, records_found):
         _report_inserted(log, forged, verdict)
     return last
 
 
-def _check_checkpoint(checkpoint: Checkpoint, previous: Checkpoint, verdict: Verdict) -> None:
-    statement = read_signed(CheckpointStatement, checkpoint.statement, signing_key())
+def _check_checkpoint(checkpoint: Checkpoint, previous: Checkpoint, keys: list[ECKey], verdict: Verdict) -> None:
+    statement = read_signed(CheckpointStatement, checkpoint.statement, *keys)
     if statement is None or not _matches_statement(checkpoint, statement):
         verdict.add_fault(f"The {checkpoint} was altered, or this installation did not sign it.")
     elif statement.number != previous.number + 1 or statement.previous != previous.head:

@@ -6,7 +6,7 @@ Each request reads only its account's revision, so a revoked key or a changed sk
 from dataclasses import dataclass
 from uuid import UUID
 
-from accounts.installation import signing_key
+from accounts import signing_keys
 from accounts.scope import scope
 from hosted.models import Caller, HostedAgent, Key
 from plumbing.batching import reader
@@ -96,7 +96,7 @@ def load(catalog: Catalog, name: str) -> AgentSnapshot | None:
     cached_for, snapshots = _snapshots.get(catalog.account.pk, (None, {}))
     if cached_for is not catalog:
         # Load the key now: audit records are tagged on the event loop, which cannot read the database.
-        signing_key()
+        signing_keys.latest()
         snapshots = dict.fromkeys(catalog.load(HostedAgent))
         _snapshots[catalog.account.pk] = (catalog, snapshots)
     if name in snapshots and snapshots[name] is None:

@@ -10,8 +10,10 @@ from typing import Any
 import httpx
 import msgspec
 from django.conf import settings
+from joserfc.jwk import ECKey
 
 from plumbing.json_text import dumps
+from protocol import handovers
 from protocol.a2a.canonical import served_form
 from protocol.a2a.card import Card, Security
 from protocol.a2a.card_reader import read_card
@@ -28,6 +30,7 @@ from registry.models import Agent, Credential
 from registry.specs import value_of
 
 TIMEOUT_SECONDS = 10
+MAX_HANDOVERS = 100  # each costs the check of a signature
 
 # Says what an agent's new card would break in the account's workflows, which this app cannot see.
 Breakages = Callable[[Card], list[str]]
@@ -41,6 +44,7 @@ class FetchedCard(msgspec.Struct):
     card: Card
     signing_key: dict[str, Any] | None = None
     is_public: bool = False  # it was served without a credential
+    succeeds: str = ""  # the thumbprint of the pinned key, if that key has handed over to `signing_key`
     reasons: list[str] = []  # why it is held, if it is
 
 
@@ -96,9 +100,12 @@ def _is_at(address: str, url: str) -> bool:
 
 def _verify_signature(fetched: FetchedCard, http: httpx.Client, pinned: dict[str, Any] | None) -> FetchedCard:
     keys_tried = []
+    key_sets: dict[str, _KeySet] = {}
 
     def find_key(kid: str, jku: str) -> dict[str, Any] | None:
-        key = _published_key(http, kid, jku) or pinned
+        if jku not in key_sets:
+            key_sets[jku] = _fetch_key_set(http, jku)
+        key = key_sets[jku].find(kid) or pinned
         keys_tried.append(key)
         return key
 
@@ -113,18 +120,33 @@ def _verify_signature(fetched: FetchedCard, http: httpx.Client, pinned: dict[str
         return fetched
     card = read_card(verified.document, fetched.url)
     signing_key = verified.jwk | {"thumbprint": verified.thumbprint}
-    return FetchedCard(fetched.url, fetched.document, card, signing_key)
+    signed = FetchedCard(fetched.url, fetched.document, card, signing_key)
+    if pinned and any(key_set.leads(pinned, verified.thumbprint) for key_set in key_sets.values()):
+        signed.succeeds = pinned["thumbprint"]
+    return signed
 
 
-def _published_key(http: httpx.Client, kid: str, jku: str) -> dict[str, Any] | None:
-    """Fetch the key with this id from the key set at `jku`. Returns None if that fails in any way."""
-    if not jku:
-        return None
-    with suppress(CallError, httpx.InvalidURL, ValueError, TypeError, KeyError, AttributeError, RecursionError):
-        for key in http.get(jku).json()["keys"]:
-            if key.get("kid") == kid:
-                return key
-    return None
+class _KeySet(msgspec.Struct):
+    keys: list[Any] = []
+    handovers: Any = None
+
+    def find(self, kid: str) -> dict[str, Any] | None:
+        return next((key for key in self.keys if isinstance(key, dict) and key.get("kid") == kid), None)
+
+    def leads(self, pinned: dict[str, Any], thumbprint: str) -> bool:
+        """Whether the handovers lead from the pinned key to the key with this thumbprint."""
+        if pinned["kty"] != "EC" or not isinstance(self.handovers, list):
+            return False
+        successors = handovers.follow(ECKey.import_key(pinned), self.handovers[-MAX_HANDOVERS:])
+        return thumbprint in [key.thumbprint() for key in successors]
+
+
+def _fetch_key_set(http: httpx.Client, jku: str) -> _KeySet:
+    """The key set at `jku`. It is empty if the fetch fails in any way."""
+    if jku:
+        with suppress(CallError, httpx.InvalidURL, ValueError, RecursionError, msgspec.ValidationError):
+            return msgspec.convert(http.get(jku).json(), _KeySet)
+    return _KeySet()
 
 
 def foreign_endpoint(fetched: FetchedCard) -> str | None:
@@ -200,7 +222,7 @@ def _reasons_to_hold(
     if agent.signing_key:
         if not fetched.signing_key:
             yield "It has lost its signature."
-        elif fetched.signing_key["thumbprint"] != agent.signing_key["thumbprint"]:
+        elif agent.signing_key["thumbprint"] not in (fetched.signing_key["thumbprint"], fetched.succeeds):
             yield f"It is signed with another key, {fetched.signing_key['thumbprint']}."
 
     required_before = Extensions(Fields(agent.document).section("capabilities")).required

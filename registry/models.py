@@ -153,6 +153,7 @@ class Agent(Configured):
         return self.definition | {
             "card_url": self.recorded_card_url,
             "card_digest": digest,
+            "signing_key": self.signing_key and self.signing_key["thumbprint"],
             "level": str(self.trust),
             "held": held,
         }

@@ -69,10 +69,11 @@ def acting_in(slug: str) -> Iterator[Actor]:
         yield tenants.operator(account, operator_name())
 
 
-def add_expiry_option(parser: ArgumentParser) -> None:
-    def duration(text: str) -> Duration:
-        return Duration.parse(text)  # argparse shows this function's name in its error.
+def duration(text: str) -> Duration:
+    return Duration.parse(text)  # argparse shows this function's name in its error.
 
+
+def add_expiry_option(parser: ArgumentParser) -> None:
     parser.add_argument("--expires", type=duration, metavar="90d", help="By default, never.")
 
 

@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 
 from django.utils.http import http_date
 
-from accounts.installation import signing_key
+from accounts import signing_keys
+from accounts.signing_keys import KeyRing, public_jwk
 from hosted.snapshots import AgentSnapshot
 from hosted.specs import HostedSpec
 from plumbing.json_text import dumps
@@ -27,9 +28,17 @@ def _security(spec: HostedSpec, *, extended: bool) -> list[Security]:
     return [] if spec.public and not extended else [BEARER, X_API_KEY]
 
 
-@lru_cache(maxsize=256)
 def card_of(snapshot: AgentSnapshot, base_url: str, skills: tuple[str, ...] | None = None) -> SignedCard:
     """The public card. With `skills`, the extended card of a caller who may use those skills."""
+    keys = signing_keys.cached()
+    return _signed_card(snapshot, base_url, skills, keys, len(keys.card_signers()))
+
+
+@lru_cache(maxsize=256)
+def _signed_card(
+    snapshot: AgentSnapshot, base_url: str, skills: tuple[str, ...] | None, keys: KeyRing, signer_count: int
+) -> SignedCard:
+    """`signer_count` falls when an older key stops signing, and the card is then made again."""
     spec = snapshot.spec
     url = base_url + snapshot.agent.path
     shown = [skill for skill in snapshot.skills if skills is None or skill.name in skills]
@@ -44,13 +53,20 @@ def card_of(snapshot: AgentSnapshot, base_url: str, skills: tuple[str, ...] | No
         deduplicates=True,
     )
     unsigned = write_card(card, public=spec.public)
-    document = sign_card(unsigned, signing_key(), f"{url}.well-known/jwks.json")
+    signers = keys.all[:signer_count]
+    document = sign_card(unsigned, keys.current, f"{url}.well-known/jwks.json", signers[1:])
     # The ETag is weak, because each process signs the card itself and every signature differs.
-    etag = f'W/"{hashlib.sha256(dumps(unsigned).encode()).hexdigest()[:24]}"'
+    content = dumps([unsigned, [key.kid for key in signers]])
+    etag = f'W/"{hashlib.sha256(content.encode()).hexdigest()[:24]}"'
     changed_at = max(snapshot.agent.updated_at, *(snapshot.catalog.versions[name].created_at for name in spec.skills))
     validators = {"ETag": etag, "Last-Modified": http_date(changed_at.timestamp())}
     return SignedCard(document, dumps(document).encode(), validators)
 
 
 def public_keys() -> dict[str, Any]:
-    return {"keys": [signing_key().as_dict(private=False, use="sig", alg="ES256")]}
+    """The key set. Its `handovers` lead a peer from the key that it pinned to the current one."""
+    keys = signing_keys.cached()
+    key_set: dict[str, Any] = {"keys": [public_jwk(key, use="sig", alg="ES256") for key in keys.card_signers()]}
+    if keys.handovers:
+        key_set["handovers"] = keys.handovers
+    return key_set

@@ -1,8 +1,9 @@
 """Signing our Agent Cards, and verifying other agents' cards."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import cache
+from itertools import product
 from typing import NamedTuple
 
 from joserfc import jwk, jws
@@ -38,13 +39,13 @@ class Verified(NamedTuple):
     document: Json  # only what the signature covers
 
 
-def sign_card(document: Json, key: jwk.ECKey, jku: str) -> Json:
-    """A copy of the card with a signature for the specification's canonical form, and one for the SDK's."""
-    header = {"alg": "ES256", "typ": "JOSE", "kid": key.kid, "jku": jku}
+def sign_card(document: Json, key: jwk.ECKey, jku: str, older_keys: Sequence[jwk.ECKey] = ()) -> Json:
+    """A copy of the card with two signatures by each key: for the specification's canonical form, and the SDK's."""
     signatures = []
     payloads = [canonical(specification_form(document)), canonical(sdk_form(document))]
-    for payload in dict.fromkeys(payloads):
-        protected, _, signature = jws.serialize_compact(header, payload, key, registry=JWS_REGISTRY).split(".")
+    for signer, payload in product([key, *older_keys], dict.fromkeys(payloads)):
+        header = {"alg": "ES256", "typ": "JOSE", "kid": signer.kid, "jku": jku}
+        protected, _, signature = jws.serialize_compact(header, payload, signer, registry=JWS_REGISTRY).split(".")
         signatures.append({"protected": protected, "signature": signature})
     return {**document, "signatures": signatures}
 

@@ -29,6 +29,7 @@ KINDS = [
     "account",
     "member",
     "encryption key",
+    "signing key",
 ]
 # These changes tell who was given access and who read what. Only owners and auditors see them.
 RESTRICTED_KINDS = ["invitation", "token", "exchange", "operator"]

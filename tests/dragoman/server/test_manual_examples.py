@@ -19,6 +19,7 @@ EXAMPLES = {
     "guides/control-who-can-call.md": [],
     "guides/monitor.md": [],
     "guides/publish-an-agent.md": ["Send updates to a caller's webhook"],
+    "guides/replace-the-signing-key.md": [],
     "guides/run-python-code.md": [],
     "guides/write-a-recipe.md": [],
     "reference/api.md": [],

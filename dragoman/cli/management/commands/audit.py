@@ -7,7 +7,7 @@ from django.core.management.base import CommandError
 from joserfc.errors import JoseError
 from joserfc.jwk import ECKey
 
-from accounts.installation import signing_key
+from accounts import signing_keys
 from audit import export, seal, verification
 from audit.filters import InvocationFilter
 from audit.models import Invocation
@@ -68,7 +68,7 @@ class Command(base.Command):
 
     def handle(self, *, action: str, **options: Any) -> None:
         if action == "key":
-            self.stdout.write(json.dumps(signing_key().as_dict(private=False)))
+            self.stdout.write(json.dumps(_key_file()))
         elif action == "export":
             self.export(options)
         elif self.offline:
@@ -100,10 +100,18 @@ class Command(base.Command):
         self.stdout.write(f"The chain is intact. {counts} Head: {verdict.head or 'none'}")
 
 
-def _read_key(path: str) -> ECKey:
+def _key_file() -> dict[str, Any]:
+    """The current public key as a JWK. Its member `replaces` lists any older keys, newest first."""
+    current, *older = map(signing_keys.public_jwk, signing_keys.latest().all)
+    return current | {"replaces": older} if older else current
+
+
+def _read_keys(path: str) -> list[ECKey]:
     try:
-        return ECKey.import_key(json.loads(Path(path).read_bytes()))
-    except (JoseError, ValueError, TypeError, KeyError):
+        current = json.loads(Path(path).read_bytes())
+        older = current.pop("replaces", [])
+        return [ECKey.import_key(jwk) for jwk in (current, *older)]
+    except (JoseError, ValueError, TypeError, KeyError, AttributeError):
         raise Invalid(f"{path} is not a key as `dragoman audit key` prints it.") from None
 
 
@@ -113,8 +121,8 @@ def _verify_file(path: str, key_path: str | None, head: str) -> verification.Ver
             "--file needs --key. The installation prints its key with: dragoman audit key",
         )
     try:
-        key = _read_key(key_path)
+        key, *older_keys = _read_keys(key_path)
         with open_input(path) as file:
-            return verify_export(file, key, head)
+            return verify_export(file, key, head, older_keys)
     except OSError as error:
         raise Invalid(f"{error.filename} cannot be read: {error.strerror}.") from None
