@@ -32,6 +32,8 @@ class Invocation(HighWriteModel):
         AGENT = "agent"
         MODEL = "model"
         HTTP = "http", "HTTP"
+        RUN = "run"  # inbound, through no hosted agent
+        EVENT = "event"
 
     id = models.UUIDField(primary_key=True, default=uuid.uuid4)
     direction = models.CharField(max_length=8, choices=Direction)

@@ -12,13 +12,12 @@ from accounts.scope import scope
 from audit import records, refusals
 from audit.models import Invocation
 from audit.previews import masked, preview
-from audit.trace import Trace
 from hosted.snapshots import AgentSnapshot, Principal
-from hosted.submission import Origin
 from plumbing.database import DB_UNAVAILABLE, in_thread
 from plumbing.text import storable
 from protocol.errors import ProtocolError
 from protocol.types import Message, State
+from workflows.runs.starting import Origin
 
 LARGEST_REFUSAL_KEPT = 64 * 1024
 
@@ -60,9 +59,7 @@ class Call(ABC):
     @property
     def origin(self) -> Origin:
         if self._origin is None:
-            user_agent = storable(self.request.META.get("HTTP_USER_AGENT", ""), 300)
-            trace = Trace.read(self.request.META)
-            self._origin = Origin(address=self.address, user_agent=user_agent, trace=trace, body=self.body)
+            self._origin = Origin.of_request(self.request.META, self.body)
         self._origin.dialect = self.dialect  # a task's id may reveal it late
         return self._origin
 

@@ -1,83 +1,27 @@
 """The one way in which a caller's message starts a task, whatever protocol it came by."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 from uuid import UUID, uuid4
 
-from msgspec.structs import replace
-
-from accounts.models import Account
 from accounts.scope import scope
 from audit import records
-from audit.previews import preview
-from audit.trace import Trace, span_of
-from hosted import backlog, rates
+from hosted import rates
 from hosted.snapshots import Principal
-from plumbing import log_ids, memory
-from plumbing.batching import writer
-from plumbing.database import in_bulk_thread, in_thread
+from plumbing import log_ids
+from plumbing.database import in_thread
 from plumbing.errors import Invalid
-from plumbing.json_text import encode
 from plumbing.validation import suggest
 from protocol.errors import Code, ProtocolError
 from protocol.types import Message
 from workflows.catalog import Runnable
 from workflows.inputs import routing
 from workflows.models import Run
-from workflows.runs import actions
-from workflows.runs.intake import PendingRun, insert_runs
-from workflows.runs.payloads import Payloads
+from workflows.runs import actions, starting
+from workflows.runs.intake import PendingRun
 from workflows.runs.reading import EventLog
-
-
-@dataclass
-class Origin:
-    """How a request came, for its limits and its audit record."""
-
-    dialect: str = ""  # three letters at most, such as "1.0"
-    address: str = ""
-    user_agent: str = ""
-    trace: Trace = field(default_factory=Trace)
-    body: bytes = b""
-    is_counted: bool = False  # against its caller's rate limit
-    record_id: UUID | None = None  # of the audit record, once the message is accepted
-    payloads: Payloads | None = None  # the message's, likewise
-
-    def copy_of(self, account: Account, body: bytes) -> str:
-        """A request or a reply, as the audit record keeps it."""
-        if account.keep_exchanges == Account.Keep.NEVER:
-            return ""
-        return records.exchange_copy(account, self.payloads.shorten(body) if self.payloads else body)
-
-    def invocation(self, account: Account, agent: str, caller: str, **columns: Any) -> records.NewInvocation:
-        return records.NewInvocation(
-            account_id=account.pk,
-            direction="inbound",
-            agent=agent,
-            caller=caller,
-            source_ip=self.address,
-            user_agent=self.user_agent,
-            dialect=self.dialect,
-            trace_id=self.trace.id,
-            parent_span=self.trace.span,
-            **columns,
-        )
-
-    def accepted(self, principal: Principal, message: Message, **columns: Any) -> records.NewInvocation:
-        """The record of a message that starts or continues a task."""
-        snapshot = principal.snapshot
-        invocation = self.invocation(
-            snapshot.account,
-            snapshot.agent.name,
-            principal.name,
-            message_id=message.id,
-            input_preview=preview(message.parts),
-            **columns,
-        )
-        self.record_id = invocation.id
-        return invocation
+from workflows.runs.starting import Origin
 
 
 class AlreadySubmitted(Exception):
@@ -115,13 +59,12 @@ async def submit(
             raise data_refusal(error) from error
     if message.context_id and not principal.is_authenticated:
         await in_thread(_check_context, principal, message.context_id)
-    await backlog.check(snapshot.account)
 
     run_id = run_id or uuid4()
     task_id = message.task_id or str(run_id)
     name = runnable.name if runnable else ""
     log_ids.add(run_id=run_id, task_id=task_id, trace_id=origin.trace.id)
-    invocation = origin.accepted(principal, message, run_id=run_id, task_id=task_id, skill=name)
+    invocation = _accepted(principal, message, origin, run_id=run_id, task_id=task_id, skill=name)
     pending_run = PendingRun(
         snapshot.catalog,
         message,
@@ -129,39 +72,29 @@ async def submit(
         caller=principal.name,
         run_id=run_id,
         task_id=task_id,
-        trace=replace(origin.trace, span=span_of(invocation.id)),
+        trace=origin.trace_within(invocation),
         skills=[] if runnable else [each.name for each in principal.skills],
         model=snapshot.spec.model,
     )
     pending_run.run.agent = snapshot.agent.name
     pending_run.run.namespace = principal.namespace
     pending_run.invocation = invocation
-    origin.payloads = pending_run.payloads
-    if len(origin.body) <= memory.SMALL and len(encode(pending_run.entries)) <= memory.SMALL:
-        pending_run.payloads.unwritten = []  # they are written with the run
-        _prepare(pending_run, invocation, origin, snapshot.account)
-    else:
-        await in_bulk_thread(_prepare, pending_run, invocation, origin, snapshot.account)
     event_log = EventLog(run_id, 1, list(pending_run.entries), principal.namespace, task_id, pending_run.run.context_id)
     if also_store:
         pending_run.extra = partial(also_store, event_log)
-    is_new = await writer.ask(insert_runs, pending_run)
-    pending_run.payloads.unwritten = None
-    if not is_new:
-        origin.payloads = None  # they may be another message's, and are not stored
+    if not await starting.start(snapshot.account, pending_run, origin):
         raise AlreadySubmitted
     return event_log
 
 
-def _prepare(pending_run: PendingRun, invocation: records.NewInvocation, origin: Origin, account: Account) -> None:
-    """Store the message's large parts. The request is kept in case the task fails."""
-    pending_run.pack()
-    invocation.request = origin.copy_of(account, origin.body)
+def _accepted(principal: Principal, message: Message, origin: Origin, **columns: Any) -> records.NewInvocation:
+    snapshot = principal.snapshot
+    return origin.accepted(snapshot.account, snapshot.agent.name, principal.name, message, **columns)
 
 
 def answer(principal: Principal, task: EventLog, message: Message, origin: Origin) -> EventLog:
     """Continue one of the principal's tasks that has asked something. Raises Conflict or Invalid."""
-    invocation = origin.accepted(principal, message, run_id=task.run_id, task_id=task.task_id)
+    invocation = _accepted(principal, message, origin, run_id=task.run_id, task_id=task.task_id)
     invocation.request = origin.copy_of(principal.snapshot.account, origin.body)
     return actions.answer_run(task.run_id, message, invocation, task)
 

@@ -7,12 +7,14 @@ from msgspec import UNSET
 
 from accounts.roles import Actor, Right
 from audit import changes
+from audit.models import Invocation
 from plumbing.errors import Conflict, Invalid, Problem
 from plumbing.validation import suggest
 from protocol.types import Message, data_of
 from workflows import definitions
 from workflows.models import Kind, Run
 from workflows.runs import actions
+from workflows.runs.starting import Origin
 
 
 def call_agent(actor: Actor, name: str, message: Message, skill: str | None = None, **options: Any) -> Run:
@@ -40,9 +42,13 @@ def call_agent(actor: Actor, name: str, message: Message, skill: str | None = No
 
 
 @transaction.atomic
-def answer(actor: Actor, run: Run, message: Message) -> None:
+def answer(actor: Actor, run: Run, message: Message, origin: Origin | None = None) -> None:
     actor.require(Right.RUN)
     if run.namespace:
         raise Conflict("This run is an A2A task, so only its caller can answer it.")
-    actions.answer_run(run.pk, message)
+    invocation = None
+    if origin:
+        columns = {"kind": Invocation.Kind.RUN, "run_id": run.pk}
+        invocation = origin.accepted(actor.account, run.name, actor.name, message, **columns)
+    actions.answer_run(run.pk, message, invocation)
     changes.log_action(actor, "answered", "run", str(run.pk))

@@ -23,6 +23,7 @@ from dragoman.api import errors, openapi
 from dragoman.api.lists import CursorPagination
 from plumbing import json_text, validation, yaml_io
 from plumbing.errors import Invalid, Problem
+from workflows.runs.starting import Origin
 
 Handler = TypeVar("Handler", bound=Callable[..., Any])
 NAME_PATTERN = "[A-Za-z0-9][A-Za-z0-9_-]*"
@@ -206,6 +207,10 @@ class View(GenericViewSet[Any]):
         except ValueError as error:
             raise Invalid(f"{error}.") from None
         return validation.read(data, self.requirements.body)
+
+    def origin(self) -> Origin:
+        """How the request came, for the audit record of what it starts."""
+        return Origin.of_request(self.request.META, self.request.body)
 
     def document(self) -> yaml_io.Document:
         """The request's body as YAML or JSON, which is how configuration may be sent."""

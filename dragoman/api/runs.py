@@ -14,7 +14,6 @@ from rest_framework.response import Response
 from accounts.roles import Right
 from accounts.scope import scope
 from audit.filters import IsoTimeFilter
-from audit.trace import Trace
 from dragoman.api import errors
 from dragoman.api.base import AsciiJSON, View, endpoint, name_in_path
 from dragoman.api.run_serializers import RunSerializer, RunStep, RunSummary
@@ -83,7 +82,7 @@ class RunView(View):
     def start_options(self) -> dict[str, Any]:
         return {
             "idempotency_key": self.request.headers.get(IDEMPOTENCY_KEY.name, ""),
-            "trace": Trace.read(self.request.META),
+            "origin": self.origin(),
         }
 
     def wait_and_respond(self, run: Run, status: int = 200) -> HttpResponse:
@@ -155,7 +154,7 @@ class RunView(View):
     @endpoint(Right.RUN, "Resume a failed run", {201: RunSerializer}, query=WaitOptions)
     def resume(self, request: Request, id: UUID) -> HttpResponse:
         """Gives a new run, which inherits the finished steps. A run can be resumed once."""
-        return self.wait_and_respond(actions.resume_run(self.actor, self.get_object()), 201)
+        return self.wait_and_respond(actions.resume_run(self.actor, self.get_object(), self.origin()), 201)
 
     @endpoint(
         Right.RUN,
@@ -166,7 +165,7 @@ class RunView(View):
     )
     def answer(self, request: Request, id: UUID) -> HttpResponse:
         run = self.get_object()
-        manual_calls.answer(self.actor, run, self.body().message())
+        manual_calls.answer(self.actor, run, self.body().message(), self.origin())
         return self.wait_and_respond(run)
 
 

@@ -19,6 +19,7 @@ from workflows.engine.worker import Worker
 from workflows.models import Run
 from workflows.runs import actions
 from workflows.runs.content import Content
+from workflows.runs.starting import Origin
 
 
 class LocalBackend:
@@ -35,19 +36,19 @@ class LocalBackend:
         return export(self.actor.account)
 
     def start(self, name: str, content: Content, key: str) -> Json:
-        run = actions.start_run(self.actor, name, content.message(), idempotency_key=key)
+        run = actions.start_run(self.actor, name, content.message(), idempotency_key=key, origin=Origin())
         return self._ensure_worker(run)
 
     def call(self, agent: str, skill: str | None, content: Content, key: str) -> Json:
         message = content.message()
-        run = manual_calls.call_agent(self.actor, agent, message, skill, idempotency_key=key)
+        run = manual_calls.call_agent(self.actor, agent, message, skill, idempotency_key=key, origin=Origin())
         return self._ensure_worker(run)
 
     def answer(self, run_id: str, content: Content) -> Json:
         run = Run.objects.filter(pk=run_id).first()
         if run is None:
             raise Invalid(f"There is no run {run_id}.")
-        manual_calls.answer(self.actor, run, content.message())
+        manual_calls.answer(self.actor, run, content.message(), Origin())
         return self._ensure_worker(run)
 
     def get_run(self, run_id: str, wait: float, payloads: bool) -> Json:

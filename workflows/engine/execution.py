@@ -155,14 +155,13 @@ class Execution:
             writes.run |= {"state": state, "changed_at": changed_at}
             if state in TERMINAL:
                 writes.run["ended_at"] = changed_at
-            if self.lease.namespace:
-                writes.inbound_update = InboundUpdate(
-                    run_id=self.lease.run_id,
-                    status=state,
-                    skill=self.lease.name,
-                    ended_at=changed_at if state in SETTLED else None,
-                    **invocation_columns,
-                )
+            writes.inbound_update = InboundUpdate(
+                run_id=self.lease.run_id,
+                status=state,
+                skill=self.lease.name,
+                ended_at=changed_at if state in SETTLED else None,
+                **invocation_columns,
+            )
 
     def report(self, text: str = "") -> None:
         """Say that the run is working, unless a question to the caller stands."""

@@ -15,23 +15,24 @@ from msgspec import UNSET
 from accounts.models import Account
 from accounts.roles import Actor, Right
 from audit import changes, records
-from audit.trace import Trace
 from plumbing.database import release_connection
 from plumbing.errors import Conflict, Invalid
 from plumbing.sql import NOW, execute
 from plumbing.validation import suggest
 from protocol.a2a.answers import parts_of
+from protocol.errors import Code, ProtocolError
 from protocol.types import TERMINAL, Message, Part, State, all_data, same_parts
 from workflows.catalog import Catalog, Runnable, catalog_at
 from workflows.inputs import routing
 from workflows.models import InboxItem, Run
-from workflows.runs import events, pubsub, queue, statements
+from workflows.runs import events, pubsub, queue, starting, statements
 from workflows.runs.events import Entry
 from workflows.runs.inheritance import inherit
-from workflows.runs.intake import PendingRun, RunOptions, insert_runs
+from workflows.runs.intake import PendingRun, RunOptions
 from workflows.runs.outcomes import Outcome
 from workflows.runs.payloads import Payloads
 from workflows.runs.reading import EventLog, EventQuery, read_event_logs
+from workflows.runs.starting import Origin
 from workflows.schemas import Validator
 
 IDEMPOTENCY = UUID("5d0c4a4e-6f0e-4b53-9a43-2f3f8f6f1d21")
@@ -55,11 +56,6 @@ def check_data(parts: list[Part], validator: Validator) -> None:
         raise Invalid(*problems)
 
 
-def check_queue_limit(account: Account) -> None:
-    if execute(statements.QUEUED, account.pk)[0][0] >= account.max_queued:
-        raise Overloaded(f"The account has reached its limit of {account.max_queued} runs waiting for a worker.")
-
-
 def start_run(
     actor: Actor,
     name: str,
@@ -67,10 +63,13 @@ def start_run(
     *,
     draft: tuple[str, Any] | None = None,
     idempotency_key: str = "",
-    trace: Trace | None = None,
+    origin: Origin | None = None,
     inspected: bool = False,
 ) -> Run:
-    """Start a released recipe or workflow, or a `draft`: its kind, and a definition that has passed its checks."""
+    """Start a released recipe or workflow, or a `draft`: its kind, and a definition that has passed its checks.
+
+    The API and the commands give an `origin`, and so leave an inbound audit record.
+    """
     actor.require(Right.RUN)
     run_id = uuid5(IDEMPOTENCY, f"{actor.account.pk} {name} {idempotency_key}") if idempotency_key else None
     if run_id and (run := Run.objects.filter(pk=run_id).first()):  # whatever would stop a new run by now
@@ -79,13 +78,21 @@ def start_run(
     if not draft and name not in catalog.versions:
         raise Invalid(f"There is no released recipe or workflow named {name}.{suggest(name, catalog.versions)}")
     check_data(message.parts, (Runnable(catalog.account, name, *draft) if draft else catalog.runnable(name)).input)
-    check_queue_limit(catalog.account)
-    pending_run = PendingRun(
-        catalog, message, name=name, caller=actor.name, run_id=run_id, draft=draft, trace=trace, inspected=inspected
+    pending_run = starting.direct_run(
+        catalog, message, origin, name=name, caller=actor.name, run_id=run_id, draft=draft, inspected=inspected
     )
-    [is_new] = insert_runs([pending_run])
+    is_new = start_for_member(catalog.account, pending_run, origin or Origin())
     run = Run.objects.get(pk=pending_run.run.id)
     return run if is_new else _repeated(run, message)
+
+
+def start_for_member(account: Account, pending_run: PendingRun, origin: Origin) -> bool:
+    """`starting.start`, with a refusal raised as the API, the commands and the admin report one."""
+    try:
+        return starting.start_blocking(account, pending_run, origin)
+    except ProtocolError as error:
+        refusal = Overloaded if error.code == Code.RATE_LIMITED else Invalid
+        raise refusal(error.message) from None
 
 
 def _repeated(run: Run, message: Message) -> Run:
@@ -222,7 +229,7 @@ def cancel_run(actor: Actor, run: Run) -> None:
 
 
 @transaction.atomic
-def resume_run(actor: Actor, failed: Run) -> Run:
+def resume_run(actor: Actor, failed: Run, origin: Origin | None = None) -> Run:
     """A new run, on today's versions, that inherits the finished steps. The failed one stays as it is."""
     actor.require(Right.RUN)
     if failed.state != State.FAILED:
@@ -231,11 +238,11 @@ def resume_run(actor: Actor, failed: Run) -> Run:
     options = msgspec.convert(failed.options, RunOptions)
     if failed.name and not options.draft and failed.name not in catalog.versions:
         raise Conflict(f"{failed.name} has been removed, so its runs cannot be resumed.")
-    check_queue_limit(catalog.account)
     # Two resumptions would each do the remaining steps, so the second collides with the first.
-    pending_run = PendingRun(
+    pending_run = starting.direct_run(
         catalog,
         first_message(failed),
+        origin and replace(origin, trace=options.trace),
         name=failed.name,
         caller=failed.caller,
         run_id=uuid5(failed.pk, "resumed"),
@@ -245,10 +252,12 @@ def resume_run(actor: Actor, failed: Run) -> Run:
         draft=options.draft,
         first_run=options.first_run or failed.pk,
     )
+    if pending_run.invocation:
+        pending_run.invocation.caller = actor.name
     pending_run.run.resumed_from = failed.pk
     pending_run.run.size = failed.size
     pending_run.run.context_id = failed.context_id
-    if insert_runs([pending_run]) != [True]:
+    if not start_for_member(catalog.account, pending_run, origin or Origin()):
         raise Conflict(f"This run has been resumed already, as {pending_run.run.id}.")
     inherit(catalog, failed, options.draft, pending_run.run.id)
     changes.log_action(actor, "resumed", "run", str(failed.pk), after=str(pending_run.run.id))

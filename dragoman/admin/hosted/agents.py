@@ -94,7 +94,10 @@ class HostedAgentAdmin(EntryAdmin):
             "callers": agent.callers.prefetch_related(Prefetch("keys", Key.objects.order_by("-pk"))),
             "key_form": KeyForm(agent),
             "calls": latest_calls(
-                direction=Invocation.Direction.INBOUND, agent=agent.name, since=last_removed_at(self.kind, agent.name)
+                direction=Invocation.Direction.INBOUND,
+                kind=Invocation.Kind.AGENT,
+                agent=agent.name,
+                since=last_removed_at(self.kind, agent.name),
             ),
         }
         return self.render(request, "hosted/agent", agent.name, **context)

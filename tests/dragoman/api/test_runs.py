@@ -144,9 +144,11 @@ def test_a_call_is_audited(api, team, make_agent):
     second, first = api.ok("GET", f"invocations/?direction=outbound&run={run['id']}")["results"]
     assert (first["input_preview"], first["status"], second["status"]) == ("{{ 1 + 1 }}", "input-required", "completed")
     assert "SendMessage" in api.ok("GET", f"invocations/{first['id']}/exchange/")["request"]
-    assert api.ok("GET", "invocations/?direction=inbound")["results"] == []
-    assert json.loads(api.get("invocations/export/?status=completed").text)["id"] == second["id"]
-    assert len(api.get("invocations/export/?format=csv").text.splitlines()) == 3
+    answer, start = api.ok("GET", f"invocations/?direction=inbound&kind=run&run={run['id']}")["results"]
+    assert (start["caller"], start["status"], answer["status"]) == (run["caller"], "input-required", "completed")
+    assert '"skill":"work"' in api.ok("GET", f"invocations/{start['id']}/exchange/")["request"]
+    assert json.loads(api.get("invocations/export/?status=completed&kind=agent").text)["id"] == second["id"]
+    assert len(api.get("invocations/export/?format=csv").text.splitlines()) == 5
 
 
 def test_pages_lose_and_repeat_nothing(api, team):

@@ -23,6 +23,7 @@ from workflows.draft_credentials import require_binding
 from workflows.models import Definition, Run
 from workflows.runs import actions
 from workflows.runs.reading import EventLog
+from workflows.runs.starting import Origin
 
 WRITER = WRITERS[Dialect.V10]
 
@@ -108,7 +109,7 @@ class HostedAgentTarget(Target):
         self.skills = [runnable.skill for runnable in self.snapshot.skills]
         namespace = uuid5(self.snapshot.agent.namespace, f"member {self.actor.name}")
         self.principal = snapshots.Principal(self.snapshot, self.actor.name, namespace, self.snapshot.skills, None)
-        self.origin = submission.Origin(address=request.META.get("REMOTE_ADDR", ""), user_agent="playground")
+        self.origin = Origin(address=request.META.get("REMOTE_ADDR", ""), user_agent="playground")
 
     def start(self, message: Message, skill: str) -> UUID:
         message.id = str(uuid4())

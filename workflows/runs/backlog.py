@@ -1,4 +1,4 @@
-"""The limit on an account's tasks that wait for a worker."""
+"""The limit on an account's runs that wait for a worker."""
 
 import time
 
@@ -14,14 +14,14 @@ _backlogs: dict[int, tuple[float, int]] = {}
 
 
 async def check(account: Account) -> None:
-    """Refuse a new task if too many wait. Between counts, each accepted run is assumed to be still waiting."""
+    """Refuse a new run if too many wait. Between counts, each accepted run is assumed to be still waiting."""
     counted_at, queued = _backlogs.get(account.pk, (0, 0))
     if time.monotonic() - counted_at > (BACKLOG_SECONDS if queued < account.max_queued else BACKLOG_SECONDS / 10):
         counted_at = time.monotonic()
         queued = await reader.ask(_queued, account.pk)
     _backlogs[account.pk] = (counted_at, queued + 1)
     if queued >= account.max_queued:
-        message = f"This agent's account has reached its limit of {account.max_queued} tasks waiting for a worker."
+        message = f"The account has reached its limit of {account.max_queued} runs waiting for a worker."
         raise ProtocolError(Code.RATE_LIMITED, message, retry_after=1)
 
 
