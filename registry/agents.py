@@ -1,7 +1,7 @@
 """Registering agents, and accepting a held card."""
 
 import re
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from typing import Any
 
 import msgspec
@@ -53,18 +53,12 @@ def prepare_agent(actor: Actor, directory: Directory, name: str, data: Any, brea
     if endpoint:
         origin_at("endpoint", endpoint)
     credential = _find_credential(directory, spec.credential)
-    try:
-        with credentials.bound_for_card_search(actor, credential, address) if credential else nullcontext():
-            fetched = cards.fetch(directory, address, spec.credential) if moved else refetch(directory, agent)
-    except CallError as error:
-        # At an unchanged address the accepted card still holds, so an outage does not stop the change.
-        if moved:
-            raise Invalid(Problem(error.message, ("card",))) from error
-    else:
-        if moved:
-            _accept_first_card(agent, fetched)
-        else:
-            cards.accept_or_hold(agent, fetched, breakages, credential)
+    with credentials.bound_for_card_search(actor, credential, address) if credential else nullcontext():
+        fetched = _fetch_card(directory, agent, moved)
+    if fetched and moved:
+        _accept_first_card(agent, fetched)
+    elif fetched:
+        cards.accept_or_hold(agent, fetched, breakages, credential)
     bind(actor, directory, spec.credential, agent.interface.url)
     # Without the secret the card's address stays unbound, which is enough for a public card.
     if credential and credential.secret_given:
@@ -73,6 +67,19 @@ def prepare_agent(actor: Actor, directory: Directory, name: str, data: Any, brea
         trust.check_verifiable(agent)
     agent.trust = trust.level_of(agent)
     return agent
+
+
+def _fetch_card(directory: Directory, agent: Agent, moved: bool) -> cards.FetchedCard | None:
+    """At an unchanged address the accepted card still holds, so an outage does not stop the change."""
+    if moved:
+        try:
+            return cards.fetch(directory, value_of(agent.spec.card), agent.spec.credential)
+        except CallError as error:
+            raise Invalid(Problem(error.message, ("card",))) from error
+    if agent.spec.enabled:  # Switching an agent off must not wait for that agent.
+        with suppress(CallError):
+            return refetch(directory, agent)
+    return None
 
 
 def _check_extension_names(uris: list[str]) -> None:

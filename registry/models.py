@@ -1,7 +1,8 @@
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
+from datetime import datetime, timedelta
 from functools import cached_property
-from typing import Any
+from typing import Any, ClassVar, NamedTuple
 
 import msgspec
 from django.db import models
@@ -15,7 +16,11 @@ from registry import binding
 from registry.credential_types import CredentialSpec, from_spec
 from registry.credential_types.base import CredentialType
 from registry.http.masking import HiddenAddress, hidden_address
-from registry.specs import AgentSpec, Env, ModelSpec, recorded_address, value_of
+from registry.specs import AgentSpec, Env, ModelSpec, TargetSpec, recorded_address, value_of
+
+# A rest whose probe is this long overdue says nothing about the target any more.
+REST_LAPSES_AFTER = timedelta(minutes=1)
+NO_REST = {"resting_since": None, "rest_reason": "", "probe_at": None, "probe_began_at": None}
 
 
 class Credential(Configured):
@@ -62,6 +67,67 @@ class Credential(Configured):
         return logged | {"addresses": binding.display_names(logged["addresses"], self.in_use)}
 
 
+class Rest(NamedTuple):
+    """The columns of a target that is resting. See `registry.resting`."""
+
+    resting_since: datetime
+    rest_reason: str
+    probe_at: datetime
+    probe_began_at: datetime | None
+
+    @property
+    def has_lapsed(self) -> bool:
+        return self.probe_at + REST_LAPSES_AFTER <= timezone.now()
+
+
+class Target(Configured):
+    """What a step calls by name. `workflows.engine.targets` chooses and admits every kind in the same way."""
+
+    kind: ClassVar[str]  # as the change log and errors call it
+    section: ClassVar[str]  # its key in a bundle, and its attribute of a `Directory`
+    has_effects: ClassVar[bool] = True  # whether a call may do more than give an answer
+
+    enabled = models.BooleanField(db_default=True, default=True, help_text="A copy of the entry's key, for queries.")
+    resting_since = models.DateTimeField(null=True)
+    rest_reason = models.TextField(blank=True, db_default="", default="")
+    probe_at = models.DateTimeField(null=True, help_text="When the next call is let through.")
+    probe_began_at = models.DateTimeField(null=True, help_text="Null once that probe has ended.")
+
+    class Meta(Configured.Meta):
+        abstract = True
+
+    def save(self, *arguments: Any, **options: Any) -> None:
+        """A target is saved when it has changed, which may have mended it, so that ends its rest."""
+        self.enabled = self.spec.enabled
+        for column, value in NO_REST.items():
+            setattr(self, column, value)
+        super().save(*arguments, **options)
+
+    @cached_property
+    def spec(self) -> TargetSpec:
+        raise NotImplementedError
+
+    @cached_property
+    def rest(self) -> Rest | None:
+        """The rest as this process last saw it."""
+        if self.resting_since is None or self.probe_at is None:
+            return None
+        return Rest(self.resting_since, self.rest_reason, self.probe_at, self.probe_began_at)
+
+    @property
+    def is_resting(self) -> bool:
+        return self.rest is not None and not self.rest.has_lapsed
+
+    @cached_property
+    def failed_steps(self) -> set[Hashable]:
+        """Not stored. The steps of this process that have found the target down since it last answered."""
+        return set()
+
+    def hide(self, text: str) -> str:
+        """Remove from text about this target what members must not read. Its transport has done most of that."""
+        return text
+
+
 class Trust(models.TextChoices):
     VERIFIED = "verified"
     SELF_HOSTED = "self_hosted", "Self-hosted"
@@ -69,8 +135,11 @@ class Trust(models.TextChoices):
     UNKNOWN = "unknown"
 
 
-class Agent(Configured):
+class Agent(Target):
     """A registered remote agent, as its accepted card describes it."""
+
+    kind = "agent"
+    section = "agents"
 
     card_url = models.TextField(db_index=True)
     document = JSONText(help_text="The accepted card, as it was served.")
@@ -169,10 +238,14 @@ class HealthCheck(TenantModel):
         return self.error or "healthy"
 
 
-class LanguageModel(Configured):
+class LanguageModel(Target):
     """An OpenAI-compatible endpoint."""
 
-    class Meta(Configured.Meta):
+    kind = "model"
+    section = "models"
+    has_effects = False
+
+    class Meta(Target.Meta):
         verbose_name = "model"
 
     @cached_property

@@ -2,9 +2,9 @@
 
 import re
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
-from msgspec import Struct
+from msgspec import Meta, Struct
 
 from plumbing.errors import Invalid, Path, Problem
 from plumbing.validation import Name, quote
@@ -25,7 +25,15 @@ class Env(Struct, forbid_unknown_fields=True):
     value: str | None = None
 
 
-class AgentSpec(Struct, forbid_unknown_fields=True):
+class TargetSpec(Struct, forbid_unknown_fields=True, kw_only=True):
+    """The keys that every kind of target has."""
+
+    enabled: bool = True
+    fallback: Name | None = None  # of the same kind. It is called when it is certain that nothing ran here
+    max_concurrent: Annotated[int, Meta(ge=1, le=100_000)] | None = None
+
+
+class AgentSpec(TargetSpec):
     card: str | Env
     endpoint: str | Env = ""
     credential: Name | None = None
@@ -36,7 +44,7 @@ class AgentSpec(Struct, forbid_unknown_fields=True):
     headers: dict[str, str] = {}
 
 
-class ModelSpec(Struct, forbid_unknown_fields=True):
+class ModelSpec(TargetSpec):
     base_url: str | Env
     model: str | Env
     credential: Name | None = None

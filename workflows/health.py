@@ -26,7 +26,7 @@ def check_due() -> None:
     now = timezone.now()
     checked_before = now - timedelta(seconds=settings.HEALTH_CHECK_SECONDS)
     with all_accounts():
-        due = Agent.objects.filter(checked_at__lt=checked_before, account__outbound=True)
+        due = Agent.objects.filter(checked_at__lt=checked_before, enabled=True, account__outbound=True)
         claimed = list(claim_due(due.select_related("account").order_by("checked_at")[:50], "checked_at", now))
     checks = [spawn(partial(check, agent)) for agent in claimed]
     for done in wait(checks).done:

@@ -175,6 +175,22 @@ class Payload(RunPart):
         return self.digest
 
 
+class Slot(TenantModel):
+    """A step's place among the calls to a target that has `max_concurrent`. See `workflows.runs.slots`."""
+
+    run = models.ForeignKey(Run, models.CASCADE, db_constraint=False, related_name="+")
+    token = models.CharField(max_length=32, unique=True, help_text="By which the step's state names it.")
+    target_model = models.CharField(max_length=64)
+    target_name = models.CharField(max_length=64)
+    granted = models.BooleanField(default=False, help_text="Otherwise the step is queued.")
+
+    class Meta:
+        indexes = [models.Index(fields=["account", "target_model", "target_name", "granted", "id"], name="slot_queue")]
+
+    def __str__(self) -> str:
+        return f"slot at {self.target_name}"
+
+
 class InboxItem(TenantModel):
     """Something that a run waits for a member to do."""
 

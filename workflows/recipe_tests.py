@@ -62,6 +62,7 @@ class _AuditOnly(Journal):
 
 class _TestExecution(Execution):
     max_idle_seconds = float("inf")  # a test cannot be parked, because it has no row in the database
+    has_row = False
 
     def __init__(self, lease: Lease, catalog: Catalog, subject: Runnable) -> None:
         super().__init__(lease, _AuditOnly)

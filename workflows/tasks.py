@@ -6,7 +6,7 @@ from audit.retention import cutoffs
 from plumbing.tasks import periodic_task
 from workflows import health, recipe_tests
 from workflows.engine.worker import Worker
-from workflows.runs import mail, payload_storage, queue, retention
+from workflows.runs import mail, payload_storage, queue, retention, slots
 
 
 @shared_task(name=queue.ADVANCE_RUNS)
@@ -18,6 +18,11 @@ def advance_runs(run_ids: list[str]) -> None:
 @periodic_task("workflows.send_inbox_mail", seconds=2, only_if=mail.is_any_due)
 def send_inbox_mail() -> None:
     mail.send_due()
+
+
+@periodic_task("workflows.sweep_slots", seconds=2, only_if=slots.exist)
+def sweep_slots() -> None:
+    slots.sweep()
 
 
 @periodic_task("workflows.check_agents", seconds=10)

@@ -12,7 +12,8 @@ from protocol.failures import error_for_status, excerpt, read_start
 
 LONGEST_BODY = 64 * 1024
 LONGEST_EXPLANATION = 4000
-BUSY_STATUSES = (429, 503, 529)  # 529 is Anthropic's "overloaded"
+OVERLOADED = 529  # Anthropic's status for a request that it turns away
+BUSY_STATUSES = (429, 503, OVERLOADED)
 # These keys repeat the request or the model's text, where any word may occur.
 _ECHOED_KEYS = ("input", "failed_generation", "flagged_input")
 _FILE_BYTES = re.compile(r"(?<=base64,)[\w+/=]+|(?<![A-Za-z0-9+/])[A-Za-z0-9+/]{200,}=*")
@@ -74,7 +75,9 @@ def error_for_response(response: httpx.Response) -> ModelError:
     details = details_in(body)
     summary = excerpt(_explanation(details))
     explained = httpx.Response(response.status_code, headers=response.headers, content=summary)
-    return ModelError(error_for_status(explained), details)
+    error = ModelError(error_for_status(explained), details)
+    error.nothing_ran |= response.status_code == OVERLOADED
+    return error
 
 
 def error_in_reply(details: Any) -> ModelError:

@@ -1,4 +1,4 @@
-"""Closing what a step leaves open when it fails or is canceled: remote tasks, audit records and questions.
+"""Closing what a step leaves open when it fails or is canceled: remote tasks, audit records, slots and questions.
 
 This works from the records alone, so it is the same whether or not the step had a thread at the time.
 """
@@ -16,6 +16,7 @@ from protocol.errors import CallError
 from protocol.types import TERMINAL, State
 from registry.agent_client import AgentClient
 from registry.http.connections import deadline_in
+from workflows.engine import queueing
 from workflows.engine.execution import Execution
 from workflows.engine.leases import StepRecord
 from workflows.models import InboxItem
@@ -81,6 +82,7 @@ def _close(execution: Execution, state: StepState, status: State, error: str) ->
         update = OutboundUpdate(id=UUID(state.invocation), status=status, error=masked(error), ended_at=sql_timestamp())
         execution.journal.put_update(update)
         state.invocation = ""
+    queueing.leave(execution, state)
     if state.inbox_item:
         withdraw_item(execution, state.inbox_item)
     if state.active_question:

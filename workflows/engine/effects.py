@@ -18,6 +18,7 @@ from protocol.errors import CallError
 from protocol.types import State
 from registry.http.transport import GuardedTransport
 from workflows.engine.attempts import Attempt
+from workflows.engine.targets import Route
 from workflows.runs.exchanges import paired
 from workflows.runs.outcomes import StepError
 
@@ -30,8 +31,14 @@ GRACE_SECONDS = 2  # for a send that is under way at a cancel to learn its task'
 
 
 class SideEffect:
-    def __init__(self, attempt: Attempt, *, idempotent: bool, hops: int = 0, **audit: str) -> None:
-        """`audit` describes the call for its invocation. Without it, the call leaves none."""
+    def __init__(
+        self, attempt: Attempt, *, idempotent: bool, hops: int = 0, route: Route[Any] | None = None, **audit: str
+    ) -> None:
+        """`audit` describes the call for its invocation. Without it, the call leaves none.
+
+        A call to a registered target gives its `route`, which admits each send and learns how it went.
+        """
+        self.route = route
         self.attempt = attempt
         self.execution = attempt.execution
         self.state = attempt.state
@@ -53,18 +60,29 @@ class SideEffect:
         while True:
             if self.state.repeat_at is not None:
                 attempt.wait(until=self.state.repeat_at)
-            attempt.check()
-            self._commit_intent()
             try:
+                self._prepare()
                 result = deliver()
             except CallError as error:
+                if self.route:
+                    self.route.note_error(error)
                 self._failed(error)
             else:
                 self.arrived()
                 return result
 
+    def _prepare(self) -> None:
+        if self.route:
+            self.route.admit()
+        self.attempt.check()
+        self._commit_intent()
+        if self.route:
+            self.route.confirm()
+
     def arrived(self) -> None:
         """The other side has the call, so its outcome can be learnt."""
+        if self.route:
+            self.route.note_answer()
         self.state.sending = False
         self.attempt.retry_state.outcome_unknown = False
         self.attempt.retry_state.remote_outcome_unknown = False

@@ -24,7 +24,7 @@ from workflows.catalog import Catalog, Runnable, catalog_at
 from workflows.engine import parked
 from workflows.engine.journal import Journal, LeaseLost
 from workflows.engine.leases import OPEN_STATUSES, History, Lease, StepRecord, read_history, read_open_steps
-from workflows.models import InboxItem
+from workflows.models import InboxItem, Slot
 from workflows.runs import events
 from workflows.runs.events import Entry
 from workflows.runs.outcomes import StepError
@@ -41,6 +41,7 @@ class Parked(BaseException):
 
 class Execution:
     max_idle_seconds = 0.3  # a shorter wait costs less in a thread than parking and replaying would
+    has_row = True  # a recipe's test has none
 
     def __init__(self, lease: Lease, journal: Callable[[Lease, Callable[[], None]], Journal] = Journal) -> None:
         self.lease = lease
@@ -51,6 +52,7 @@ class Execution:
         self.open: dict[str, StepRecord] = {}
         self.decisions: dict[str, InboxItem] = {}  # members', by the id of the item
         self.condition_times: dict[str, float] = {}  # see `clock.ConditionClock`
+        self.dequeued: set[str] = set()  # the tokens of slots that have stopped waiting
         self.active_question: str | None = None  # the caller is asked one question at a time
         self.died_sending = False  # on the lease before this one
         self.streamed: dict[int, list[str]] = {}  # the chunks that the caller has had of each artifact
@@ -62,6 +64,7 @@ class Execution:
         self.wake_at: float | None = 0  # once it is parked. None leaves it to a signal
         self.signals_read = 0
         self._condition = threading.Condition()
+        self._signals_lock = threading.Lock()  # so that one thread reads a signal for all
         self._threads = 1
         self._sleepers: dict[int, float] = {}  # when each waiting thread has to look again
         self._parking = False
@@ -181,8 +184,9 @@ class Execution:
         """Wait until `ready()`, or else until a time. `check` raises if the step must stop, and gives its deadline."""
         thread = threading.get_ident()
         while True:
-            self._read_signals()
             release_connection()
+            with self._signals_lock:
+                self._read_signals()
             with self._condition:
                 self._sleepers.pop(thread, None)
                 if self._parking:
@@ -260,7 +264,7 @@ class Execution:
         self.wake_threads()
 
     def _read_signals(self) -> None:
-        """Read the answers and decisions that have been stored for the run since it last looked."""
+        """Read the answers, decisions and grants that have been stored for the run since it last looked."""
         if self.journal.lost:
             raise LeaseLost
         signals = self.lease.signals
@@ -268,10 +272,13 @@ class Execution:
             return
         query = EventQuery(self.lease.run_id, self.history.last_event, artifacts=False)
         items = [record.state.inbox_item for record in list(self.open.values()) if record.state.inbox_item]
+        slots = {record.state.slot for record in list(self.open.values()) if record.state.slot}
         with scope(self.lease.account_id), releasing_connection():
             [event_log] = read_event_logs([query], self.journal.payloads)
             decided = list(InboxItem.objects.filter(pk__in=items, decided_at__isnull=False))
+            queued = set(Slot.objects.filter(token__in=slots, granted=False).values_list("token", flat=True))
         with self._condition:
+            self.dequeued |= slots - queued
             self.decisions |= {str(item.pk): item for item in decided}
             if query.after == self.history.last_event:
                 self.history.add_events(event_log.entries, event_log.last)

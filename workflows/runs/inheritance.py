@@ -24,11 +24,18 @@ def inherit(catalog: Catalog, failed: Run, draft: tuple[str, Any] | None, run_id
     if called:
         _refuse_moves(catalog, failed, draft, called)
     # The trust policy's approval was for one message to one agent, and today's version may send another.
-    lapsed = {f"{path}/policy" for path, step in latest.items() if step.kind == "agent" and step.error}
+    failed_calls = {path for path, step in latest.items() if step.kind == "agent" and step.error}
+    lapsed = {path for path in latest if _is_policy_approval(path, failed_calls)}
     payload_storage.copy(failed, run_id)
     for step in steps:
         step.run_id = run_id
     Step.objects.bulk_create([step for step in steps if step.path not in lapsed], batch_size=500)
+
+
+def _is_policy_approval(path: str, calls: set[str]) -> bool:
+    """Its name is `policy`, or `policy-NAME` for a fallback."""
+    call, _, name = path.rpartition("/")
+    return call in calls and name.partition("-")[0] == "policy"
 
 
 def _refuse_moves(catalog: Catalog, failed: Run, draft: tuple[str, Any] | None, called: set[str]) -> None:

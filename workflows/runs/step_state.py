@@ -11,6 +11,11 @@ from protocol.a2a.questions import Question
 from protocol.types import Part, Status
 
 
+class FixedTarget(Struct):
+    asked_name: str  # of the target that the step names
+    name: str  # of that target or one of its fallbacks
+
+
 class RetryState(Struct, omit_defaults=True):
     """The part that passes to the step's next attempt, also in a resumed run."""
 
@@ -19,6 +24,7 @@ class RetryState(Struct, omit_defaults=True):
     # A send may have taken effect, so it is not repeated unless that is safe or asked for.
     outcome_unknown: bool = field(default=False, name="doubt")
     remote_outcome_unknown: bool = False  # the doubt is another Dragoman's own, whose task is over
+    target: FixedTarget | None = None  # it may have the call or its conversation, so no other target gets the call
 
     # An agent call
     agent: str = ""
@@ -71,6 +77,11 @@ class StepState(Struct, omit_defaults=True):
     may_repeat: bool = False  # an earlier send of unknown outcome may be made again
     reported: bool = False  # the run's failure named this send, so resuming may make it again
 
+    # The call's target
+    fallback: str = ""  # that is called in place of the target that the step names
+    slot: str = ""  # the token of its place among the target's calls
+    is_queued: bool = False
+
     # Waiting for a person
     inbox_item: str = field(default="", name="item")
     active_question: str = field(default="", name="floor")  # the id of the message that asks the caller
@@ -97,6 +108,15 @@ class StepState(Struct, omit_defaults=True):
     @property
     def outcome_unknown(self) -> bool:
         return bool(self.retry_state and self.retry_state.outcome_unknown)
+
+    def forget_target(self) -> None:
+        """Drop what holds only for the target that was tried, since a fallback takes over."""
+        self.repeats = 0
+        self.repeat_at = None
+        self.adaptations = []
+        self.busy_waits = 0
+        self.busy_until = None
+        self.without_optional_media = False
 
 
 def is_inherited(status: str, state: StepState) -> bool:

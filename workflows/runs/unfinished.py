@@ -6,12 +6,13 @@ from typing import Any
 from uuid import UUID
 
 import msgspec
-from django.db.models import Q
+from django.db.models import Q, QuerySet
 
 from workflows import checks, specs
 from workflows.catalog import Catalog, Runnable
 from workflows.models import Run, Step
 from workflows.runs.intake import RunOptions
+from workflows.runs.step_state import state_of
 
 Use = tuple[str, str]  # a kind and a name, as `checks.uses` gives them
 Spec = specs.Recipe | specs.Workflow
@@ -25,6 +26,7 @@ def runs_needing(catalog: Catalog, wanted: Collection[Use], since: datetime | No
     runs = Run.objects.filter(Q(ended_at=None) | Q(due_at__isnull=False))
     if since:
         runs = runs.filter(created_at__gte=since)
+    yield from _fallbacks_in_use(runs, wanted)
     reached_by_start: dict[Any, set[Use]] = {}
     for run in runs.only("name", "as_of", "options", "ended_at").order_by("created_at"):
         options = msgspec.convert(run.options, RunOptions)
@@ -38,6 +40,15 @@ def runs_needing(catalog: Catalog, wanted: Collection[Use], since: datetime | No
         statuses = dict(Step.objects.filter(run=run).order_by("attempt").values_list("path", "status"))
         needed = _reached(catalog, run.as_of, [_remainder(spec, run, statuses) for spec in starts])
         yield from ((use, run.pk) for use in wanted if use in needed)
+
+
+def _fallbacks_in_use(runs: QuerySet[Run], wanted: Collection[Use]) -> Iterator[tuple[Use, UUID]]:
+    """No definition names the fallback that a step has moved to."""
+    steps = Step.objects.filter(run__in=runs, status__in=OPEN, kind__in={kind for kind, _ in wanted})
+    for run_id, kind, memo in steps.values_list("run_id", "kind", "memo"):
+        use = (kind, state_of(memo).fallback)
+        if use in wanted:
+            yield use, run_id
 
 
 def _possible_starts(catalog: Catalog, run: Run, options: RunOptions) -> list[Spec]:

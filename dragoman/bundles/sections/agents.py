@@ -6,7 +6,7 @@ from audit.models import Change
 from dragoman.bundles.proposal import Proposal
 from dragoman.bundles.sections.base import CredentialUse, Section, Stage
 from plumbing.errors import Problem
-from registry import agents, trust
+from registry import agents, fallbacks, trust
 from registry.models import Agent
 from registry.specs import AgentSpec
 from workflows import card_changes
@@ -29,7 +29,7 @@ class Agents(Section):
         return agents.prepare_agent(proposal.actor, proposal.after, name, entry, breakages)
 
     def reference_problems(self, proposal: Proposal) -> Iterable[Problem]:
-        return []
+        return fallbacks.problems(proposal.objects[self.name])
 
     def credential_uses(self, objects: dict[str, Any], catalog: Catalog) -> Iterable[CredentialUse]:
         for name, agent in objects.items():

@@ -4,7 +4,7 @@ from typing import Any
 from dragoman.bundles.proposal import Proposal
 from dragoman.bundles.sections.base import CredentialUse, Section, Stage
 from plumbing.errors import Problem
-from registry import language_models
+from registry import fallbacks, language_models
 from registry.models import LanguageModel
 from registry.specs import ModelSpec
 from workflows.catalog import Catalog
@@ -25,7 +25,7 @@ class LanguageModels(Section):
         return language_models.prepare(proposal.actor, proposal.after, name, entry)
 
     def reference_problems(self, proposal: Proposal) -> Iterable[Problem]:
-        return []
+        return fallbacks.problems(proposal.objects[self.name])
 
     def credential_uses(self, objects: dict[str, Any], catalog: Catalog) -> Iterable[CredentialUse]:
         for name, model in objects.items():

@@ -32,7 +32,6 @@ from protocol.types import (
 )
 from registry import health, trust
 from registry.agent_client import AgentClient
-from registry.directory import find
 from registry.models import Agent
 from workflows.engine import human_input
 from workflows.engine.agents import conversations
@@ -42,6 +41,7 @@ from workflows.engine.agents.remote_stream import StreamKeeper
 from workflows.engine.agents.remote_task import RemoteTask, fingerprint
 from workflows.engine.attempts import Attempt, Interrupted
 from workflows.engine.effects import OUTCOME_UNKNOWN, SideEffect
+from workflows.engine.targets import Route
 from workflows.runs.outcomes import Outcome, StepError
 from workflows.schemas import lenient
 
@@ -78,32 +78,43 @@ class AgentCall:
         """With no `context` it continues its earlier conversation, and with an empty one it starts a new one."""
         self.attempt = attempt
         self.execution = attempt.execution
-        self.retry_state = attempt.retry_state
-        self.name = name
+        self.route = Route(attempt, Agent, name)
+        self.hops = hops + 1
         self.parts = parts
         self.skill = skill
         self.metadata = {**metadata, "skillId": skill} if skill else dict(metadata)
         self.context = context
         self.on_input = on_input
         self.as_tool = as_tool
-        self.side_effect = SideEffect(
-            attempt,
-            idempotent=self.agent.idempotent,
-            hops=hops + 1,
-            agent=name,
-            skill=skill or "",
-            address=self.agent.recorded_address,
-        )
         self.relay = Relay(attempt, answering)
-        self.remote = RemoteTask(attempt, name, self.relay)
         self.approved = False
 
     @property
+    def name(self) -> str:
+        """The name of the agent that is called, which may be a fallback."""
+        return self.route.name
+
+    @property
     def agent(self) -> Agent:
-        return find(self.execution.catalog.agents, "agent", self.name)
+        return self.route.target
 
     def run(self) -> Outcome:
-        check_hops(self.side_effect.hops)
+        check_hops(self.hops)
+        conversations.stay_with_beginner(self.route, self.context, as_tool=self.as_tool)
+        return self.route.follow(self._call_chosen_agent)
+
+    def _call_chosen_agent(self) -> Outcome:
+        self.retry_state = self.attempt.retry_state
+        self.side_effect = SideEffect(
+            self.attempt,
+            idempotent=self.agent.idempotent,
+            hops=self.hops,
+            route=self.route,
+            agent=self.name,
+            skill=self.skill or "",
+            address=self.agent.recorded_address,
+        )
+        self.remote = RemoteTask(self.attempt, self.name, self.relay)
         retry_state = self.retry_state
         is_following = retry_state.task_id and not retry_state.question and retry_state.answer is None
         if is_following and self.attempt.state.sent_at is None:
@@ -166,6 +177,8 @@ class AgentCall:
         self.attempt.reset_retry_state()  # the remote task is over, so a retry may use a new message id
         if self.context is None and self.execution.message.context_id:
             self.attempt.retry_state.context_id = task.context_id or None  # a resumed run could not find it again
+            if task.context_id:
+                self.route.stay_with(self.name)
         inner = DRAGOMAN_FAILURE.match(reason)
         inner_code = inner[1] if inner else ""
         if inner_code == "hop_limit":  # a retry at each hop of a circle would multiply its runs
@@ -174,6 +187,7 @@ class AgentCall:
         if inner_code == "unknown_outcome" or metadata.get(OUTCOME_UNKNOWN) is True:
             self.attempt.retry_state.outcome_unknown = True
             self.attempt.retry_state.remote_outcome_unknown = True
+            self.route.stay_with(self.name)
             message = f"{self.name} does not know whether its own calls took effect: {reason}"
             return StepError("unknown_outcome", message)
         message = f"{self.name}'s task ended as {state}" + (f": {reason}" if reason else ".")
@@ -190,6 +204,8 @@ class AgentCall:
         if self.context is None and retry_state.context_id is None:
             # It is stored, since a repeated message must be the same message.
             retry_state.context_id = conversations.earlier_context(self.attempt, self.agent, as_tool=self.as_tool)
+        if retry_state.context_id:
+            self.route.stay_with(self.name)
         try:
             return self.side_effect.send(partial(self._deliver, parts))
         except StepError as error:
@@ -214,13 +230,15 @@ class AgentCall:
             if not self.attempt.state.invocation:
                 self.side_effect.open_record("")  # the refusal goes into it as the step fails
             raise
-        if needs_approval or self.attempt.path_of("policy") in self.execution.records:
+        # An approval is for one agent, so each fallback has a step of its own.
+        step = f"policy-{self.name}" if self.attempt.state.fallback else "policy"
+        if needs_approval or self.attempt.path_of(step) in self.execution.records:
             level = self.agent.get_trust_display().lower()
             shown = self.side_effect.audit["input_preview"]
             message = f"Call {self.name}, whose trust level is {level}, with this?\n\n{shown}"
             approval = partial(human_input.approval, asker=self.execution.lease.name, message=message)
             with self.attempt.waiting_for_a_person():
-                self.attempt.do("policy", "approval", approval)
+                self.attempt.do(step, "approval", approval)
         return needs_approval
 
     def _typed_parts(self) -> list[Part]:
@@ -315,6 +333,7 @@ class AgentCall:
         self.retry_state.question = (task.status, [])
         self.retry_state.agent_questions = questions
         self.retry_state.seen_artifacts = artifact_fingerprints(task)
+        self.route.leave_queue()
         self.attempt.save("waiting")
 
     def _get_answer(self, status: Status, parts: list[Part]) -> None:

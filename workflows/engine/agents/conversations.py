@@ -9,6 +9,7 @@ from accounts.scope import scope
 from plumbing.database import releasing_connection
 from registry.models import Agent
 from workflows.engine.attempts import Attempt
+from workflows.engine.targets import Route
 from workflows.models import Step
 from workflows.runs.step_state import Conversation, StepState, state_of
 from workflows.specs import AnyStep
@@ -32,6 +33,31 @@ def earlier_context(attempt: Attempt, agent: Agent, *, as_tool: bool) -> str:
         if state.conversation and state.conversation.peer == _peer(agent):
             return state.conversation.context_id
     return ""
+
+
+def stay_with_beginner(route: Route[Agent], context: str | None, *, as_tool: bool) -> None:
+    """If the call continues a conversation, fix it to the agent that began it: no other agent knows what was said.
+
+    `context` is as `AgentCall` takes it. An id that this run's context has not seen belongs to the named agent.
+    """
+    if route.is_fixed or context == "":
+        return
+    name_by_peer = {_peer(agent): agent.name for agent in route.candidates()}
+    if len(name_by_peer) > 1:
+        attempt = route.attempt
+        for state in _earlier_calls(attempt, as_tool) if context is None else _calls_of_any_step(attempt):
+            conversation = state.conversation
+            if conversation and conversation.peer in name_by_peer and context in (None, conversation.context_id):
+                route.stay_with(name_by_peer[conversation.peer])
+                return
+    if context:
+        route.stay_with(route.asked_name)
+
+
+def _calls_of_any_step(attempt: Attempt) -> Iterator[StepState]:
+    """Newest first."""
+    yield from (record.state for record in reversed(list(attempt.execution.records.values())))
+    yield from map(state_of, _in_earlier_runs(attempt, Q()))
 
 
 def _earlier_calls(attempt: Attempt, as_tool: bool) -> Iterator[StepState]:

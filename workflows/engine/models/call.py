@@ -7,17 +7,20 @@ from msgspec import UNSET
 
 from plumbing import json_text
 from protocol.chat.reasoning import without_blocks
+from registry.models import LanguageModel
 from workflows.engine.attempts import Attempt
 from workflows.engine.models.files import Chat
 from workflows.engine.models.object_schemas import object_schema, unwrap
 from workflows.engine.models.request import ModelRequest
+from workflows.engine.targets import Route
 from workflows.runs.outcomes import Outcome, StepError
 from workflows.schemas import Validator
 
 
 def call_model(attempt: Attempt, name: str, request: dict[str, Any], hops: int, stream: bool = False) -> dict[str, Any]:
     """Send a request to the model `name`, and return the assistant's message."""
-    return ModelRequest(attempt, name, request, hops, stream).send()
+    route = Route(attempt, LanguageModel, name)
+    return route.follow(lambda: ModelRequest(route, request, hops, stream).send())
 
 
 def json_request(validator: Validator, messages: Chat) -> dict[str, Any]:

@@ -13,14 +13,14 @@ from protocol.chat.completions import Completion, complete
 from protocol.chat.errors import ModelError
 from protocol.chat.reasoning import TextStart
 from protocol.types import State
-from registry.directory import find
 from registry.model_adaptations import adapt, next_adaptation, quirks_of
+from registry.models import LanguageModel
 from registry.specs import recorded_address, value_of
-from workflows.engine.attempts import Attempt
 from workflows.engine.effects import SideEffect
 from workflows.engine.models.files import Chat, media_in, request_messages, shown_messages, unsupported_file
 from workflows.engine.streaming import Stream
-from workflows.runs.outcomes import StepError
+from workflows.engine.targets import Route
+from workflows.runs.outcomes import Failure, StepError
 
 MAX_WAITS = 4
 FIRST_WAIT_SECONDS = 1.0  # doubled each time, unless the server says how long to wait
@@ -40,12 +40,14 @@ class ModelRequest:
     or taken over goes on where it was.
     """
 
-    def __init__(self, attempt: Attempt, name: str, request: dict[str, Any], hops: int, stream: bool) -> None:
+    def __init__(self, route: Route[LanguageModel], request: dict[str, Any], hops: int, stream: bool) -> None:
+        attempt = route.attempt
+        self.route = route
         self.attempt = attempt
         self.state = attempt.state
         self.request = request
         self.stream = stream
-        model = find(attempt.execution.catalog.models, "model", name)
+        model = route.target
         self.spec = model.spec
         self.quirks = quirks_of(model)
         self.server_error: ModelError | None = None
@@ -55,8 +57,9 @@ class ModelRequest:
             attempt,
             idempotent=True,
             hops=hops + 1,
+            route=route,
             kind="model",
-            agent=name,
+            agent=model.name,
             skill=value_of(self.spec.model),
             address=recorded_address(self.spec.base_url),
             input_preview=masked(shown[-1]["content"]),
@@ -72,8 +75,8 @@ class ModelRequest:
             adapted = adapt(body, adaptations)
             try:
                 completion = self.side_effect.send(partial(self._deliver, adapted))
-            except StepError:
-                if not self._prepare_another_try(body, adaptations):
+            except StepError as error:
+                if not self._prepare_another_try(error.failure, body, adaptations):
                     raise
                 self.attempt.save()
             else:
@@ -108,9 +111,13 @@ class ModelRequest:
 
     # After an error
 
-    def _prepare_another_try(self, body: dict[str, Any], adaptations: frozenset[str]) -> bool:
+    def _prepare_another_try(self, failure: Failure, body: dict[str, Any], adaptations: frozenset[str]) -> bool:
         error = self.server_error
         self.server_error = None
+        if self.route.next_fallback():
+            return False
+        if failure.code == "resting" and self.state.busy_waits:  # the busy spell that it waits out caused the rest
+            return self._plan_wait(failure.retry_after)
         if error is None:
             return False
         if error.is_busy:
