@@ -12,6 +12,7 @@ from typing import Any
 PLACES = (
     ("secret",),
     ("token_url",),
+    ("client_id",),
     ("card",),
     ("endpoint",),
     ("base_url",),

@@ -1,22 +1,29 @@
 """Putting a credential on the requests of a call, and caching the tokens that credentials are exchanged for."""
 
+import hashlib
 import math
+import ssl
 import threading
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass, field
+from functools import cache
+from typing import Any
 
 import httpx
 from django.utils import timezone
 
 from accounts.encryption import WrongKey, decrypt
 from plumbing.database import release_connection
+from plumbing.periodic import run_periodically
 from protocol.a2a.card import Security
 from protocol.addresses import origin
 from protocol.errors import CallError
-from registry import binding
+from registry import binding, delegation
 from registry.credential_types.base import Call, Token
+from registry.delegation import PersonToken
+from registry.http import tls
 from registry.http.connections import Deadline, deadline_in
 from registry.http.guard import NetworkPolicy
 from registry.http.masking import hidden_address
@@ -26,6 +33,7 @@ from registry.specs import Env, value_of
 
 TOKEN_TIMEOUT_SECONDS = 15
 RENEW_EARLY_SECONDS = 60
+SWEEP_SECONDS = 10
 
 
 def decrypt_secret(credential: Credential) -> str:
@@ -35,9 +43,11 @@ def decrypt_secret(credential: Credential) -> str:
         raise credential_error(credential, str(error)) from None
 
 
-def credential_error(credential: Credential, reason: str, retryable: bool = False) -> CallError:
+def credential_error(
+    credential: Credential, reason: str, retryable: bool = False, code: str = "credential_error"
+) -> CallError:
     message = f"The credential {credential.name} cannot be used. {reason}"
-    return CallError("credential_error", message, retryable=retryable, nothing_ran=True)
+    return CallError(code, message, retryable=retryable, nothing_ran=True)
 
 
 @dataclass
@@ -53,10 +63,24 @@ class _CachedToken:
 
 
 # Tokens are kept in this process's memory and nowhere else, by account, credential and target origin.
-_tokens: dict[tuple[int, str, str], _CachedToken] = {}
+# The key's last part is the digest of the person's token that was exchanged, if one was.
+_tokens: dict[tuple[int, str, str, bytes], _CachedToken] = {}
 _tokens_lock = threading.Lock()
 # Tokens are fetched in other threads, so that each call waits only as long as its own deadline allows.
 _token_fetchers = ThreadPoolExecutor(1024, "token")
+
+
+def _forget_expired_tokens() -> None:
+    now = time.monotonic()
+    with _tokens_lock:
+        for key in [key for key, cached in _tokens.items() if cached.expires_at <= now]:
+            del _tokens[key]
+
+
+@cache
+def _start_sweeping() -> None:
+    """Exchanged tokens would otherwise pile up, one for each token that any person has called with."""
+    run_periodically(_forget_expired_tokens, SWEEP_SECONDS)
 
 
 class CredentialAuthorizer:
@@ -76,6 +100,8 @@ class CredentialAuthorizer:
         self.deadline = deadline
         self.schemes = schemes
         self._sent_token: _CachedToken | None = None
+        self._person_source = delegation.current_source.get()
+        self._person: PersonToken | None = None
 
     def authorize(self, request: httpx.Request) -> list[str]:
         # The binding is checked for each request: a recipe's path or a redirect can lead anywhere in the origin.
@@ -85,7 +111,24 @@ class CredentialAuthorizer:
         expires_at = self.credential.secret_expires_at
         if expires_at and expires_at < timezone.now():
             raise self.error(f"Its certificate expired on {expires_at:%Y-%m-%d}.")
+        if self.credential.type.acts_for_person:
+            self._person = self._valid_person_token()
         return self.credential.type.authorize(request, self)
+
+    def _valid_person_token(self) -> PersonToken:
+        token = self._person_source()
+        if token is None:
+            reason = (
+                "It calls as the person who asked, so it serves only a task that was started with a person's token."
+            )
+            raise self.error(reason, code=delegation.NO_PERSON)
+        if token.expires_at <= time.time():
+            raise self.error("The caller's token has expired.", code=delegation.TOKEN_EXPIRED)
+        return token
+
+    def person(self) -> PersonToken:
+        assert self._person
+        return self._person
 
     def expire_token(self) -> bool:
         if self._sent_token is None:
@@ -95,13 +138,17 @@ class CredentialAuthorizer:
         return True
 
     def secret(self) -> str:
-        return decrypt_secret(self.credential)
+        return decrypt_secret(self.credential) if self.credential.secret else ""
 
-    def error(self, reason: str, retryable: bool = False) -> CallError:
-        return credential_error(self.credential, reason, retryable)
+    def error(self, reason: str, retryable: bool = False, code: str = "credential_error") -> CallError:
+        return credential_error(self.credential, reason, retryable, code)
 
     def cached_token(self, fetch: Callable[[Call], Token]) -> str:
-        key = (self.credential.account_id, self.credential.name, self.origin)
+        person = b""
+        if self._person:
+            person = hashlib.sha256(self._person.text.encode()).digest()
+            _start_sweeping()
+        key = (self.credential.account_id, self.credential.name, self.origin, person)
         version = (self.credential.secret, self.credential.type)
         with _tokens_lock:
             cached = _tokens.get(key)
@@ -126,14 +173,29 @@ class CredentialAuthorizer:
             cached.expires_at = 0  # The next call tries again.
             raise
         usable_seconds = max(token.lifetime_seconds - RENEW_EARLY_SECONDS, token.lifetime_seconds / 2)
+        if self._person:
+            usable_seconds = min(usable_seconds, self._person.expires_at - time.time())
         cached.expires_at = time.monotonic() + usable_seconds
         return token.value
 
-    def post_form(self, url: str | Env, form: dict[str, str], headers: dict[str, str] | None = None) -> httpx.Response:
+    def post_form(
+        self,
+        url: str | Env,
+        form: dict[str, str],
+        headers: dict[str, str] | None = None,
+        tls_context: ssl.SSLContext | None = None,
+    ) -> httpx.Response:
+        extensions = {tls.CONTEXT_EXTENSION: tls_context}
+        return self._request("POST", url, self.policy, data=form, headers=headers, extensions=extensions)
+
+    def get_from_platform(self, url: str, headers: dict[str, str]) -> httpx.Response:
+        return self._request("GET", url, NetworkPolicy(everything=True), headers=headers)
+
+    def _request(self, method: str, url: str | Env, policy: NetworkPolicy, **options: Any) -> httpx.Response:
         deadline = deadline_in(TOKEN_TIMEOUT_SECONDS)
         try:
-            transport = GuardedTransport(self.policy, deadline, own_agents=False, hidden=hidden_address(url))
-            return transport.client().post(value_of(url), data=form, headers=headers)
+            transport = GuardedTransport(policy, deadline, own_agents=False, hidden=hidden_address(url))
+            return transport.client().request(method, value_of(url), **options)
         except CallError as error:
             raise self.error(error.message, error.retryable) from None
         except httpx.InvalidURL:

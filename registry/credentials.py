@@ -7,7 +7,7 @@ from typing import Any
 from django.utils import timezone
 
 from accounts.encryption import WrongKey, decrypt, encrypt
-from accounts.roles import Actor
+from accounts.roles import Actor, Right
 from plumbing import validation
 from plumbing.errors import Invalid, Path, Problem
 from protocol.addresses import origin
@@ -22,16 +22,46 @@ def prepare(actor: Actor, name: str, data: Any) -> Credential:
     """Return the credential as it would be after this change. With no secret in `data`, the stored one is kept."""
     spec = validation.read(data, CredentialSpec)
     given_fields = {key for key, value in data.items() if value and key in CREDENTIAL_FIELDS}
-    _check_fields(from_spec(spec), given_fields)
+    credential_type = from_spec(spec)
+    _check_fields(credential_type, given_fields)
+    refusal = credential_type.refusal_for(actor.account.slug)
+    if refusal:
+        raise Invalid(Problem(refusal, ("type",)))
 
     credential = Credential.named(actor.account, name)
     stored = credential.definition
-    secret_reference = {"env": _secret_variable(name, spec, stored)}
-    credential.definition = with_known_addresses(data, stored) | {"secret": secret_reference}
+    credential.definition = with_known_addresses(data, stored)
     for key in sorted(given_fields):
         if CREDENTIAL_FIELDS[key].is_address:
             origin_at(key, value_of(getattr(credential.type, key)))
+    if credential_type.acts_for_person and _token_server(credential.definition) != _token_server(stored or {}):
+        actor.require(Right.GOVERN)  # That server receives callers' own tokens.
 
+    if credential_type.secret_noun:
+        _set_secret(actor, credential, spec, stored)
+    else:
+        _drop_secret(credential, spec)
+    return credential
+
+
+def _token_server(definition: dict[str, Any]) -> Any:
+    return definition.get("type"), definition.get("token_url")
+
+
+def _drop_secret(credential: Credential, spec: CredentialSpec) -> None:
+    if spec.secret:
+        raise Invalid(Problem(f"A credential of type {spec.type} has no secret.", ("secret",)))
+    credential.definition.pop("secret", None)
+    credential.secret = ""
+    credential.secret_expires_at = None
+    credential.secret_given = True
+
+
+def _set_secret(actor: Actor, credential: Credential, spec: CredentialSpec, stored: Any) -> None:
+    if stored and "secret" not in stored:  # Its earlier type had none.
+        stored = None
+    secret_reference = {"env": _secret_variable(credential.name, spec, stored)}
+    credential.definition["secret"] = secret_reference
     secret = value_of(spec.secret or "")
     if secret:
         credential.type.check_secret(secret)
@@ -47,15 +77,16 @@ def prepare(actor: Actor, name: str, data: Any) -> Credential:
         raise unset_variable("secret", spec.secret.env)
     else:
         raise Invalid(Problem("A new credential needs its secret.", ("secret",)))
-    return credential
 
 
 def may_bind(actor: Actor, credential: Credential) -> bool:
     """Whether this change may bind the credential to new addresses.
 
-    A change that includes the secret may. So may the first use of a credential by the person who entered its secret.
+    A change that includes the secret may. So may the first use of a credential by the person who entered its secret,
+    and any use of a credential that has no secret.
     """
-    if not credential.addresses and credential.secret_set_by == actor.name:
+    is_first_use = not credential.addresses and credential.secret_set_by == actor.name
+    if is_first_use or not credential.type.secret_noun:
         credential.secret_given = True
     return credential.secret_given
 
@@ -142,10 +173,18 @@ def _check_fields(credential_type: CredentialType, given: set[str]) -> None:
     problems = [
         *(Problem(f"{subject} needs this.", (key,)) for key in sorted(required - given)),
         *(Problem(f"{subject} does not take this.", (key,)) for key in sorted(given - fields.keys())),
+        *_choice_problems(credential_type),
         *credential_type.field_problems(),
     ]
     if problems:
         raise Invalid(*problems)
+
+
+def _choice_problems(credential_type: CredentialType) -> Iterator[Problem]:
+    for name, info in credential_type.fields().items():
+        if info.choices and getattr(credential_type, name) not in info.choices:
+            allowed = " or ".join(value for value in info.choices if value)
+            yield Problem(f"Expected {allowed}. Leave it out for the default.", (name,))
 
 
 def _check_change_without_secret(stored: dict[str, Any], changed: dict[str, Any]) -> None:

@@ -53,7 +53,7 @@ class Directory:
         found = find(self.credentials, "credential", credential)
         url = value_of(address)
         # Nothing has checked this yet for a draft, or for the older version that a waiting run uses.
-        reason = found.misuse(url)
+        reason = found.misuse(url) or found.type.refusal_for(self.account.slug)
         if reason:
             raise credential_error(found, reason)
         if found.is_address:

@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 import msgspec
 
-from registry.credential_types import certificates, signing, static, tokens
+from registry.credential_types import certificates, google, oauth, signing, static
 from registry.credential_types.base import CredentialType, fields_of
 from registry.specs import Env
 
@@ -13,8 +13,10 @@ _TYPES: list[type[CredentialType]] = [
     static.ApiKey,
     static.Bearer,
     static.Basic,
-    tokens.OAuth2,
-    tokens.GoogleIdToken,
+    oauth.OAuth2,
+    oauth.TokenExchange,
+    google.GoogleIdToken,
+    google.GoogleAttachedIdentity,
     certificates.ClientCertificate,
     static.SecretUrl,
     signing.SigningSecret,

@@ -1,6 +1,7 @@
 """What a credential type declares. See docs/internals/adding-a-credential-type.md."""
 
 import dataclasses
+import ssl
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -12,6 +13,7 @@ import httpx
 from plumbing.errors import Invalid, Problem
 from protocol.a2a.card import Security
 from protocol.errors import CallError
+from registry.delegation import PersonToken
 from registry.specs import Env
 
 
@@ -25,6 +27,7 @@ class FieldInfo:
     label: str
     help_text: str
     required: bool
+    choices: Mapping[str, str]
     is_address: bool
     needs_secret_to_change: bool
 
@@ -35,11 +38,13 @@ def field(
     *,
     default: Any = "",
     required: bool = False,
+    choices: Mapping[str, str] = {},
     is_address: bool = False,
     needs_secret_to_change: bool = False,
 ) -> Any:
     """Declare a field of a credential type.
 
+    `choices` has a label for each allowed value, and for the empty default.
     Set `needs_secret_to_change` if the field decides who receives the secret, or a token made from it.
     """
     metadata = {
@@ -47,6 +52,7 @@ def field(
         "label": label,
         "help_text": help_text,
         "required": required,
+        "choices": choices,
         "is_address": is_address,
         "needs_secret_to_change": needs_secret_to_change,
     }
@@ -67,13 +73,25 @@ class Call(Protocol):
     def secret(self) -> str:
         """Decrypt the credential's secret."""
 
+    def person(self) -> PersonToken:
+        """The token of the person whose run makes the call. Only a type that `acts_for_person` may ask."""
+
     def cached_token(self, fetch: Callable[["Call"], Token]) -> str:
         """Return this process's token for the credential. `fetch` runs only if there is no valid one."""
 
-    def post_form(self, url: str | Env, form: dict[str, str], headers: dict[str, str] | None = None) -> httpx.Response:
+    def post_form(
+        self,
+        url: str | Env,
+        form: dict[str, str],
+        headers: dict[str, str] | None = None,
+        tls_context: ssl.SSLContext | None = None,
+    ) -> httpx.Response:
         """Send a form to a token server, through the guarded client."""
 
-    def error(self, reason: str, retryable: bool = False) -> CallError:
+    def get_from_platform(self, url: str, headers: dict[str, str]) -> httpx.Response:
+        """Fetch from an address that the operator's settings name. The account's allowances do not apply."""
+
+    def error(self, reason: str, retryable: bool = False, code: str = "credential_error") -> CallError:
         """Build the error that says why the credential cannot be used."""
 
 
@@ -82,8 +100,9 @@ class CredentialType(ABC):
 
     name: ClassVar[str]  # the `type` in a bundle
     label: ClassVar[str]  # in the admin
-    secret_noun: ClassVar[str]  # what the form's help calls the secret
+    secret_noun: ClassVar[str]  # what the form's help calls the secret. It is empty if the type has none
     secret_is_address: ClassVar[bool] = False
+    acts_for_person: ClassVar[bool] = False  # its calls are made as the person who started the run
 
     @classmethod
     def fields(cls) -> dict[str, FieldInfo]:
@@ -96,6 +115,10 @@ class CredentialType(ABC):
     def needs_tls(self) -> bool:
         """Whether the credential can be used only at an https address."""
         return False
+
+    def refusal_for(self, account_slug: str) -> str:
+        """Why this account may not use the type. Empty if it may."""
+        return ""
 
     def expires_at(self, secret: str) -> datetime | None:
         """When the secret stops working, if the secret itself says so."""

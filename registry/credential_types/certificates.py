@@ -52,20 +52,28 @@ class ClientCertificate(CredentialType):
         return []
 
 
+def has_certificate(secret: str) -> bool:
+    return "BEGIN CERTIFICATE" in secret
+
+
 def own_certificate(secret: str) -> x509.Certificate:
     return pem.chain_of(pem.private_key(secret), secret)[0]
 
 
 def check_client_certificate(secret: str, authorities: str = "") -> None:
     try:
-        certificate = own_certificate(secret)
         tls.client_context(secret, authorities)
     except (ssl.SSLError, UnsupportedAlgorithm):
         raise invalid_secret("The secret cannot be used: its key or a signature is too weak for TLS.") from None
     except ValueError as error:
         raise invalid_secret(f"The secret cannot be used: {error}.") from None
-    if certificate.not_valid_after_utc < datetime.now(UTC):
-        raise invalid_secret(f"The certificate expired on {certificate.not_valid_after_utc:%Y-%m-%d}.")
+    check_validity(secret)
+
+
+def check_validity(secret: str) -> None:
+    expires_at = own_certificate(secret).not_valid_after_utc
+    if expires_at < datetime.now(UTC):
+        raise invalid_secret(f"The certificate expired on {expires_at:%Y-%m-%d}.")
 
 
 def context_for(call: Call, authorities: str = "") -> ssl.SSLContext:

@@ -1,26 +1,16 @@
-"""The credential types whose secret is exchanged for a short-lived token."""
+"""What the credential types that send a short-lived token have in common."""
 
-# ruff: noqa: RUF009 (`field` returns a `dataclasses.field`)
-
-import json
 import re
-import time
 from abc import abstractmethod
-from dataclasses import dataclass
-from urllib.parse import quote_plus
+from typing import Any
 
 import httpx
-from joserfc import jwt
-from joserfc.errors import JoseError
-from joserfc.jwk import RSAKey
 
-from protocol.addresses import origin
-from registry.credential_types.base import Call, CredentialType, Token, check_sendable, field, invalid_secret
-from registry.credential_types.static import encode_basic
-from registry.specs import Env
+from registry.credential_types.base import Call, CredentialType, Token
 
 DEFAULT_LIFETIME_SECONDS = 3600
 _VISIBLE_ASCII = re.compile(r"[!-~]+")
+_ERROR_CODE = re.compile(r"[a-z_]{1,50}")
 
 
 class TokenType(CredentialType):
@@ -36,76 +26,11 @@ class TokenType(CredentialType):
         return [token]
 
 
-@dataclass(frozen=True)
-class OAuth2(TokenType):
-    name = "oauth2"
-    label = "OAuth 2 client credentials"
-    secret_noun = "client secret"
-
-    token_url: str | Env = field("Token URL", required=True, is_address=True, needs_secret_to_change=True)
-    client_id: str = field("Client id", required=True)
-    scopes: list[str] | str = field("Scopes", "Optional, separated by spaces.", default=[])
-    audience: str = field("Audience", "Optional.", needs_secret_to_change=True)
-
-    def check_secret(self, secret: str) -> None:
-        check_sendable(secret, ascii_only=False)
-
-    def fetch_token(self, call: Call) -> Token:
-        secret = call.secret()
-        form = {"grant_type": "client_credentials"}
-        scope = self.scopes if isinstance(self.scopes, str) else " ".join(self.scopes)
-        if scope:
-            form["scope"] = scope
-        if self.audience:
-            form["audience"] = self.audience
-
-        basic = encode_basic(quote_plus(self.client_id), quote_plus(secret))
-        response = call.post_form(self.token_url, form, {"Authorization": f"Basic {basic}"})
-        if response.status_code in (400, 401):
-            # RFC 6749 also lets a server want the secret in the body.
-            form |= {"client_id": self.client_id, "client_secret": secret}
-            response = call.post_form(self.token_url, form)
-        return read_token(response, "access_token", call)
-
-
-@dataclass(frozen=True)
-class GoogleIdToken(TokenType):
-    """Signs with the account's own key. Google's library is not used, as it can pick up the machine's identity."""
-
-    name = "google_id_token"
-    label = "Google identity token"
-    secret_noun = "service account's JSON key"
-
-    audience: str = field("Audience", "Optional.", needs_secret_to_change=True)
-
-    def check_secret(self, secret: str) -> None:
-        if not _is_service_account_key(secret):
-            raise invalid_secret("The secret must be a service account's JSON key.")
-
-    def fetch_token(self, call: Call) -> Token:
-        key = json.loads(call.secret())
-        now = int(time.time())
-        header = {"alg": "RS256", "kid": str(key.get("private_key_id", ""))}
-        claims = {
-            "iss": key["client_email"],
-            "sub": key["client_email"],
-            "aud": key["token_uri"],
-            "iat": now,
-            "exp": now + DEFAULT_LIFETIME_SECONDS,
-            "target_audience": self.audience or call.origin.removesuffix(":443"),
-        }
-        form = {
-            "grant_type": "urn:ietf:params:oauth:grant-type:jwt-bearer",
-            "assertion": jwt.encode(header, claims, RSAKey.import_key(key["private_key"])),
-        }
-        return read_token(call.post_form(key["token_uri"], form), "id_token", call)
-
-
 def read_token(response: httpx.Response, key: str, call: Call) -> Token:
-    """Read the token under `key` in a token server's reply. Errors never quote the reply: it may repeat the secret."""
+    """Read the token under `key` in a token server's reply."""
     if not response.is_success:
         retryable = response.status_code == 429 or response.is_server_error
-        raise call.error(f"Its token server answered HTTP {response.status_code}.", retryable)
+        raise call.error(refusal_of(response, call), retryable)
     try:
         reply = response.json()
         if _VISIBLE_ASCII.fullmatch(reply[key]):
@@ -116,12 +41,28 @@ def read_token(response: httpx.Response, key: str, call: Call) -> Token:
     raise call.error(f"Its token server gave no usable {key}.")
 
 
-def _is_service_account_key(secret: str) -> bool:
+def refusal_of(response: httpx.Response, call: Call) -> str:
+    """Describe an error reply by its codes alone. Its other text may repeat a secret."""
+    codes = []
+    code = error_code(response)
+    if code and code != call.secret():
+        codes.append(code)
+    numbers = _error_reply(response).get("error_codes")  # Microsoft Entra's, which say much more
+    if isinstance(numbers, list):
+        codes += [f"AADSTS{number}" for number in numbers[:3] if type(number) is int and 0 < number < 10**9]
+    details = f" ({', '.join(codes)})" if codes else ""
+    return f"Its token server answered HTTP {response.status_code}{details}."
+
+
+def error_code(response: httpx.Response) -> str:
+    """The reply's `error`, if it has the form of OAuth's codes."""
+    code = _error_reply(response).get("error")
+    return code if isinstance(code, str) and _ERROR_CODE.fullmatch(code) else ""
+
+
+def _error_reply(response: httpx.Response) -> dict[str, Any]:
     try:
-        key = json.loads(secret)
-        if not all(isinstance(key[name], str) for name in ("client_email", "private_key", "token_uri")):
-            return False
-        origin(key["token_uri"])
-        return RSAKey.import_key(key["private_key"]).is_private
-    except (JoseError, ValueError, TypeError, KeyError, RecursionError):
-        return False
+        reply = response.json()
+    except (ValueError, RecursionError):
+        return {}
+    return reply if isinstance(reply, dict) else {}

@@ -133,6 +133,8 @@ class GuardedTransport(httpx.BaseTransport):
         if url is not original.url and target != origin(str(original.url)):
             headers = httpx.Headers({name: headers[name] for name in _CROSS_ORIGIN_HEADERS if name in headers})
         request = httpx.Request(original.method, url, headers=headers, content=body or None)
+        if tls.CONTEXT_EXTENSION in original.extensions and target == origin(str(original.url)):
+            request.extensions[tls.CONTEXT_EXTENSION] = original.extensions[tls.CONTEXT_EXTENSION]
         request.headers["Host"] = url.netloc.decode()
         authorizer = self.authorizer if self.authorizer and self.authorizer.origin == target else None
         secrets = authorizer.authorize(request) if authorizer else []

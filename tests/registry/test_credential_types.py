@@ -20,7 +20,7 @@ each_type = pytest.mark.parametrize("credential_type", CREDENTIAL_TYPES.values()
 
 
 def missing_parts(credential_type):
-    missing = [name for name in ("name", "label", "secret_noun") if not vars(credential_type).get(name)]
+    missing = [name for name in ("name", "label", "secret_noun") if name not in vars(credential_type)]
     missing += sorted(credential_type.__abstractmethods__)
     if "__dataclass_fields__" not in vars(credential_type):
         missing.append("@dataclass")

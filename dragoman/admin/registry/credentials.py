@@ -48,7 +48,7 @@ class CredentialAdmin(EntryAdmin):
         return ", ".join(binding.display_names(credential.addresses, credential.in_use)) or "Not used yet"
 
     def secret_set(self, credential: Credential) -> str:
-        return ago(credential.secret_set_at)
+        return ago(credential.secret_set_at) if credential.secret else "It has none"
 
     @page("<object_id>/change/", get=Right.READ)
     def change(self, request: AdminRequest, obj: Credential) -> HttpResponseBase:
@@ -57,7 +57,8 @@ class CredentialAdmin(EntryAdmin):
         facts = {"Type": self.type(obj)}
         for key in CREDENTIAL_FIELDS:
             facts[key.replace("_", " ").capitalize()] = form.initial.get(key, "")
-        facts["Secret"] = f"Set by {obj.secret_set_by} on {local_time(obj.secret_set_at)}. It is never shown."
+        if obj.secret:
+            facts["Secret"] = f"Set by {obj.secret_set_by} on {local_time(obj.secret_set_at)}. It is never shown."
         if obj.secret_expires_at:
             facts["Certificate expires"] = local_time(obj.secret_expires_at)
         facts["Sent only to"] = self.sent_only_to(obj)

@@ -12,6 +12,7 @@ from dragoman.admin.registry.fields import HeadersField, LinesField, MappingFiel
 from dragoman.bundles.format import entry_of
 from plumbing.errors import Invalid
 from registry.credential_types import CREDENTIAL_FIELDS, CREDENTIAL_TYPES
+from registry.credential_types.base import FieldInfo
 from registry.models import Credential, Trust
 from registry.specs import Env, recorded_address
 
@@ -20,8 +21,14 @@ ENV_REFERENCE = re.compile(r"\{\s*env:\s*(\S+?)\s*\}")
 
 
 def _secret_help() -> str:
-    *nouns, last = dict.fromkeys(cls.secret_noun for cls in CREDENTIAL_TYPES.values())
+    *nouns, last = dict.fromkeys(cls.secret_noun for cls in CREDENTIAL_TYPES.values() if cls.secret_noun)
     return f"The {', '.join(nouns)} or {last}. It is never shown."
+
+
+def _form_field(info: FieldInfo) -> forms.Field:
+    if info.choices:
+        return forms.ChoiceField(label=info.label, help_text=info.help_text, choices=info.choices, required=False)
+    return text_field(info.label, info.help_text)
 
 
 class RegistryForm(EntryForm):
@@ -65,10 +72,12 @@ class CredentialForm(RegistryForm):
         for key, info in CREDENTIAL_FIELDS.items():
             # The page's script shows a field only while one of these types is chosen.
             types = [name for name, cls in CREDENTIAL_TYPES.items() if key in cls.fields()]
-            self.fields[key] = text_field(info.label, info.help_text)
+            self.fields[key] = _form_field(info)
             self.fields[key].widget.attrs["data-when"] = " ".join([self.add_prefix("type"), *types])
+        with_secret = [name for name, cls in CREDENTIAL_TYPES.items() if cls.secret_noun]
+        self.fields["secret"].widget.attrs["data-when"] = " ".join([self.add_prefix("type"), *with_secret])
         required = [key for key, info in CREDENTIAL_FIELDS.items() if info.required]
-        self.order_fields(["name", "type", *required, "secret"])
+        self.order_fields(["name", "type", *required, "auth_method", "secret"])
 
         if self.obj:
             self.stored_state = (self.stored_state, self.obj.secret_set_at)
@@ -81,9 +90,12 @@ class CredentialForm(RegistryForm):
         return super().initial_from(definition) | lists
 
     def entry(self) -> dict[str, Any]:
-        wanted = {"type", "secret", *CREDENTIAL_TYPES[self.cleaned_data["type"]].fields()}
+        chosen = CREDENTIAL_TYPES[self.cleaned_data["type"]]
+        wanted = {"type", *chosen.fields()}
+        if chosen.secret_noun:
+            wanted.add("secret")
         entry = {key: value for key, value in super().entry().items() if key in wanted}
-        if self.cleaned_data["secret"]:
+        if self.cleaned_data["secret"] and chosen.secret_noun:
             entry["secret"] = self.cleaned_data["secret"]
         return entry
 
