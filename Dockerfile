@@ -1,7 +1,11 @@
 # One image for every process: `serve` by default, or `worker`, `migrate` or any other command.
-FROM python:3.11-slim
+# BASE may be any image that has `python3` (3.11 or later) with its `venv` module, `useradd` and the system's CA certificates.
+ARG BASE=docker.io/library/python:3.11-slim
 
-ENV PYTHONUNBUFFERED=1 PIP_NO_CACHE_DIR=1 DRAGOMAN_HOME=/data
+FROM ${BASE} AS build
+# A virtual environment works on a distribution's own Python too, which pip refuses to install into.
+RUN python3 -m venv /opt/dragoman
+ENV PATH=/opt/dragoman/bin:$PATH PIP_NO_CACHE_DIR=1
 WORKDIR /src
 COPY requirements/image.txt requirements/image.txt
 RUN pip install --no-deps -r requirements/image.txt
@@ -10,6 +14,9 @@ COPY . .
 ARG EXTRAS=""
 RUN pip install --constraint requirements/image.txt ".${EXTRAS:+[$EXTRAS]}"
 
+FROM ${BASE}
+COPY --from=build /opt/dragoman /opt/dragoman
+ENV PATH=/opt/dragoman/bin:$PATH PYTHONUNBUFFERED=1 DRAGOMAN_HOME=/data
 RUN useradd --uid 10001 --user-group dragoman && install -d -o dragoman -m 700 /data
 USER 10001
 WORKDIR /data
