@@ -15,7 +15,7 @@ from audit.previews import masked, preview
 from hosted.snapshots import AgentSnapshot, Principal
 from plumbing.database import DB_UNAVAILABLE, in_thread
 from plumbing.text import storable
-from protocol.errors import ProtocolError
+from protocol.errors import ProtocolError, RelayedError
 from protocol.types import Message, State
 from workflows.runs.starting import Origin
 
@@ -64,7 +64,7 @@ class Call(ABC):
         return self._origin
 
     async def refused(self, error: ProtocolError, reply: bytes) -> None:
-        if not hasattr(self, "account"):
+        if not hasattr(self, "account") or isinstance(error, RelayedError):  # the task's own record has that error
             return
         is_known = hasattr(self, "principal")
         caller = self.principal.name if is_known else ""

@@ -4,7 +4,8 @@ import asyncio
 import math
 import time
 from abc import ABC, abstractmethod
-from collections.abc import AsyncIterator, Container
+from collections.abc import AsyncIterator, Callable, Container
+from contextlib import suppress
 from tempfile import SpooledTemporaryFile
 
 from hosted import admission
@@ -13,7 +14,7 @@ from plumbing import memory
 from plumbing.database import DB_UNAVAILABLE
 from protocol.errors import Code, ProtocolError
 from protocol.event_stream import KEEP_ALIVE
-from protocol.types import SETTLED, ArtifactUpdate, Message, State, StatusUpdate
+from protocol.types import SETTLED, TERMINAL, ArtifactUpdate, Message, State, StatusUpdate
 from workflows.runs import events
 from workflows.runs.events import Entry
 from workflows.runs.payload_storage import PayloadLost
@@ -102,6 +103,23 @@ async def until_settled(call: Call, event_log: EventLog, watch: Watch, seconds: 
     return event_log
 
 
+async def until(
+    call: Call, event_log: EventLog, watch: Watch, is_awaited: Callable[[Entry], bool], seconds: float
+) -> EventLog:
+    """The task's events once an awaited entry has come after them, the task has ended or the time is up."""
+    deadline = time.monotonic() + seconds
+    watch.cursor = event_log.last
+    with suppress(ProtocolError), admission.monitored(call, watch):  # whoever goes on finds that access is lost
+        while wait := _seconds_left(deadline, 60):
+            news = await _news(call, watch, wait)
+            if news:
+                event_log.entries += news.entries
+                event_log.last = news.last
+                if news.state in TERMINAL or any(map(is_awaited, news.entries)):
+                    break
+    return event_log
+
+
 async def _read_again_when_settled(
     call: Call, event_log: EventLog, watch: Watch, state: State, deadline: float
 ) -> EventLog:
@@ -130,6 +148,11 @@ class StreamWriter(ABC):
     @abstractmethod
     def frames(self, updates: list[Update]) -> bytes:
         """What has changed since. If an update settles the task, it is the last."""
+
+    def frames_of(self, news: EventLog) -> tuple[bytes, State]:
+        """The frames up to the first change that settles the task, and the state that they leave it in."""
+        updates, state = _updates_in(news)
+        return self.frames(updates), state
 
     async def last_frames(self) -> bytes:
         """What ends the stream, once the task has settled, the time is up or this process is stopping."""
@@ -165,9 +188,9 @@ async def stream(
         try:
             while not is_over and (wait := _seconds_left(deadline, KEEP_ALIVE_SECONDS)):
                 is_quiet = not watch.notified.is_set()
-                updates, state = _updates_in(await _news(call, watch, wait, paged=True))
-                frames = writer.frames(updates)
-                del updates
+                news = await _news(call, watch, wait, paged=True)
+                frames, state = writer.frames_of(news or EventLog(event_log.run_id))
+                del news
                 is_over = state in SETTLED
                 if is_over:
                     frames += await writer.last_frames()
@@ -191,12 +214,9 @@ async def stream(
             yield last
 
 
-def _updates_in(news: EventLog | None) -> tuple[list[Update], State]:
-    """The changes up to the first that settles the task, and the state that they leave it in."""
+def _updates_in(news: EventLog) -> tuple[list[Update], State]:
     updates: list[Update] = []
     state = State.WORKING
-    if news is None:
-        return updates, state
     for change in events.changes(news.entries, news.task_id, news.context_id):
         if not isinstance(change, Message):
             updates.append(change)

@@ -26,7 +26,9 @@ def prepare(actor: Actor, name: str, data: Any) -> HostedAgent:
         with errors_at("oidc"):
             data = data | {"oidc": with_known_addresses(data["oidc"], (agent.definition or {}).get("oidc"))}
             origin_at("issuer", value_of(validation.read(data["oidc"], Issuer).issuer))
-    problems = [*_unknown_caller_skills(spec), *_shared_subjects(agent, spec)]
+    problems = [*_kind_problems(spec), *_shared_subjects(agent, spec)]
+    if spec.skills:
+        problems += unknown_caller_skills(spec, spec.skills)
     if len(set(spec.skills)) < len(spec.skills):
         problems.append(Problem("A skill is listed twice.", ("skills",)))
     if problems:
@@ -35,13 +37,22 @@ def prepare(actor: Actor, name: str, data: Any) -> HostedAgent:
     return agent
 
 
-def _unknown_caller_skills(spec: HostedSpec) -> Iterator[Problem]:
+def _kind_problems(spec: HostedSpec) -> Iterator[Problem]:
+    if spec.agent is None and not spec.skills:
+        yield Problem("List at least one skill, or name a registered 'agent' to be a gateway to.", ("skills",))
+    if spec.agent and spec.skills:
+        yield Problem("A gateway has its agent's skills, so it lists none.", ("skills",))
+    if spec.agent and spec.model:
+        yield Problem("A gateway passes messages on as they are, so it needs no model.", ("model",))
+
+
+def unknown_caller_skills(spec: HostedSpec, skills: list[str]) -> Iterator[Problem]:
     for name, caller in spec.callers.items():
         if caller is None:
             continue
         for skill in caller.skills or []:
-            if skill not in spec.skills:
-                message = f"{skill} is not one of this agent's skills.{validation.suggest(skill, spec.skills)}"
+            if skill not in skills:
+                message = f"{skill} is not one of this agent's skills.{validation.suggest(skill, skills)}"
                 yield Problem(message, ("callers", name, "skills"))
 
 
@@ -64,6 +75,10 @@ def missing_references(agent: HostedAgent, catalog: Catalog) -> list[Problem]:
         if skill not in catalog.versions:
             message = f"There is no recipe or workflow named {skill}.{validation.suggest(skill, catalog.versions)}"
             problems.append(Problem(message, ("skills", index)))
+    target = agent.spec.agent
+    if target and target not in catalog.agents:
+        message = f"There is no registered agent named {target}.{validation.suggest(target, catalog.agents)}"
+        problems.append(Problem(message, ("agent",)))
     model = agent.spec.model
     if model and model not in catalog.models:
         message = f"There is no model named {model}.{validation.suggest(model, catalog.models)}"

@@ -39,7 +39,7 @@ def has_received(call: Call, skill: str | None, message: Message, event_log: Eve
         raise _reused_id_error(call, event_log, "with other parts")
     if message.context_id not in ("", event_log.context_id):
         raise _reused_id_error(call, event_log, "in another context")
-    if skill is not None and earlier is event_log.messages[0]:
+    if skill is not None and earlier is event_log.messages[0] and not event_log.is_gateway:
         with scope(call.account.pk):
             if not Run.objects.filter(pk=event_log.run_id, name=skill).exists():
                 raise _reused_id_error(call, event_log, "for another skill")

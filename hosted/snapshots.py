@@ -13,6 +13,7 @@ from plumbing.batching import reader
 from plumbing.database import in_thread
 from plumbing.sql import execute
 from plumbing.validation import Rate
+from protocol.a2a.card import Skill
 from protocol.errors import Code, ProtocolError
 from workflows.catalog import Catalog, Runnable, cached_catalog, catalog_at
 from workflows.runs import statements
@@ -28,6 +29,12 @@ class Principal:
     skills: list[Runnable]
     rate_limit: Rate | None
     is_authenticated: bool = True
+    allowed: tuple[str, ...] | None = None  # the ids of the skills to which it is limited
+
+    @property
+    def card_skills(self) -> list[Skill]:
+        """The skills that it may use, as a card lists them. A gateway has these, but no `skills`."""
+        return [skill for skill in self.snapshot.card_skills if self.allowed is None or skill.id in self.allowed]
 
 
 class AgentSnapshot:
@@ -40,6 +47,8 @@ class AgentSnapshot:
         self.spec = agent.spec
         agent.account = catalog.account
         self.skills = [catalog.runnable(name) for name in self.spec.skills]
+        self.gateway = catalog.agents[self.spec.agent] if self.spec.agent else None
+        self.card_skills = self.gateway.card.skills if self.gateway else [skill.skill for skill in self.skills]
         self.anonymous = Principal(
             self, "anonymous", agent.namespace, self.skills, self.spec.rate_limit, is_authenticated=False
         )
@@ -61,7 +70,14 @@ class AgentSnapshot:
     def _principal(self, caller: Caller) -> Principal:
         allowed = caller.spec.skills
         skills = [skill for skill in self.skills if allowed is None or skill.name in allowed]
-        return Principal(self, caller.name, caller.namespace, skills, caller.spec.rate_limit)
+        return Principal(
+            self,
+            caller.name,
+            caller.namespace,
+            skills,
+            caller.spec.rate_limit,
+            allowed=None if allowed is None else tuple(allowed),
+        )
 
 
 # By account: the latest catalog, and the snapshot of each hosted agent, which is None until it is first used.

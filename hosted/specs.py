@@ -11,7 +11,7 @@ Audience = Annotated[str, Meta(min_length=1)]
 
 
 class CallerSpec(Struct, forbid_unknown_fields=True):
-    skills: list[Name] | None = None  # by default, all
+    skills: list[str] | None = None  # by default, all
     rate_limit: Rate | None = None
     subject: str = ""  # the `sub` of its tokens, if the agent has an issuer
 
@@ -34,7 +34,9 @@ class Issuer(Struct, forbid_unknown_fields=True):
 
 
 class HostedSpec(Struct, forbid_unknown_fields=True):
-    skills: Annotated[list[Name], Meta(min_length=1)]
+    skills: list[Name] = []
+    agent: Name | None = None  # in place of skills: the registered agent to which this is a gateway
+    enabled: bool = True
     title: str = ""
     description: str = ""
     model: Name | None = None

@@ -12,14 +12,17 @@ from hosted.snapshots import Principal
 from plumbing import log_ids
 from plumbing.database import in_thread
 from plumbing.errors import Invalid
+from plumbing.json_text import encode
+from plumbing.text import storable
 from plumbing.validation import suggest
+from protocol.a2a.extensions import skills_named
 from protocol.errors import Code, ProtocolError
-from protocol.types import Message
+from protocol.types import Message, SendOptions
 from workflows.catalog import Runnable
 from workflows.inputs import routing
 from workflows.models import Run
 from workflows.runs import actions, starting
-from workflows.runs.intake import PendingRun
+from workflows.runs.intake import Gateway, PendingRun
 from workflows.runs.reading import EventLog
 from workflows.runs.starting import Origin
 
@@ -51,7 +54,9 @@ async def submit(
     """
     snapshot = principal.snapshot
     await count_message(principal, origin)
-    runnable = _choose_skill(principal, skill, message)
+    _check_enabled(principal)
+    gateway = _gateway(principal, skill, message, origin)
+    runnable = None if gateway else _choose_skill(principal, skill, message)
     if runnable:
         try:
             actions.check_data(message.parts, runnable.input)
@@ -64,7 +69,8 @@ async def submit(
     task_id = message.task_id or str(run_id)
     name = runnable.name if runnable else ""
     log_ids.add(run_id=run_id, task_id=task_id, trace_id=origin.trace.id)
-    invocation = _accepted(principal, message, origin, run_id=run_id, task_id=task_id, skill=name)
+    skill = gateway.skill if gateway else name
+    invocation = _accepted(principal, message, origin, run_id=run_id, task_id=task_id, skill=storable(skill or "", 64))
     pending_run = PendingRun(
         snapshot.catalog,
         message,
@@ -75,6 +81,7 @@ async def submit(
         trace=origin.trace_within(invocation),
         skills=[] if runnable else [each.name for each in principal.skills],
         model=snapshot.spec.model,
+        gateway=gateway,
     )
     pending_run.run.agent = snapshot.agent.name
     pending_run.run.namespace = principal.namespace
@@ -94,9 +101,43 @@ def _accepted(principal: Principal, message: Message, origin: Origin, **columns:
 
 def answer(principal: Principal, task: EventLog, message: Message, origin: Origin) -> EventLog:
     """Continue one of the principal's tasks that has asked something. Raises Conflict or Invalid."""
+    _check_enabled(principal)
+    if task.is_gateway:
+        _check_gateway_skill(principal, None, message, origin)
     invocation = _accepted(principal, message, origin, run_id=task.run_id, task_id=task.task_id)
     invocation.request = origin.copy_of(principal.snapshot.account, origin.body)
-    return actions.answer_run(task.run_id, message, invocation, task)
+    return actions.answer_run(task.run_id, message, invocation, task, origin.options)
+
+
+def _check_enabled(principal: Principal) -> None:
+    if not principal.snapshot.spec.enabled:
+        raise ProtocolError(Code.UNAVAILABLE, "This agent has been switched off.")
+
+
+def _gateway(principal: Principal, skill: str | None, message: Message, origin: Origin) -> Gateway | None:
+    """Where the message goes, if the hosted agent is a gateway. The message is given the name of its skill."""
+    agent = principal.snapshot.spec.agent
+    if agent is None:
+        return None
+    named = _check_gateway_skill(principal, skill, message, origin)
+    if skill is None and principal.allowed is not None and len(principal.card_skills) == 1:
+        skill = principal.card_skills[0].id
+    if skill and not named:
+        message.metadata = message.metadata | {"skillId": skill}
+    return Gateway(agent, named[0] if named else skill, origin.options)
+
+
+def _check_gateway_skill(principal: Principal, skill: str | None, message: Message, origin: Origin) -> list[str]:
+    """Refuse a message that asks for a skill which its caller may not use. Return the skills that it names itself."""
+    named = skills_named(message, origin.options.metadata, principal.snapshot.card_skills)
+    if principal.allowed is not None:
+        allowed = [each.id for each in principal.card_skills]
+        for name in filter(None, [skill, *named]):
+            if name not in allowed:
+                raise ProtocolError(Code.PERMISSION_DENIED, f"The caller {principal.name} may not use {name[:80]}.")
+        if not allowed:
+            raise ProtocolError(Code.PERMISSION_DENIED, f"The caller {principal.name} may not use any skill.")
+    return named
 
 
 def _choose_skill(principal: Principal, name: str | None, message: Message) -> Runnable | None:

@@ -1,6 +1,11 @@
 """The errors that we return to callers, and the errors of our own outbound calls."""
 
 from enum import Enum
+from typing import Any
+
+from msgspec import Struct
+
+HTTP_LEVEL_ERROR = -32000  # the JSON-RPC code of the errors that the specification leaves to HTTP
 
 
 class Code(Enum):
@@ -16,14 +21,16 @@ class Code(Enum):
     PUSH_NOTIFICATION_NOT_SUPPORTED = (-32003, 400, "FAILED_PRECONDITION")
     UNSUPPORTED_OPERATION = (-32004, 400, "FAILED_PRECONDITION")
     CONTENT_TYPE_NOT_SUPPORTED = (-32005, 400, "INVALID_ARGUMENT")
+    INVALID_AGENT_RESPONSE = (-32006, 500, "INTERNAL")
+    EXTENSION_SUPPORT_REQUIRED = (-32008, 400, "FAILED_PRECONDITION")
     VERSION_NOT_SUPPORTED = (-32009, 400, "FAILED_PRECONDITION")
     # The specification leaves these to HTTP, so JSON-RPC replies carry their status too.
-    UNAUTHENTICATED = (-32000, 401, "UNAUTHENTICATED")
-    PERMISSION_DENIED = (-32000, 403, "PERMISSION_DENIED")
-    AGENT_NOT_FOUND = (-32000, 404, "NOT_FOUND")
-    REQUEST_TOO_LARGE = (-32000, 413, "RESOURCE_EXHAUSTED")
-    RATE_LIMITED = (-32000, 429, "RESOURCE_EXHAUSTED")
-    UNAVAILABLE = (-32000, 503, "UNAVAILABLE")
+    UNAUTHENTICATED = (HTTP_LEVEL_ERROR, 401, "UNAUTHENTICATED")
+    PERMISSION_DENIED = (HTTP_LEVEL_ERROR, 403, "PERMISSION_DENIED")
+    AGENT_NOT_FOUND = (HTTP_LEVEL_ERROR, 404, "NOT_FOUND")
+    REQUEST_TOO_LARGE = (HTTP_LEVEL_ERROR, 413, "RESOURCE_EXHAUSTED")
+    RATE_LIMITED = (HTTP_LEVEL_ERROR, 429, "RESOURCE_EXHAUSTED")
+    UNAVAILABLE = (HTTP_LEVEL_ERROR, 503, "UNAVAILABLE")
 
     def __init__(self, rpc: int, http: int, grpc: str) -> None:
         self.rpc = rpc
@@ -40,6 +47,23 @@ class ProtocolError(Exception):
         self.message = message
         self.field = field
         self.retry_after = retry_after
+
+
+class AgentError(Struct, omit_defaults=True):
+    """An A2A error as an agent gave it. Runs store it by field name."""
+
+    code: int
+    message: str
+    data: Any = None
+
+
+class RelayedError(ProtocolError):
+    """An error of the agent behind a gateway, to return as it came. The caller's message was accepted."""
+
+    def __init__(self, error: AgentError) -> None:
+        known = (code for code in Code if code.rpc == error.code and code.rpc != HTTP_LEVEL_ERROR)
+        super().__init__(next(known, Code.INTERNAL_ERROR), error.message)
+        self.original = error
 
 
 class CallError(Exception):
@@ -68,3 +92,4 @@ class CallError(Exception):
         self.retry_after = retry_after
         self.rpc_code = rpc_code
         self.http_status = http_status
+        self.agent_error: AgentError | None = None

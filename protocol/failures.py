@@ -10,7 +10,7 @@ import httpx
 
 from plumbing.json_text import loads
 from plumbing.text import storable
-from protocol.errors import CallError, Code
+from protocol.errors import AgentError, CallError, Code
 from protocol.fields import Fields
 
 _EXCERPT_LENGTH = 500
@@ -37,7 +37,7 @@ _REFUSALS = {
     Code.PUSH_NOTIFICATION_NOT_SUPPORTED.rpc: "agent_error",
     Code.UNSUPPORTED_OPERATION.rpc: "agent_error",
     Code.VERSION_NOT_SUPPORTED.rpc: "agent_error",
-    -32008: "agent_error",  # a required extension was not asked for
+    Code.EXTENSION_SUPPORT_REQUIRED.rpc: "agent_error",
 }
 
 
@@ -135,7 +135,7 @@ def error_for_reply(value: Any, response: httpx.Response) -> CallError:
         failure.rpc_code = rpc_code
         return failure
     summary = f"The agent answered with error {rpc_code}" if rpc_code else "The agent failed"
-    return CallError(
+    failure = CallError(
         _REFUSALS.get(rpc_code or 0, "agent_error"),
         f"{summary}: {excerpt(text)}",
         retryable=rpc_code == Code.INTERNAL_ERROR.rpc,
@@ -144,3 +144,6 @@ def error_for_reply(value: Any, response: httpx.Response) -> CallError:
         rpc_code=rpc_code,
         http_status=status,
     )
+    code = rpc_code or error.integer("code", 1, 2**31 - 1) or Code.INTERNAL_ERROR.rpc
+    failure.agent_error = AgentError(code, text, error.get("data") or error.get("details"))
+    return failure

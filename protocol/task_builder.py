@@ -24,7 +24,8 @@ def _continues_text(last: Part, part: Part) -> bool:
 class GrowingArtifact:
     """An artifact that may still grow. Text is joined only when asked for, which keeps appending linear."""
 
-    def __init__(self, artifact: Artifact) -> None:
+    def __init__(self, artifact: Artifact, *, joins_texts: bool = True) -> None:
+        self._joins_texts = joins_texts
         self._artifact = replace(artifact, parts=list(artifact.parts), metadata=dict(artifact.metadata))
         self._pending_texts: list[str] = []  # chunks that continue the last part
 
@@ -34,7 +35,10 @@ class GrowingArtifact:
         artifact.name = chunk.name or artifact.name
         artifact.description = chunk.description or artifact.description
         artifact.metadata.update(chunk.metadata)
-        self.extend(chunk.parts)
+        if self._joins_texts:
+            self.extend(chunk.parts)
+        else:
+            self.add(chunk.parts)
 
     def extend(self, parts: list[Part]) -> None:
         """Like `add`, but the first part may continue a text."""
@@ -63,7 +67,9 @@ class GrowingArtifact:
 class TaskBuilder:
     """Keeps a task up to date from its events. It never modifies an event, or a task that it has returned."""
 
-    def __init__(self, task: Task | None = None) -> None:
+    def __init__(self, task: Task | None = None, *, verbatim: bool = False) -> None:
+        """`verbatim` builds it as the official SDKs' servers do, in which each chunk stays a part of its own."""
+        self._verbatim = verbatim
         self._head: Task | None = None  # without artifacts and history
         self._artifacts: dict[str, GrowingArtifact] | None = None
         self._history: list[Message] | None = None
@@ -95,6 +101,8 @@ class TaskBuilder:
             self._add_artifact(event.artifact, append=event.append)
         elif isinstance(event, StatusUpdate):
             self._set_status(head, event.status)
+            if self._verbatim and event.metadata:
+                head.metadata = head.metadata | event.metadata
         else:
             self._add_snapshot(head, event)
 
@@ -116,7 +124,7 @@ class TaskBuilder:
         if append and artifact.id in self._artifacts:
             self._artifacts[artifact.id].append(artifact)
         else:
-            self._artifacts[artifact.id] = GrowingArtifact(artifact)
+            self._artifacts[artifact.id] = GrowingArtifact(artifact, joins_texts=not self._verbatim)
 
     def _add_message(self, message: Message) -> None:
         if self._head is None:

@@ -73,6 +73,7 @@ class Artifact(Struct, omit_defaults=True):
     name: str = ""
     description: str = ""
     metadata: dict[str, Any] = {}
+    extensions: list[str] = []
 
 
 class Status(Struct, omit_defaults=True):
@@ -96,6 +97,7 @@ class StatusUpdate(Struct, omit_defaults=True):
     status: Status
     task_id: str = ""
     context_id: str = ""
+    metadata: dict[str, Any] = {}
 
 
 class ArtifactUpdate(Struct, omit_defaults=True):
@@ -105,9 +107,19 @@ class ArtifactUpdate(Struct, omit_defaults=True):
     index: int = 0  # the artifact's place in its task, which is how 0.1 names it
     task_id: str = ""
     context_id: str = ""
+    metadata: dict[str, Any] = {}
 
 
 Event = Task | Message | StatusUpdate | ArtifactUpdate
+
+
+class SendOptions(Struct, omit_defaults=True):
+    """What a request says besides its message."""
+
+    metadata: dict[str, Any] = {}
+    output_modes: list[str] = []  # the media types that the caller accepts
+    extensions: list[str] = []  # the URIs that it switches on
+    stream: bool = False  # whether it reads each change as it comes
 
 
 class PushConfig(Struct, omit_defaults=True):

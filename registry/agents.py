@@ -11,6 +11,7 @@ from accounts.roles import Actor, Right
 from audit import changes
 from plumbing import validation
 from plumbing.errors import Conflict, Invalid, Problem
+from protocol.a2a.extensions import URI_IN_HEADER
 from protocol.errors import CallError
 from registry import binding, cards, credentials, trust
 from registry.directory import Directory
@@ -83,9 +84,8 @@ def _fetch_card(directory: Directory, agent: Agent, moved: bool) -> cards.Fetche
 
 
 def _check_extension_names(uris: list[str]) -> None:
-    """The URIs are sent in one header, separated by commas."""
     for index, uri in enumerate(uris):
-        if not re.fullmatch(r"[!-+\--~]+", uri):
+        if not URI_IN_HEADER.fullmatch(uri):
             raise Invalid(Problem("Expected an extension's URI, with no space or comma.", ("extensions", index)))
 
 

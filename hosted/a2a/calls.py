@@ -1,5 +1,7 @@
 """One request to an A2A endpoint."""
 
+from collections.abc import Sequence
+
 from hosted import calls
 from protocol.a2a.operations import Operation
 from protocol.a2a.server import Binding
@@ -10,6 +12,7 @@ class Call(calls.Call):
 
     binding: Binding
     operation: Operation
+    extensions: Sequence[str] = ()  # that the agent behind a gateway has switched on
 
     @property
     def dialect(self) -> str:

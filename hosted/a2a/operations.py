@@ -4,20 +4,17 @@ from collections.abc import AsyncIterator, Callable
 from typing import Any, TypeVar
 
 from accounts.scope import scope
-from hosted import following, rates
+from hosted import following, gateways, rates
 from hosted.a2a import sending, task_queries, webhooks
 from hosted.a2a.calls import Call
 from hosted.a2a.cards import card_of
 from hosted.a2a.streams import TaskStream
 from hosted.views import base_url_of
 from plumbing.database import in_thread
-from plumbing.errors import Conflict
 from protocol.a2a import operations as op
 from protocol.a2a.server import Result
 from protocol.errors import Code, ProtocolError
 from protocol.types import TERMINAL, Dialect
-from workflows.runs import actions
-from workflows.runs.reading import EventQuery, read_event_log
 
 T = TypeVar("T")
 
@@ -54,16 +51,11 @@ async def _result(call: Call) -> Result:
     match call.operation:
         case op.GetTask(task_id, history_length):
             event_log = await task_queries.find(call, task_id)
-            return task_queries.shortened(event_log.task(), history_length)
+            return task_queries.shortened(event_log.a2a_task(), history_length)
         case op.ListTasks() as wanted:
             return await in_thread(task_queries.page, call.principal.namespace, wanted)
         case op.CancelTask(task_id):
-            event_log = await task_queries.find(call, task_id)
-            try:
-                await scoped(actions.stop_run, event_log.run_id)
-            except Conflict as error:
-                raise ProtocolError(Code.TASK_NOT_CANCELABLE, str(error)) from None
-            return (await read_event_log(EventQuery(event_log.run_id))).task()
+            return (await gateways.cancel(call, await task_queries.find(call, task_id))).a2a_task()
         case op.SetPush(config):
             event_log = await task_queries.find(call, config.task_id)
             await webhooks.check(call.account, config)
@@ -76,7 +68,7 @@ async def _result(call: Call) -> Result:
             await scoped(webhooks.delete, await task_queries.find(call, task_id), config_id)
             return None
         case op.GetExtendedCard():
-            skills = tuple(skill.name for skill in call.principal.skills)
+            skills = tuple(skill.id for skill in call.principal.card_skills)
             card = await in_thread(card_of, call.snapshot, base_url_of(call.request), skills)
             return card.document
     raise TypeError(f"{type(call.operation).__name__} has no single result.")

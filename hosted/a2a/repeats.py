@@ -33,7 +33,7 @@ def is_repeat(call: Call, request: Send, event_log: EventLog) -> bool:
     message = request.message
     if call.binding.dialect == Dialect.V01 and message.task_id:
         return _is_legacy_repeat(message, event_log)
-    hint = skill_hint(request, [skill.skill for skill in call.snapshot.skills])
+    hint = skill_hint(request, call.snapshot.card_skills)
     return has_received(call, hint, message, event_log)
 
 

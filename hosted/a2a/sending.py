@@ -6,15 +6,15 @@ from functools import partial
 from uuid import UUID, uuid4
 
 from hosted import following, rates, submission
-from hosted.a2a import repeats, task_queries, webhooks
+from hosted.a2a import gateway_replies, repeats, task_queries, webhooks
 from hosted.a2a.calls import Call
 from hosted.a2a.streams import TaskStream
 from hosted.repeats import answer_once, run_id_for
 from plumbing.database import in_thread
-from protocol.a2a.extensions import skill_hint
+from protocol.a2a.extensions import extensions_in, skill_hint
 from protocol.a2a.operations import Send
-from protocol.errors import Code, ProtocolError
-from protocol.types import Dialect, Message, same_parts
+from protocol.errors import Code, ProtocolError, RelayedError
+from protocol.types import Dialect, Message, SendOptions, same_parts
 from workflows.runs.reading import EventLog, EventQuery, Watch, read_event_log, watching
 
 
@@ -23,8 +23,13 @@ async def send(call: Call, request: Send) -> bytes | AsyncIterator[bytes]:
     if call.binding.dialect == Dialect.V01 and (message.task_id or not message.id):
         message.task_id = message.task_id or str(uuid4())  # the caller may leave the choice to us
         message.id = repeats.legacy_message_id(call, message)
+    if call.snapshot.gateway:
+        extensions = extensions_in(call.request.headers)
+        call.origin.options = SendOptions(request.metadata, request.output_modes, extensions, request.stream)
     try:
         return await _take(call, request)
+    except RelayedError:
+        raise
     except ProtocolError:
         # A refusal tells its caller that nothing ran, which is untrue of a message that we took before.
         if (event_log := await _taken_before(call, request)) is None:
@@ -59,6 +64,8 @@ async def _taken_before(call: Call, request: Send) -> EventLog | None:
 
 
 async def _reply(call: Call, request: Send, event_log: EventLog, watch: Watch) -> bytes | AsyncIterator[bytes]:
+    if event_log.is_gateway and (request.message.id == event_log.messages[-1].id or not request.stream):
+        return await gateway_replies.reply(call, request, event_log, watch)
     if request.stream:
         return following.stream(call, event_log, TaskStream(call.binding, request.history_length))
     if request.wait:
@@ -85,7 +92,7 @@ def _run_id(call: Call, message: Message) -> UUID:
 
 
 async def _start(call: Call, request: Send, run_id: UUID) -> EventLog:
-    skill = skill_hint(request, [skill.skill for skill in call.snapshot.skills])
+    skill = skill_hint(request, call.snapshot.card_skills)
     try:
         return await submission.submit(
             call.principal, skill, request.message, call.origin, run_id=run_id, also_store=_webhook_saver(call, request)

@@ -16,7 +16,7 @@ class TaskStream(StreamWriter):
     history_length: int | None = None
 
     def first_frames(self, event_log: EventLog, is_over: bool) -> bytes:
-        task = shortened(event_log.task(), self.history_length)
+        task = shortened(event_log.a2a_task(), self.history_length)
         first: list[Event] = [task]
         if is_over and self.binding.dialect == Dialect.V03:
             first.append(StatusUpdate(task.status, task.id, task.context_id))  # its clients look for `final`

@@ -84,7 +84,7 @@ def page(namespace: UUID, wanted: ListTasks) -> TaskPage:
     shown = _within_reply_limit(queries)
     tasks = []
     for event_log in shown:
-        task = shortened(event_log.task(), wanted.history_length)
+        task = shortened(event_log.a2a_task(), wanted.history_length)
         if wanted.include_artifacts:
             task.artifacts = task.artifacts or []
         else:

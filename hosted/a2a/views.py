@@ -12,6 +12,7 @@ from hosted.a2a.calls import Call
 from hosted.views import ANY_ORIGIN, InboundView, base_url_of, event_stream_response
 from plumbing import memory
 from plumbing.database import in_thread
+from protocol.a2a.extensions import extensions_header
 from protocol.a2a.operations import Send
 from protocol.a2a.server import Binding, HttpJson, JsonRpc
 from protocol.errors import Code, ProtocolError
@@ -47,10 +48,17 @@ class AgentView(InboundView[Call]):
         if isinstance(call.operation, Send):
             call.message = call.operation.message
         reply = await operations.perform(call)
+        response: HttpResponseBase
         if isinstance(reply, bytes):
             call.forget_request()
-            return HttpResponse(reply, call.binding.content_type, headers=ANY_ORIGIN)
-        return event_stream_response(reply)
+            response = HttpResponse(reply, call.binding.content_type, headers=ANY_ORIGIN)
+        else:
+            response = event_stream_response(reply)
+        if call.extensions:
+            name = extensions_header(call.binding.dialect)
+            response[name] = ",".join(call.extensions)
+            response["Access-Control-Expose-Headers"] = name
+        return response
 
     def refusal(self, error: ProtocolError) -> HttpResponse:
         refusal = self.call.binding.refuse(error)

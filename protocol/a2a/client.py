@@ -13,6 +13,7 @@ from msgspec.structs import replace
 from plumbing.json_text import MAX_DEPTH, encode
 from protocol.a2a import rest03
 from protocol.a2a.card import Interface
+from protocol.a2a.extensions import extensions_header, extensions_in
 from protocol.a2a.replies import read_events, read_rest
 from protocol.a2a.rest03 import is_rest03
 from protocol.a2a.writing import WRITERS, Json, with_optional
@@ -25,6 +26,7 @@ from protocol.types import (
     Dialect,
     Event,
     Message,
+    SendOptions,
     State,
     Status,
     StatusUpdate,
@@ -118,8 +120,11 @@ class Client:
         self.headers = headers
         self.extensions = list(extensions)
         self.max_depth = max_depth
+        self.activated: list[str] = []  # the extensions that the agent says it has switched on
 
-    def send(self, message: Message, *, new_task_id: str) -> Generator[Event, None, None]:
+    def send(
+        self, message: Message, *, new_task_id: str, options: SendOptions | None = None
+    ) -> Generator[Event, None, None]:
         """Send a message and yield at least one event. If the events end before the task settles, call `get`.
 
         `new_task_id` names a new task and a new conversation in 0.1, where the caller chooses those ids.
@@ -129,11 +134,13 @@ class Client:
             id=message.id or str(uuid4()),
             extensions=message.extensions or self.extensions,
         )
+        options = options or SendOptions()
+        self.extensions += [uri for uri in options.extensions if uri not in self.extensions]
         stream_modes = (True, False) if self.streaming else (False,)
         refusals: list[CallError] = []
         for interface in self._interfaces_to_try():
             for stream in stream_modes:
-                with closing(self._send(interface, stream, message, new_task_id)) as events:
+                with closing(self._send(interface, stream, message, options, new_task_id)) as events:
                     try:
                         first = next(events)
                     except CallError as error:
@@ -178,7 +185,7 @@ class Client:
         return read_events(response, self.max_depth, adapt)
 
     def _send(
-        self, interface: Interface, stream: bool, message: Message, new_task_id: str
+        self, interface: Interface, stream: bool, message: Message, options: SendOptions, new_task_id: str
     ) -> Generator[Event, None, None]:
         writer = WRITERS[interface.dialect]
         is_01 = interface.dialect == Dialect.V01
@@ -188,8 +195,9 @@ class Client:
         method = writer.stream_method if stream else writer.send_method
         path = "message:stream" if stream else "message:send"
         write_params = rest03.send_params if is_rest03(interface) else writer.send_params
-        params = write_params(sent, stream=stream)
+        params = write_params(sent, options, stream=stream)
         with self._request(interface, method, path, params, stream) as response:
+            self.activated = extensions_in(response.headers)
             events = self._events(interface, response)
             if is_01:
                 events = _with_task_ids(events, sent)
@@ -270,6 +278,5 @@ class Client:
         else:
             headers["Accept"] = "application/json, application/a2a+json"
         if self.extensions:
-            name = "A2A-Extensions" if interface.dialect == Dialect.V10 else "X-A2A-Extensions"
-            headers[name] = ",".join(self.extensions)
+            headers[extensions_header(interface.dialect)] = ",".join(self.extensions)
         return headers

@@ -1,18 +1,32 @@
-"""The extensions that give skills their schemas, and let a caller choose a skill."""
+"""Switching extensions on, and those that give skills their schemas and let a caller choose a skill."""
 
+import re
+from collections.abc import Mapping
 from typing import Any
 
 from protocol.a2a.card import Card, Skill
 from protocol.a2a.operations import Send
 from protocol.a2a.writing import Json, with_optional
 from protocol.fields import Fields
-from protocol.types import Part
+from protocol.types import Dialect, Message, Part
 
 SCHEMAS = "https://a2a-protocol.org/extensions/media-type-schemas/v1"
 HINTS = "https://a2a-protocol.org/extensions/skill-invocation-hints/v1"
 DEDUPLICATION = "urn:dragoman:deduplication:v1"
 
 GENERIC_MODES = ("text/plain", "application/json")
+_HINT_KEYS = ("skillId", "skill_id", "skill")
+URI_IN_HEADER = re.compile(r"[!-+\--~]+")  # URIs are sent in one header, separated by commas
+
+
+def extensions_header(dialect: Dialect) -> str:
+    return "A2A-Extensions" if dialect == Dialect.V10 else "X-A2A-Extensions"
+
+
+def extensions_in(headers: Mapping[str, str]) -> list[str]:
+    """The URIs that a request or a reply names, in either dialect's header. `headers` must ignore case."""
+    listed = f"{headers.get('A2A-Extensions', '')},{headers.get('X-A2A-Extensions', '')}"
+    return list(dict.fromkeys(URI_IN_HEADER.findall(listed)))
 
 
 def _base_media_type(media_type: Any) -> str:
@@ -28,16 +42,14 @@ def has_media_type(part: Part, media_type: str) -> bool:
 
 def skill_hint(send: Send, skills: list[Skill]) -> str | None:
     """The skill that the caller asked for. A skill named in metadata is returned even if `skills` lacks it."""
-    for metadata in (send.message.metadata, send.metadata):
-        for name in ("skillId", "skill_id", "skill"):
-            hint = metadata.get(name)
-            if type(hint) is str and hint:
-                return hint
-    for part in send.message.parts:
-        for skill in skills:
-            if has_media_type(part, skill.input_mode):
-                return skill.id
-    return None
+    return next(iter(skills_named(send.message, send.metadata, skills)), None)
+
+
+def skills_named(message: Message, request_metadata: dict[str, Any], skills: list[Skill]) -> list[str]:
+    """Each skill that a request names in its metadata or selects by a media type, the most explicit first."""
+    hints = [metadata.get(key) for metadata in (message.metadata, request_metadata) for key in _HINT_KEYS]
+    named = [hint for hint in hints if type(hint) is str and hint]
+    return named + [skill.id for part in message.parts for skill in skills if has_media_type(part, skill.input_mode)]
 
 
 def input_mode(skill: Skill) -> str:

@@ -17,6 +17,7 @@ class Send(Struct):
     history_length: int | None = None
     push: PushConfig | None = None
     metadata: dict[str, Any] = {}
+    output_modes: list[str] = []
 
 
 class GetTask(Struct):

@@ -142,6 +142,7 @@ def _read_artifact(artifact: Fields, index: int) -> Artifact:
         name=artifact.text("name"),
         description=artifact.text("description"),
         metadata=artifact.mapping("metadata"),
+        extensions=artifact.texts("extensions"),
     )
 
 
@@ -180,7 +181,8 @@ def _read_task(task: Fields) -> Task:
 
 
 def _read_status_update(update: Fields) -> StatusUpdate:
-    return StatusUpdate(_read_status(update), update.id("taskId") or update.id("id"), update.id("contextId"))
+    task_id = update.id("taskId") or update.id("id")
+    return StatusUpdate(_read_status(update), task_id, update.id("contextId"), update.mapping("metadata"))
 
 
 def _read_artifact_update(update: Fields) -> ArtifactUpdate:
@@ -193,6 +195,7 @@ def _read_artifact_update(update: Fields) -> ArtifactUpdate:
         index=index,
         task_id=update.id("taskId") or update.id("id"),
         context_id=update.id("contextId"),
+        metadata=update.mapping("metadata"),
     )
 
 

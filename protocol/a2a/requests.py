@@ -67,6 +67,7 @@ def _read_send(params: Fields, dialect: Dialect, stream: bool = False) -> ops.Se
         history_length=options.integer("historyLength"),
         push=_read_push_config(push, message.task_id) if push else None,
         metadata=params.mapping("metadata"),
+        output_modes=options.texts("acceptedOutputModes"),
     )
 
 

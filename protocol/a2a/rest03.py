@@ -6,7 +6,7 @@ from typing import Any
 
 from protocol.a2a.card import Interface
 from protocol.a2a.writing import Json, data_as_object, with_optional
-from protocol.types import Dialect, Message, Part
+from protocol.types import Dialect, Message, Part, SendOptions
 
 _KEYS_THAT_HOLD_PARTS = (
     "task",
@@ -25,7 +25,7 @@ def is_rest03(interface: Interface) -> bool:
     return interface.binding != "JSONRPC" and interface.dialect == Dialect.V03
 
 
-def send_params(message: Message, *, stream: bool) -> Json:
+def send_params(message: Message, options: SendOptions, *, stream: bool) -> Json:
     written = with_optional(
         {"messageId": message.id, "role": "ROLE_USER", "content": [_write_part(part) for part in message.parts]},
         taskId=message.task_id,
@@ -33,7 +33,8 @@ def send_params(message: Message, *, stream: bool) -> Json:
         metadata=message.metadata,
         extensions=message.extensions,
     )
-    return with_optional({"message": written}, configuration=None if stream else {"blocking": False})
+    configuration = with_optional({} if stream else {"blocking": False}, acceptedOutputModes=options.output_modes)
+    return with_optional({"message": written}, configuration=configuration, metadata=options.metadata)
 
 
 def _write_part(part: Part) -> Json:

@@ -12,7 +12,7 @@ from protocol.a2a.operations import Operation, Send
 from protocol.a2a.reading import read_dialect
 from protocol.a2a.requests import METHODS
 from protocol.a2a.writing import WRITERS, Json, with_optional
-from protocol.errors import Code, ProtocolError
+from protocol.errors import HTTP_LEVEL_ERROR, Code, ProtocolError, RelayedError
 from protocol.event_stream import EVENT_STREAM, write_event
 from protocol.fields import Fields
 from protocol.types import Dialect, Event, Message, PushConfig, Task, TaskPage
@@ -39,7 +39,6 @@ _ROUTES = [
 ]
 # A request that is refused unread is parsed for its id only if that is cheap.
 _SMALL_BODY_BYTES = 64 * 1024
-_HTTP_LEVEL_ERROR = -32000  # the JSON-RPC code of the errors that the specification leaves to HTTP
 _LEGACY_STREAMS = ("message/stream", "tasks/sendSubscribe", "tasks/resubscribe")
 
 
@@ -64,6 +63,8 @@ def _parse(body: bytes, max_depth: int) -> Json:
 
 
 def _error_details(error: ProtocolError) -> list[Json]:
+    if isinstance(error, RelayedError) and isinstance(error.original.data, list):
+        return error.original.data
     kind = "type.googleapis.com/google.rpc."
     details: list[Json] = [{"@type": kind + "ErrorInfo", "reason": error.code.name, "domain": "a2a-protocol.org"}]
     if error.field:
@@ -209,12 +210,15 @@ class JsonRpc(Binding):
         if not self._envelope_read and len(self._body) <= _SMALL_BODY_BYTES:
             with suppress(ProtocolError):
                 self._read_envelope()
-        details = _error_details(error) if self.dialect == Dialect.V10 else None
-        written = with_optional({"code": error.code.rpc, "message": error.message}, data=details)
+        if isinstance(error, RelayedError):
+            written = with_optional({"code": error.original.code, "message": error.message}, data=error.original.data)
+        else:
+            details = _error_details(error) if self.dialect == Dialect.V10 else None
+            written = with_optional({"code": error.code.rpc, "message": error.message}, data=details)
         return {"jsonrpc": "2.0", "id": self.request_id, "error": written}
 
     def error(self, error: ProtocolError) -> tuple[int, bytes]:
-        status = error.code.http if error.code.rpc == _HTTP_LEVEL_ERROR else 200
+        status = error.code.http if error.code.rpc == HTTP_LEVEL_ERROR else 200
         return status, encode(self._error_body(error))
 
     def error_event(self, error: ProtocolError) -> bytes:

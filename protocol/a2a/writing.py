@@ -12,6 +12,7 @@ from protocol.types import (
     Message,
     Part,
     PushConfig,
+    SendOptions,
     State,
     Status,
     StatusUpdate,
@@ -21,7 +22,7 @@ from protocol.types import (
 Json = dict[str, Any]
 
 
-def with_optional(required: Json, **optional: Any) -> Json:
+def with_optional(required: Json, /, **optional: Any) -> Json:
     """Add the optional fields that are not empty to `required`, and return it."""
     for name, value in optional.items():
         if value:
@@ -60,7 +61,7 @@ class Writer(ABC):
         """An event as a stream carries it. A task or a message answers a send in the same form."""
 
     @abstractmethod
-    def send_params(self, message: Message, *, stream: bool) -> Json:
+    def send_params(self, message: Message, options: SendOptions, *, stream: bool) -> Json:
         """The parameters of a send that does not wait, where the dialect can say so."""
 
     def stream(self, event: Event) -> list[Json]:
@@ -79,11 +80,11 @@ class Writer(ABC):
             referenceTaskIds=message.reference_task_ids,
         )
 
-    def artifact_id(self, artifact: Artifact, index: int) -> Json:
-        return {"artifactId": artifact.id}
+    def artifact_head(self, artifact: Artifact, index: int) -> Json:
+        return with_optional({"artifactId": artifact.id}, extensions=artifact.extensions)
 
     def artifact(self, artifact: Artifact, index: int) -> Json:
-        written = self.artifact_id(artifact, index)
+        written = self.artifact_head(artifact, index)
         written["parts"] = [self.part(part) for part in artifact.parts]
         return with_optional(written, name=artifact.name, description=artifact.description, metadata=artifact.metadata)
 
@@ -101,7 +102,7 @@ class Writer(ABC):
         return with_optional(written, metadata=task.metadata)
 
     def update(self, update: StatusUpdate | ArtifactUpdate) -> Json:
-        written: Json = {"taskId": update.task_id, "contextId": update.context_id}
+        written = with_optional({"taskId": update.task_id, "contextId": update.context_id}, metadata=update.metadata)
         if isinstance(update, StatusUpdate):
             written["status"] = self.status(update.status)
             return written
@@ -149,9 +150,9 @@ class Writer10(Writer):
         written = {"taskId": config.task_id, "url": config.url}
         return with_optional(written, id=config.id, token=config.token, authentication=authentication)
 
-    def send_params(self, message: Message, *, stream: bool) -> Json:
-        configuration = None if stream else {"returnImmediately": True}
-        return with_optional({"message": self.message(message)}, configuration=configuration)
+    def send_params(self, message: Message, options: SendOptions, *, stream: bool) -> Json:
+        configuration = with_optional({}, returnImmediately=not stream, acceptedOutputModes=options.output_modes)
+        return with_optional({"message": self.message(message)}, configuration=configuration, metadata=options.metadata)
 
 
 class LegacyWriter(Writer):
@@ -202,10 +203,14 @@ class Writer03(LegacyWriter):
     def push_config(self, config: PushConfig) -> Json:
         return {"taskId": config.task_id, "pushNotificationConfig": with_optional(self.webhook(config), id=config.id)}
 
-    def send_params(self, message: Message, *, stream: bool) -> Json:
+    def send_params(self, message: Message, options: SendOptions, *, stream: bool) -> Json:
         # 0.2 requires the list of modes in any configuration; an empty one accepts all.
-        configuration = None if stream else {"blocking": False, "acceptedOutputModes": []}
-        return with_optional({"message": self.message(message)}, configuration=configuration)
+        configuration: Json = {"acceptedOutputModes": options.output_modes}
+        if not stream:
+            configuration["blocking"] = False
+        elif not options.output_modes:
+            configuration = {}
+        return with_optional({"message": self.message(message)}, configuration=configuration, metadata=options.metadata)
 
 
 class Writer01(LegacyWriter):
@@ -218,7 +223,7 @@ class Writer01(LegacyWriter):
         parts = [self.part(part) for part in message.parts]
         return with_optional({"role": message.role, "parts": parts}, metadata=message.metadata)
 
-    def artifact_id(self, artifact: Artifact, index: int) -> Json:
+    def artifact_head(self, artifact: Artifact, index: int) -> Json:
         return {"index": index}
 
     def task_ids(self, task: Task) -> Json:
@@ -229,13 +234,11 @@ class Writer01(LegacyWriter):
             event = Task(event.task_id, event.context_id, Status(State.COMPLETED, event))
         if isinstance(event, Task):
             return self.task(event)
+        written = with_optional({"id": event.task_id}, metadata=event.metadata)
         if isinstance(event, StatusUpdate):
-            return {"id": event.task_id, "status": self.status(event.status), "final": event.status.state in SETTLED}
+            return written | {"status": self.status(event.status), "final": event.status.state in SETTLED}
         artifact = self.artifact(event.artifact, event.index)
-        return {
-            "id": event.task_id,
-            "artifact": with_optional(artifact, append=event.append, lastChunk=event.last_chunk),
-        }
+        return written | {"artifact": with_optional(artifact, append=event.append, lastChunk=event.last_chunk)}
 
     def stream(self, event: Event) -> list[Json]:
         """A 0.1 stream carries only updates. A task's status comes last, since it may end the stream."""
@@ -252,8 +255,13 @@ class Writer01(LegacyWriter):
     def push_config(self, config: PushConfig) -> Json:
         return {"id": config.task_id, "pushNotificationConfig": self.webhook(config)}
 
-    def send_params(self, message: Message, *, stream: bool) -> Json:
-        return with_optional({"id": message.task_id, "message": self.message(message)}, sessionId=message.context_id)
+    def send_params(self, message: Message, options: SendOptions, *, stream: bool) -> Json:
+        return with_optional(
+            {"id": message.task_id, "message": self.message(message)},
+            sessionId=message.context_id,
+            acceptedOutputModes=options.output_modes,
+            metadata=options.metadata,
+        )
 
 
 WRITERS: dict[Dialect, Writer] = {Dialect.V10: Writer10(), Dialect.V03: Writer03(), Dialect.V01: Writer01()}

@@ -19,6 +19,7 @@ from registry.http.guard import NetworkPolicy, is_own
 from registry.http.masking import HiddenAddress, mask_stream, spellings
 
 MAX_REDIRECTS = 5
+CHUNKS_KEPT = 1000  # for the audit, of a stream that has no limit
 BULK_CHUNK = 16 * 1024  # bytes. A reply that comes in such pieces waits for memory; a trickle of tokens does not
 _OWN_AGENTS_POLICY = NetworkPolicy(everything=True)
 _DROPPED_HEADERS = (b"set-cookie", b"content-encoding", b"content-length")
@@ -70,6 +71,7 @@ class GuardedTransport(httpx.BaseTransport):
         self.sent = b""
         self.redirect: httpx.URL | None = None  # where the last reply points, if a GET may go there
         self._received: list[bytes] = []
+        self._body: _ResponseBody | None = None
 
     @property
     def received(self) -> list[bytes]:
@@ -77,6 +79,11 @@ class GuardedTransport(httpx.BaseTransport):
             return self._received
         text = b"".join(self._received).decode(errors="surrogateescape")
         return [self.hide(text).encode(errors="surrogateescape")]
+
+    def count_afresh(self) -> None:
+        """Apply the size limit to what follows, for a stream whose events are stored as they come."""
+        if self._body:
+            self._body.count_afresh()
 
     def hide(self, text: str) -> str:
         """Remove the hidden address from text about this call, so that the text may be recorded."""
@@ -170,8 +177,8 @@ class GuardedTransport(httpx.BaseTransport):
             # This copy keeps the hidden address, since the redirect may lead beneath it.
             location = mask_stream([raw.headers["Location"].encode()], spellings(secrets, min_length))
             extensions["location"] = b"".join(location).decode()
-        stream = _ResponseBody(raw, connection, masked_texts, self._received, self.hidden)
-        response = _MaskedResponse(raw.status_code, headers=headers, stream=stream, extensions=extensions)
+        self._body = _ResponseBody(raw, connection, masked_texts, self._received, self.hidden)
+        response = _MaskedResponse(raw.status_code, headers=headers, stream=self._body, extensions=extensions)
         ignore_unsafe_charset(response)
         return response
 
@@ -207,13 +214,17 @@ class _ResponseBody(httpx.SyncByteStream):
         self._received = received
         self._hidden = hidden
         self._closed = False
+        self._bytes_left = settings.LIMIT_REPLY_BYTES
+
+    def count_afresh(self) -> None:
+        self._bytes_left = settings.LIMIT_REPLY_BYTES
+        del self._received[CHUNKS_KEPT:]
 
     def __iter__(self) -> Iterator[bytes]:
-        bytes_left = settings.LIMIT_REPLY_BYTES
         with _hiding_address_in_errors(self._hidden), _as_call_errors(self._connection.origin):
             for chunk in mask_stream(decoded(self._raw), self._secrets):
-                bytes_left -= len(chunk)
-                if bytes_left < 0:
+                self._bytes_left -= len(chunk)
+                if self._bytes_left < 0:
                     del self._received[2:]  # The status and the first chunk are enough for the audit.
                     message = f"The reply passes the limit of {settings.LIMIT_REPLY_BYTES} bytes."
                     raise CallError("reply_too_large", message)

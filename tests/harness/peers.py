@@ -6,7 +6,8 @@ import sys
 
 from tests.harness.stack import ROOT
 
-QUIET = {"NO_GCE_CHECK": "true", "OTEL_SDK_DISABLED": "true", "DO_NOT_TRACK": "1"}  # no probes, no telemetry
+# No probes for cloud metadata, and no telemetry.
+QUIET = {"NO_GCE_CHECK": "true", "AWS_EC2_METADATA_DISABLED": "true", "OTEL_SDK_DISABLED": "true", "DO_NOT_TRACK": "1"}
 
 
 def python_of(peer):

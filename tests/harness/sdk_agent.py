@@ -59,8 +59,9 @@ class SdkAgent(Asgi):
 
     key = KEY
 
-    def __init__(self, binding="JSONRPC", streaming=True):
-        port, self.stock = free_port(), Stock()
+    def __init__(self, binding="JSONRPC", streaming=True, executor=None):
+        port = free_port()
+        self.stock = executor or Stock()
         card = {
             "name": "Stock agent",
             "description": "Knows what is on the shelves, and what it costs.",

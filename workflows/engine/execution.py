@@ -18,6 +18,7 @@ from accounts.scope import scope
 from audit.records import InboundUpdate
 from plumbing import cpu, memory
 from plumbing.database import release_connection, releasing_connection
+from plumbing.sql import sql_timestamp
 from plumbing.threads import spawn
 from protocol.types import SETTLED, TERMINAL, Message, State
 from workflows.catalog import Catalog, Runnable, catalog_at
@@ -58,6 +59,7 @@ class Execution:
         self.streamed: dict[int, list[str]] = {}  # the chunks that the caller has had of each artifact
         self.is_crowded: Callable[[], bool] = lambda: False  # whether other runs may be waiting for a thread
         self.canceled_at = time.time() if lease.state in TERMINAL else None
+        self.has_ended = False  # this lease has given the run its last status
         self.own_thread: int | None = None  # that a worker has given it
         self.replace_thread: Callable[[], object] = bool  # has the worker advance it again, on a new thread
         self.leaving = False  # the worker is stopping, so the run should be handed over
@@ -151,8 +153,10 @@ class Execution:
     def set_status(self, entry: Entry, **invocation_columns: Any) -> None:
         assert entry.status
         state = entry.status.state
-        changed_at = events.changed_at(entry.status)
+        # An agent's clock must not decide the order of our rows.
+        changed_at = sql_timestamp() if entry.relayed else events.changed_at(entry.status)
         with self.journal.lock:
+            self.has_ended = state in TERMINAL
             writes = self.journal.edit()
             writes.entries.append(entry)
             writes.run |= {"state": state, "changed_at": changed_at}
@@ -161,7 +165,7 @@ class Execution:
             writes.inbound_update = InboundUpdate(
                 run_id=self.lease.run_id,
                 status=state,
-                skill=self.lease.name,
+                skill=self.lease.name or None,
                 ended_at=changed_at if state in SETTLED else None,
                 **invocation_columns,
             )
@@ -186,7 +190,7 @@ class Execution:
         while True:
             release_connection()
             with self._signals_lock:
-                self._read_signals()
+                self.read_signals()
             with self._condition:
                 self._sleepers.pop(thread, None)
                 if self._parking:
@@ -263,7 +267,7 @@ class Execution:
             self.canceled_at = time.time()
         self.wake_threads()
 
-    def _read_signals(self) -> None:
+    def read_signals(self) -> None:
         """Read the answers, decisions and grants that have been stored for the run since it last looked."""
         if self.journal.lost:
             raise LeaseLost

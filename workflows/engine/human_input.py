@@ -135,7 +135,7 @@ def _from_inbox(
         if is_obsolete and is_obsolete():
             withdraw_item(execution, item_id)
             break
-        look_at = _next_look(attempt) if is_obsolete else math.inf
+        look_at = next_look(attempt) if is_obsolete else math.inf
         if attempt.wait(lambda: item_id in execution.decisions, min(expires_at, look_at)):
             item = execution.decisions[item_id]
         elif expires_at <= time.time():
@@ -145,7 +145,7 @@ def _from_inbox(
     return item and _unless_refused(item)
 
 
-def _next_look(attempt: Attempt) -> float:
+def next_look(attempt: Attempt) -> float:
     age = time.time() - attempt.state.asked_at
     return time.time() + min(max(age / 8, LOOK_SECONDS[0]), LOOK_SECONDS[1])
 

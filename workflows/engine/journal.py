@@ -50,6 +50,7 @@ class Journal:
         self._streamed = 0  # characters, since the last commit was taken
         self.lock = threading.RLock()  # what is written while this is held is committed together
         self.lost = False
+        self._is_queued = False  # for a commit that nobody waits for
         self._pending = Writes(lease.commits + 1)
         self._sent: Writes | None = None  # until its commit is known, so that it can be sent again
 
@@ -143,6 +144,12 @@ class Journal:
         if self.lost:
             raise LeaseLost
 
+    def save_soon(self) -> None:
+        """Start a commit without waiting for it. Whatever is written meanwhile goes with the next."""
+        if not self._is_queued:
+            self._is_queued = True
+            writer.submit(commit, self)
+
     def save_if_behind(self) -> None:
         """Keep a run that writes faster than the database from filling memory, and its batch from delaying others."""
         pending = self._pending
@@ -160,6 +167,7 @@ class Journal:
 
     def take(self) -> Writes:
         with self.lock:
+            self._is_queued = False
             if self._sent is None:
                 writes = self._pending
                 if writes.entries:

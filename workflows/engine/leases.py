@@ -77,13 +77,18 @@ class History:
     answers: dict[str, Message] = field(default_factory=dict)  # the caller's, by the id of the question
     last_event: int = 0  # that has been read
     last_question: str = ""
+    turns: list[Entry] = field(default_factory=list)  # the caller's messages, if the run is a gateway's
+    cancel_requests: int = 0  # likewise
 
     def add_events(self, entries: list[Entry], last_event: int) -> None:
         if not self.last_event:
             self.message = next(entry.message for entry in entries if entry.message)
         self.last_event = max(self.last_event, last_event)
         for entry in entries:
-            if entry.status and entry.status.state == State.INPUT_REQUIRED and entry.status.message:
+            self.cancel_requests += entry.asks_to_cancel
+            if entry.options:
+                self.turns.append(entry)
+            elif entry.status and entry.status.state == State.INPUT_REQUIRED and entry.status.message:
                 self.last_question = entry.status.message.id
             elif entry.message and self.last_question:
                 self.answers[self.last_question] = entry.message

@@ -19,6 +19,7 @@ from workflows.engine.cleanup import clean_up
 from workflows.engine.effects import NOT_KNOWN, OUTCOME_UNKNOWN
 from workflows.engine.execution import Execution, Parked
 from workflows.engine.frames import CALL_TIMEOUT, Frame, Sent
+from workflows.engine.gateway import call as gateway
 from workflows.engine.journal import LeaseLost
 from workflows.engine.leases import StepRecord
 from workflows.expressions import ExpressionError
@@ -78,6 +79,8 @@ def _interpret(execution: Execution, root: Attempt) -> Outcome:
     lease = execution.lease
     message = execution.message
     hops = lease.options.trace.hops
+    if lease.options.gateway:
+        return gateway.run(root)
     if not lease.commits:
         execution.report()
     if lease.options.skills:
@@ -119,6 +122,9 @@ def _release(execution: Execution, wake_at: float | None) -> None:
 
 
 def _end(execution: Execution, result: Outcome | Failure) -> None:
+    if execution.has_ended:  # a gateway's run ends with its agent's own status
+        _release(execution, None)
+        return
     state = result.state if isinstance(result, Failure) else State.COMPLETED
     request = None if records.keeps_exchange(execution.catalog.account, state) else ""
     if isinstance(result, Outcome):

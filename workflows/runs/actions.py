@@ -19,9 +19,9 @@ from plumbing.database import release_connection
 from plumbing.errors import Conflict, Invalid
 from plumbing.sql import NOW, execute
 from plumbing.validation import suggest
-from protocol.a2a.answers import parts_of
+from protocol.a2a.answers import answer_of, parts_of
 from protocol.errors import Code, ProtocolError
-from protocol.types import TERMINAL, Message, Part, State, all_data, same_parts
+from protocol.types import INTERRUPTED, TERMINAL, Message, Part, SendOptions, State, all_data, same_parts
 from workflows.catalog import Catalog, Runnable, catalog_at
 from workflows.inputs import routing
 from workflows.models import InboxItem, Run
@@ -112,7 +112,8 @@ def first_message(run: Run) -> Message:
 def outcome_of(run: Run) -> Outcome:
     """What a completed run gave."""
     event_log = event_log_of(run)
-    parts = parts_of(event_log.task().artifacts or [])
+    task = event_log.task()
+    parts = answer_of(task) if event_log.is_gateway else parts_of(task.artifacts or [])
     outcome = Outcome.of_parts(parts)
     data = all_data(parts)
     texts = [part for part in parts if part.text is not None]
@@ -156,9 +157,10 @@ def signal_run(run: Run, entries: list[Entry] | None = None, **columns: Any) -> 
         rows = events.rows(run.account_id, run.pk, run.last_event, events.pack(payloads, entries))
         columns["size"] = F("size") + payloads.added
         execute(statements.INSERT_EVENTS, rows)
+        columns["last_event"] = run.last_event + len(rows)
         status = entries[-1].status
-        assert status
-        columns |= {"last_event": run.last_event + len(rows), "state": status.state, "changed_at": status.timestamp}
+        if status:
+            columns |= {"state": status.state, "changed_at": status.timestamp}
     # A leased run hears of it from its worker, which parks it only if this counter has not moved.
     due_at = Case(
         When(leased=True, then=F("due_at")), default=RawSQL(NOW, []), output_field=Run._meta.get_field("due_at")
@@ -179,40 +181,60 @@ def lock_run(run_id: UUID) -> Run:
 
 @transaction.atomic
 def answer_run(
-    run_id: UUID, message: Message, invocation: records.NewInvocation | None = None, known: EventLog | None = None
+    run_id: UUID,
+    message: Message,
+    invocation: records.NewInvocation | None = None,
+    known: EventLog | None = None,
+    options: SendOptions | None = None,
 ) -> EventLog:
     """Continue a run that has asked its caller something. `known` saves reading its events again, if it is current."""
     run = lock_run(run_id)
     message.id = message.id or str(uuid4())
     if run.state in TERMINAL:
         raise Conflict(f"The task is {run.state}, so it takes no more messages. Start a new task in the same context.")
-    if run.state != State.INPUT_REQUIRED:
+    if run.state not in INTERRUPTED:
         raise Conflict("The task is not waiting for input. Wait for it, or start a new task.")
     event_log = known if known and known.last == run.last_event else event_log_of(run)
     entries = event_log.entries
-    question = next(entry.status.message for entry in reversed(entries) if entry.status and entry.status.message)
-    check_data(message.parts, Validator(events.schema_in(question.parts)))
+    added = [Entry(message=message), events.status_entry(State.WORKING)]
+    if event_log.is_gateway:  # its agent checks the answer
+        added[0].options = options or SendOptions()
+    else:
+        question = next(entry.status.message for entry in reversed(entries) if entry.status and entry.status.message)
+        check_data(message.parts, Validator(events.schema_in(question.parts)))
     if invocation:
         invocation.skill = run.name
         execute(records.INSERT_INVOCATIONS, [invocation])
-    added = [Entry(message=message), events.status_entry(State.WORKING)]
     signal_run(run, added)
     return replace(event_log, entries=entries + added, last=event_log.last + 1, state=State.WORKING)
+
+
+def _lock_to_cancel(run_id: UUID) -> Run:
+    run = lock_run(run_id)
+    if run.state in TERMINAL:
+        raise Conflict(f"The task is {run.state} already, so it cannot be canceled.")
+    return run
+
+
+@transaction.atomic
+def ask_to_cancel(run_id: UUID) -> int:
+    """Have a gateway's run ask its agent to cancel. Return the number of the event that holds the request."""
+    run = _lock_to_cancel(run_id)
+    signal_run(run, [Entry(asks_to_cancel=True)])
+    return run.last_event + 1
 
 
 @transaction.atomic
 def stop_run(run_id: UUID) -> None:
     """Cancel a run. It is canceled from this moment; a worker then cancels what it had going on."""
-    run = lock_run(run_id)
-    if run.state in TERMINAL:
-        raise Conflict(f"The task is {run.state} already, so it cannot be canceled.")
+    run = _lock_to_cancel(run_id)
     entry = events.status_entry(State.CANCELED)
     assert entry.status
     kept = records.keeps_exchange(run.account, State.CANCELED)
     turn = records.InboundUpdate(
         run_id=run.pk,
         status=State.CANCELED,
-        skill=run.name,
+        skill=run.name or None,
         ended_at=events.changed_at(entry.status),
         request=None if kept else "",
     )
@@ -236,6 +258,8 @@ def resume_run(actor: Actor, failed: Run, origin: Origin | None = None) -> Run:
         raise Conflict(f"Only a failed run can be resumed, and this one is {failed.state}.")
     catalog = current_catalog(actor.account)
     options = msgspec.convert(failed.options, RunOptions)
+    if options.gateway:
+        raise Conflict("This run passed a caller's message on to an agent, so only the caller can send it again.")
     if failed.name and not options.draft and failed.name not in catalog.versions:
         raise Conflict(f"{failed.name} has been removed, so its runs cannot be resumed.")
     # Two resumptions would each do the remaining steps, so the second collides with the first.

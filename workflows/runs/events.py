@@ -8,23 +8,62 @@ from typing import Any, NamedTuple
 from uuid import UUID, uuid4
 
 import msgspec
+from msgspec.structs import replace
 
 from plumbing.errors import Invalid
+from protocol.a2a.chunks import join_parts
+from protocol.errors import AgentError
 from protocol.task_builder import TaskBuilder
-from protocol.types import SCHEMA_MEDIA_TYPE, ArtifactUpdate, Message, Part, State, Status, StatusUpdate, Task
+from protocol.types import (
+    SCHEMA_MEDIA_TYPE,
+    Artifact,
+    ArtifactUpdate,
+    Message,
+    Part,
+    SendOptions,
+    State,
+    Status,
+    StatusUpdate,
+    Task,
+)
 from workflows.runs.payloads import Payloads
 from workflows.schemas import check_schema
 
 Change = Message | StatusUpdate | ArtifactUpdate
 
 
+class Snapshot(msgspec.Struct, omit_defaults=True):
+    """A task as an agent gave it, but for its ids and its status."""
+
+    artifacts: list[Artifact] | None = None
+    history: list[Message] | None = None
+    metadata: dict[str, Any] = {}
+
+
+class Relayed(msgspec.Struct, omit_defaults=True):
+    """Marks an entry as said by the agent behind a gateway, and holds what Dragoman's own entries never do."""
+
+    metadata: dict[str, Any] = {}  # of the status update
+    snapshot: Snapshot | None = None  # the status came in a whole task
+    correction: Snapshot | None = None  # what the fetched task had, where the updates add up to something else
+    message: Message | None = None  # a bare message
+    error: AgentError | None = None
+    extensions: list[str] = []  # that the agent switched on
+    answers_cancel: bool = False
+
+
 class Entry(msgspec.Struct, omit_defaults=True):
-    """One of the three. Task and context ids are not stored: they are the run's."""
+    """A caller's message, a status or an artifact. Task and context ids are not stored: they are the run's."""
 
     message: Message | None = None
     status: Status | None = None
     artifact: ArtifactUpdate | None = None
     picked: int | None = None  # beside the last status: which of several data parts is the run's output
+
+    # Only in a gateway's task
+    options: SendOptions | None = None  # beside a message
+    relayed: Relayed | None = None
+    asks_to_cancel: bool = False
 
 
 class Packed(NamedTuple):
@@ -47,7 +86,16 @@ class Row(msgspec.Struct):
 def status_entry(state: State, text: str = "", more: Sequence[Part] = (), message_id: str = "") -> Entry:
     parts = [Part(text=text), *more] if text else list(more)
     message = Message("agent", parts, message_id or str(uuid4())) if parts else None
-    return Entry(status=Status(state, message, datetime.now(UTC).isoformat(timespec="microseconds")[:-6] + "Z"))
+    return Entry(status=Status(state, message, now()))
+
+
+def now() -> str:
+    return timestamp(datetime.now(UTC))
+
+
+def timestamp(moment: datetime) -> str:
+    """`moment` is in UTC."""
+    return moment.isoformat(timespec="microseconds")[:-6] + "Z"
 
 
 def changed_at(status: Status) -> str:
@@ -86,20 +134,39 @@ def read(payloads: Payloads, stored: Any) -> list[Entry]:
     return msgspec.convert(payloads.unpack(stored), list[Entry])
 
 
+def change_of(entry: Entry, task_id: str, context_id: str) -> Change | None:
+    """The entry's status, artifact or caller's message, under the task's ids."""
+    message = entry.message or (entry.status and entry.status.message)
+    if message:
+        message.task_id = task_id
+        message.context_id = context_id
+    if entry.status:
+        return StatusUpdate(entry.status, task_id, context_id, entry.relayed.metadata if entry.relayed else {})
+    if entry.artifact:
+        entry.artifact.task_id = task_id
+        entry.artifact.context_id = context_id
+        return entry.artifact
+    return entry.message
+
+
+def snapshot_of(entry: Entry, task_id: str, context_id: str) -> Task | None:
+    """The whole task, if that is what an agent sent."""
+    snapshot = entry.relayed and entry.relayed.snapshot
+    if not (snapshot and entry.status):
+        return None
+    return Task(task_id, context_id, entry.status, snapshot.artifacts, snapshot.history, snapshot.metadata)
+
+
 def changes(entries: Iterable[Entry], task_id: str, context_id: str) -> Iterator[Change]:
+    """An agent's whole task is given as its artifacts and its status."""
     for entry in entries:
-        message = entry.message or (entry.status and entry.status.message)
-        if message:
-            message.task_id = task_id
-            message.context_id = context_id
-        if entry.status:
-            yield StatusUpdate(entry.status, task_id, context_id)
-        elif entry.artifact:
-            entry.artifact.task_id = task_id
-            entry.artifact.context_id = context_id
-            yield entry.artifact
-        elif message:
-            yield message
+        if entry.relayed and entry.relayed.snapshot:
+            for index, artifact in enumerate(entry.relayed.snapshot.artifacts or ()):
+                joined = replace(artifact, parts=join_parts(artifact.parts))
+                yield ArtifactUpdate(joined, index=index, task_id=task_id, context_id=context_id)
+        change = change_of(entry, task_id, context_id)
+        if change:
+            yield change
 
 
 def task_of(entries: Iterable[Entry], task_id: str, context_id: str) -> Task:
@@ -108,3 +175,28 @@ def task_of(entries: Iterable[Entry], task_id: str, context_id: str) -> Task:
         builder.add(change)
     assert builder.task
     return builder.task
+
+
+class VerbatimTask:
+    """A gateway's task as the agent itself would give it."""
+
+    def __init__(self, entries: Iterable[Entry], task_id: str, context_id: str) -> None:
+        self._ids = (task_id, context_id)
+        self._builder = TaskBuilder(Task(task_id, context_id, Status(State.SUBMITTED)), verbatim=True)
+        for entry in entries:
+            self.add(entry)
+
+    def add(self, entry: Entry) -> None:
+        change = change_of(entry, *self._ids)
+        event = snapshot_of(entry, *self._ids) or change
+        if event:
+            self._builder.add(event)
+        correction = entry.relayed and entry.relayed.correction
+        if correction and entry.status:
+            self._builder.add(Task(*self._ids, entry.status, None, correction.history, correction.metadata))
+
+    @property
+    def task(self) -> Task:
+        task = self._builder.task
+        assert task
+        return task

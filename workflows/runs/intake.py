@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import nullcontext
-from typing import Any
+from typing import Any, NamedTuple
 from uuid import UUID, uuid4
 
 import msgspec
@@ -13,7 +13,7 @@ from audit import records
 from audit.trace import Trace
 from plumbing.json_text import dumps
 from plumbing.sql import write_runs
-from protocol.types import Message, State
+from protocol.types import Message, SendOptions, State
 from workflows.catalog import Catalog
 from workflows.runs import events, payload_storage, queue, statements
 from workflows.runs.events import Entry
@@ -28,8 +28,18 @@ class RunOptions(Struct, omit_defaults=True):
     skills: list[str] = []  # those to choose from, if it has no name yet
     model: str | None = None  # reads the caller's prose
     draft: tuple[str, Any] | None = None  # the kind and definition to run in place of the released one
+    gateway: str = ""  # the registered agent that gets the caller's messages, in place of any recipe or workflow
+    skill: str | None = None  # of that agent, if the caller has named one
     inspected: bool = False  # someone is watching, so the exchanges of calls that succeed are kept too
     first_run: UUID | None = None  # of a resumed run: the run that began the work, whose `uuid()` values it keeps
+
+
+class Gateway(NamedTuple):
+    """What a run needs in order to pass its message on to a registered agent."""
+
+    agent: str
+    skill: str | None
+    options: SendOptions
 
 
 class NewRun(Struct, kw_only=True):
@@ -68,6 +78,7 @@ class PendingRun:
         skills: list[str] | None = None,
         model: str | None = None,
         draft: tuple[str, Any] | None = None,
+        gateway: Gateway | None = None,
         inspected: bool = False,
         first_run: UUID | None = None,
     ) -> None:
@@ -76,10 +87,19 @@ class PendingRun:
         submitted = events.status_entry(State.SUBMITTED)
         assert submitted.status
         options = RunOptions(
-            trace or Trace(), submitted.status.timestamp, skills or [], model, draft, inspected, first_run
+            trace or Trace(),
+            submitted.status.timestamp,
+            skills or [],
+            model,
+            draft,
+            inspected=inspected,
+            first_run=first_run,
         )
+        if gateway:
+            options.gateway = gateway.agent
+            options.skill = gateway.skill
         self.queue = catalog.account.queue
-        self.entries = [Entry(message=message), submitted]
+        self.entries = [Entry(message=message, options=gateway.options if gateway else None), submitted]
         self.payloads = Payloads(catalog.account.pk, run_id)
         self._event_rows: list[events.Row] = []
         self.invocation: records.NewInvocation | None = None

@@ -56,8 +56,20 @@ class EventLog:
         """What the caller has sent."""
         return [entry.message for entry in self.entries if entry.message]
 
+    @property
+    def is_gateway(self) -> bool:
+        """Whether the task relays another agent's. Only a log that starts with the first event can tell."""
+        return self.entries[0].options is not None
+
     def task(self) -> Task:
+        """The task with the chunks of each text joined."""
         return events.task_of(self.entries, self.task_id, self.context_id)
+
+    def a2a_task(self) -> Task:
+        """The task as an A2A caller gets it."""
+        if self.is_gateway:
+            return events.VerbatimTask(self.entries, self.task_id, self.context_id).task
+        return self.task()
 
 
 class _EventRow(Struct):

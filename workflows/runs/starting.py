@@ -20,7 +20,7 @@ from plumbing.database import in_bulk_thread, release_connection
 from plumbing.json_text import encode
 from plumbing.text import storable
 from plumbing.threads import spawn
-from protocol.types import Message
+from protocol.types import Message, SendOptions
 from workflows.catalog import Catalog
 from workflows.runs import backlog
 from workflows.runs.intake import PendingRun, insert_runs
@@ -36,6 +36,7 @@ class Origin:
     user_agent: str = ""
     trace: Trace = field(default_factory=Trace)
     body: bytes = b""
+    options: SendOptions = field(default_factory=SendOptions)  # which a gateway passes on
     is_counted: bool = False  # against its caller's rate limit
     record_id: UUID | None = None  # of the audit record, once the message is accepted
     payloads: Payloads | None = None  # the message's, likewise

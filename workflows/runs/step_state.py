@@ -95,7 +95,13 @@ class StepState(Struct, omit_defaults=True):
     relayed_texts: list[tuple[int, int]] = []  # the length and checksum of what was passed on of each artifact
     cancel_error: str = ""
 
-    # A model call
+    # A gateway's call
+    turn: int = 0  # which of the caller's messages is being dealt with
+    has_relayed: bool = False  # the caller has had something of the agent's in this turn
+    remote_task_id: str = ""  # kept after the end, since later messages may refer to the task
+    cancels_passed_on: int = 0
+
+    # A model call, or a gateway's
     adaptations: list[str] = []  # that are being tried
     busy_waits: int = 0
     busy_until: float | None = None

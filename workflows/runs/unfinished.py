@@ -30,6 +30,9 @@ def runs_needing(catalog: Catalog, wanted: Collection[Use], since: datetime | No
     reached_by_start: dict[Any, set[Use]] = {}
     for run in runs.only("name", "as_of", "options", "ended_at").order_by("created_at"):
         options = msgspec.convert(run.options, RunOptions)
+        if options.gateway:
+            yield from ((use, run.pk) for use in wanted if use == ("agent", options.gateway))
+            continue
         starts = _possible_starts(catalog, run, options)
         # Most runs share their definitions, and need no look at their steps.
         key = (run.name, run.as_of, repr(options.draft), *options.skills)

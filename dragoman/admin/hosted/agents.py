@@ -13,8 +13,8 @@ from dragoman.admin.audit.calls import latest_calls
 from dragoman.admin.base import page
 from dragoman.admin.entries import EntryAdmin, definition_links, removal_message
 from dragoman.admin.hosted import snippets
-from dragoman.admin.hosted.examples import example_for
-from dragoman.admin.hosted.forms import CallerForm, HostedAgentForm, KeyForm
+from dragoman.admin.hosted.examples import example_for, example_on_card
+from dragoman.admin.hosted.forms import GATEWAY_SKILLS_NOTE, CallerForm, HostedAgentForm, KeyForm, skills_of
 from dragoman.admin.requests import AdminRequest, post_data
 from dragoman.admin.site import site
 from dragoman.bundles import callers
@@ -23,6 +23,7 @@ from hosted import publishing
 from hosted.models import Caller, HostedAgent, Key, PushAttempt, Webhook
 from hosted.views import base_url_of
 from plumbing.errors import Invalid
+from protocol.a2a.card import Skill
 from workflows.runs.actions import current_catalog
 
 ATTEMPTS_SHOWN = 20
@@ -40,14 +41,14 @@ class HostedAgentAdmin(EntryAdmin):
     entry_form = HostedAgentForm
     list_display = ["name", "skills", "access", "path"]
     add_label = "Publish"
-    empty_text = "Publish a recipe or a workflow, and any A2A client can call it with a key."
+    empty_text = "Publish a recipe, a workflow or a registered agent, and any A2A client can call it with a key."
     removal_text = "Its address stops answering, and its callers and their keys go with it."
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[HostedAgent]:
         return super().get_queryset(request).select_related("account")
 
     def skills(self, agent: HostedAgent) -> str:
-        return ", ".join(agent.spec.skills)
+        return f"Gateway to {agent.spec.agent}" if agent.spec.agent else ", ".join(agent.spec.skills)
 
     def access(self, agent: HostedAgent) -> str:
         if agent.spec.public:
@@ -57,7 +58,8 @@ class HostedAgentAdmin(EntryAdmin):
     @page("add/", get=Right.BUILD, post=Right.BUILD)
     def add(self, request: AdminRequest) -> HttpResponseBase:
         skill = request.GET.get("skill", "")
-        initial = {"name": skill, "skills": [skill]}
+        target = request.GET.get("agent", "")
+        initial = {"name": skill or target, "skills": [skill], "agent": target}
         form = HostedAgentForm(request.actor, None, post_data(request), initial=initial)
         agent = form.save()
         if agent:
@@ -78,16 +80,22 @@ class HostedAgentAdmin(EntryAdmin):
     ) -> HttpResponseBase:
         """A new key's secret is only in this response. It is never put in the session or a message."""
         url = base_url_of(request) + agent.path
-        callers_skills = key.caller.spec.skills if key else None
-        skill_name = (callers_skills or agent.spec.skills)[0]
-        example = example_for(current_catalog(agent.account).runnable(skill_name))
+        allowed = key.caller.spec.skills if key else None
+        skills = skills_of(agent)
+        skill = next((each for each in skills if not allowed or each.id in allowed), Skill(""))
+        catalog = current_catalog(agent.account)
+        gateway = catalog.agents.get(agent.spec.agent or "")
+        example = example_on_card(skill) if gateway else example_for(catalog.runnable(skill.id))
         context = {
             "agent": agent,
             "key": key,
             "secret": secret,
             "card_url": snippets.card_url(url),
-            "snippets": snippets.snippets(url, skill_name, example.value, secret),
+            "snippets": snippets.snippets(url, skill.id, example.value, secret),
             "example": example,
+            "gateway": gateway,
+            "card_skills": skills,
+            "skills_note": GATEWAY_SKILLS_NOTE,
             "variable": snippets.KEY_VARIABLE,
             "access": self.access(agent),
             "skills": definition_links(agent.spec.skills),

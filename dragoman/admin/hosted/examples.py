@@ -10,6 +10,7 @@ from msgspec import UNSET
 
 from plumbing import json_text
 from plumbing.errors import Path, Problem
+from protocol.a2a.card import Skill
 from workflows import specs
 from workflows.catalog import Runnable
 from workflows.expressions import condition_template, templates
@@ -38,6 +39,11 @@ def example_for(skill: Runnable) -> Example:
     if fields:
         return Example(_placeholders(fields), [Problem("The skill reads this field.", path) for path in fields])
     return Example("Hello", [])
+
+
+def example_on_card(skill: Skill) -> Example:
+    """The input for a skill of the agent behind a gateway."""
+    return Example(skill.examples[0] if skill.examples else "Hello", [])
 
 
 def _authors_inputs(spec: specs.Recipe | specs.Workflow) -> Iterator[Any]:

@@ -19,14 +19,27 @@ from dragoman.admin.forms import (
     with_form_values,
 )
 from dragoman.bundles.apply import apply_caller
+from hosted import snapshots
 from hosted.models import Caller, HostedAgent
 from hosted.publishing import DEFAULT_CALLER
 from plumbing.errors import Invalid
+from protocol.a2a.card import Skill
+from workflows.runs.actions import current_catalog
+
+GATEWAY_SKILLS_NOTE = (
+    "A gateway refuses a message that names another skill, but it cannot tell what a message asks for in prose. "
+    "If the agent reads prose, this limit is no barrier."
+)
+
+
+def skills_of(agent: HostedAgent) -> list[Skill]:
+    snapshot = snapshots.load(current_catalog(agent.account), agent.name)
+    return snapshot.card_skills if snapshot else []
 
 
 class HostedAgentForm(EntryForm):
     section = "hosted"
-    keys = ("title", "description", "skills", "model", "public", "rate_limit")
+    keys = ("title", "description", "skills", "agent", "model", "public", "rate_limit")
     advanced_fields = (
         "title",
         "description",
@@ -38,9 +51,15 @@ class HostedAgentForm(EntryForm):
     )
 
     name = text_field("Name", "The last part of its address. It cannot be changed later.", required=True)
+    agent = forms.ChoiceField(
+        label="Gateway to",
+        required=False,
+        help_text="Callers talk to this registered agent as if directly, under your keys, limits and audit.",
+    )
     skills = forms.MultipleChoiceField(
+        required=False,
         widget=forms.CheckboxSelectMultiple,
-        help_text="The recipes and workflows that callers may run.",
+        help_text="The recipes and workflows that callers may run. A gateway has its agent's skills instead.",
     )
     title = text_field("Title", "Optional: its name on the card.")
     description = text_field("Description", "Optional: by default, its skills' descriptions.")
@@ -56,9 +75,10 @@ class HostedAgentForm(EntryForm):
     def __init__(self, *arguments: Any, **options: Any) -> None:
         super().__init__(*arguments, **options)
         # The current skills come first, so that saving keeps their order.
-        current = self.initial["skills"] if self.obj else []
+        current = self.initial.get("skills", []) if self.obj else []
         skills = [*current, *names_in_section("workflows"), *names_in_section("recipes")]
         set_choices(self.fields["skills"], dict.fromkeys(skills))
+        set_choices(self.fields["agent"], names_in_section("agents"), ("", "No agent"))
         set_choices(self.fields["model"], names_in_section("models"), ("", "None"))
         self.fields["rate_limit"].widget.attrs["data-when"] = "public true"
 
@@ -100,7 +120,9 @@ class CallerForm(ConcurrentEditForm):
         super().__init__(data, initial=caller.definition if caller else None)
         self.agent = agent
         self.caller = caller
-        set_choices(self.fields["skills"], agent.spec.skills)
+        set_choices(self.fields["skills"], [skill.id for skill in skills_of(agent)])
+        if agent.spec.agent:
+            self.fields["skills"].help_text += f" {GATEWAY_SKILLS_NOTE}"
         if caller:
             self.stored_state = caller.definition
             del self.fields["name"]

@@ -61,7 +61,7 @@ def card_url(url: str) -> str:
 def snippets(url: str, skill_name: str, value: Any, key: str | None) -> dict[str, str]:
     """Each program by its title. Without a key, the programs read one from the environment."""
     kind = "text" if isinstance(value, str) else "data"
-    metadata = {"skillId": skill_name}
+    metadata = {"skillId": skill_name} if skill_name else {}
     if key:
         python = {"imports": "", "authorization": f'"Bearer {key}"'}
     else:

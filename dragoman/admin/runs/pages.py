@@ -28,6 +28,7 @@ STATES = [
     State.SUBMITTED,
     State.WORKING,
     State.INPUT_REQUIRED,
+    State.AUTH_REQUIRED,
     State.COMPLETED,
     State.FAILED,
     State.CANCELED,

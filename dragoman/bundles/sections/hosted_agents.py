@@ -12,6 +12,7 @@ from dragoman.bundles.sections.base import CredentialUse, Section, Stage
 from hosted import publishing
 from hosted.models import Caller, HostedAgent
 from hosted.specs import HostedSpec
+from plumbing import validation
 from plumbing.errors import Problem
 from workflows.catalog import Catalog
 
@@ -44,7 +45,12 @@ class HostedAgents(Section):
 
     def reference_problems(self, proposal: Proposal) -> Iterable[Problem]:
         for name, agent in proposal.objects[self.name].items():
-            for problem in publishing.missing_references(agent, proposal.after):
+            problems = publishing.missing_references(agent, proposal.after)
+            target = proposal.after.agents.get(agent.spec.agent or "")
+            if target and name in proposal.entries[self.name]:
+                entry = validation.read(proposal.entries[self.name][name], HostedSpec)
+                problems += publishing.unknown_caller_skills(entry, [skill.id for skill in target.card.skills])
+            for problem in problems:
                 yield problem._replace(path=(name, *problem.path))
 
     def credential_uses(self, objects: dict[str, Any], catalog: Catalog) -> Iterable[CredentialUse]:

@@ -12,7 +12,7 @@ from protocol.a2a.server import HttpJson, JsonRpc, push_request
 from protocol.a2a.writing import WRITERS
 from protocol.errors import Code, ProtocolError
 from protocol.event_stream import KEEP_ALIVE
-from protocol.types import Dialect, Message, Part, PushConfig, State, Status, StatusUpdate, Task, TaskPage
+from protocol.types import Dialect, Message, Part, PushConfig, SendOptions, State, Status, StatusUpdate, Task, TaskPage
 from tests.protocol.a2a import samples
 
 MESSAGE = {"messageId": "m", "role": "ROLE_USER", "parts": [{"text": "hi"}]}
@@ -36,7 +36,7 @@ def test_what_our_client_writes_is_read_back(dialect):
     for _ in range(50):
         message = samples.message(random, dialect)
         message.task_id = "t"
-        exchange = rpc(writer.send_method, writer.send_params(message, stream=False))
+        exchange = rpc(writer.send_method, writer.send_params(message, SendOptions(), stream=False))
         assert exchange.read() == ops.Send(message, wait=dialect is Dialect.V01)
         assert (exchange.dialect, exchange.method) == (dialect, writer.send_method)
 

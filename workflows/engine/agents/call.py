@@ -22,8 +22,10 @@ from protocol.types import (
     SETTLED,
     TERMINAL,
     Dialect,
+    Event,
     Message,
     Part,
+    SendOptions,
     State,
     Status,
     Task,
@@ -36,7 +38,7 @@ from registry.models import Agent
 from workflows.engine import human_input
 from workflows.engine.agents import conversations
 from workflows.engine.agents.questions import answer_questions
-from workflows.engine.agents.relaying import Relay
+from workflows.engine.agents.relaying import Listener, Relay
 from workflows.engine.agents.remote_stream import StreamKeeper
 from workflows.engine.agents.remote_task import RemoteTask, fingerprint
 from workflows.engine.attempts import Attempt, Interrupted
@@ -86,7 +88,8 @@ class AgentCall:
         self.context = context
         self.on_input = on_input
         self.as_tool = as_tool
-        self.relay = Relay(attempt, answering)
+        self.options = SendOptions()
+        self.relay: Listener = Relay(attempt, answering)
         self.approved = False
 
     @property
@@ -114,6 +117,9 @@ class AgentCall:
             skill=self.skill or "",
             address=self.agent.recorded_address,
         )
+        return self._converse()
+
+    def _converse(self) -> Outcome:
         self.remote = RemoteTask(self.attempt, self.name, self.relay)
         retry_state = self.retry_state
         is_following = retry_state.task_id and not retry_state.question and retry_state.answer is None
@@ -136,11 +142,14 @@ class AgentCall:
             task = self._send() if must_send else None
             if must_send and (task is None or task.status.state != State.COMPLETED):
                 self.side_effect.keep_reply()
-            return self.remote.follow(task)
+            return self._follow(task)
         except Interrupted:
             if task := self.remote.ended_in_time():
                 return task
             raise
+
+    def _follow(self, task: Task | None) -> Task:
+        return self.remote.follow(task)
 
     def _go_back_to_task(self) -> None:
         self.attempt.state.sent_at = time.time()
@@ -198,7 +207,7 @@ class AgentCall:
     def _send(self) -> Task | None:
         """The task as the reply leaves it, or None if it has to be fetched."""
         retry_state = self.retry_state
-        parts = self._typed_parts() if retry_state.answer is None else retry_state.answer
+        parts = self._parts_to_send()
         self.side_effect.audit["input_preview"] = preview(parts)
         self.approved = retry_state.answer is not None or self._obey_policy()
         if self.context is None and retry_state.context_id is None:
@@ -241,8 +250,10 @@ class AgentCall:
                 self.attempt.do(step, "approval", approval)
         return needs_approval
 
-    def _typed_parts(self) -> list[Part]:
-        """The parts, with the media type that selects the skill on the data."""
+    def _parts_to_send(self) -> list[Part]:
+        """The answer to a question, or else the call's parts, with the media type that selects the skill."""
+        if self.retry_state.answer is not None:
+            return self.retry_state.answer
         media_type = listed_skill(self.agent.card, self.skill).input_mode if self.skill else ""
         return [replace(part, media_type=media_type) if part.is_data else part for part in self.parts]
 
@@ -250,14 +261,11 @@ class AgentCall:
         # The commit of the intent has just brought the configuration up to date.
         if trust.needs_approval(self.execution.catalog.account, self.agent) and not self.approved:
             raise CallError("denied", "The account's policy has just changed.", retryable=True, nothing_ran=True)
-        retry_state = self.retry_state
-        context_id = self.context if retry_state.context_id is None else retry_state.context_id
-        key = self.attempt.idempotency_key
-        message = Message("user", parts, key, retry_state.task_id, context_id or "", self.metadata)
-        keeper = StreamKeeper(self.side_effect, lambda: self.remote.is_settled(self.remote.fetch()))
+        message = self._message(parts)
+        keeper = self._new_keeper()
         connection = AgentClient(self.execution.catalog, self.name, keeper.deadline, self.side_effect.headers())
         self.side_effect.transport = connection.transport
-        reply = Reply(retry_state.part_counts)
+        reply = Reply(self.retry_state.part_counts)
         try:
             self._read_reply(connection, message, reply, keeper)
         except CallError as error:
@@ -275,6 +283,15 @@ class AgentCall:
         connection.remember()
         return self._task_after(reply, is_later_turn=bool(message.task_id))
 
+    def _message(self, parts: list[Part]) -> Message:
+        retry_state = self.retry_state
+        context_id = self.context if retry_state.context_id is None else retry_state.context_id
+        key = self.attempt.idempotency_key
+        return Message("user", parts, key, retry_state.task_id, context_id or "", self.metadata)
+
+    def _new_keeper(self) -> StreamKeeper:
+        return StreamKeeper(self.side_effect, lambda: self.remote.is_settled(self.remote.fetch()))
+
     def _needs_no_answer(self) -> bool:
         """After an answer is refused: drop it, if the task has stopped waiting for one."""
         with suppress(CallError):
@@ -285,7 +302,7 @@ class AgentCall:
         return False
 
     def _read_reply(self, connection: AgentClient, message: Message, reply: Reply, keeper: StreamKeeper) -> None:
-        with closing(connection.client.send(message, new_task_id=message.id)) as events:
+        with closing(connection.client.send(message, new_task_id=message.id, options=self.options)) as events:
             for event in events:
                 reply.add(event)
                 task = None if keeper.is_attached else reply.task
@@ -294,8 +311,11 @@ class AgentCall:
                     self._attach(task, dialect)
                     keeper.attach(may_poll=dialect != Dialect.V01)  # those agents tend to work only while they stream
                 keeper.on_event(reply.messages)
-                self.relay.on_event(event, reply)
-                self.execution.journal.save_if_behind()
+                self._on_event(event, reply, connection)
+
+    def _on_event(self, event: Event, reply: Reply, connection: AgentClient) -> None:
+        self.relay.on_event(event, reply)
+        self.execution.journal.save_if_behind()
 
     def _attach(self, task: Task, dialect: Dialect) -> None:
         """Store the task's id, so that nothing is sent again from here on."""
@@ -321,9 +341,13 @@ class AgentCall:
             self.retry_state.closing_message = (reply.closing_message.parts, time.time())
             self.attempt.save()
         if is_later_turn and task.id and task.status.state == State.COMPLETED:
-            with suppress(CallError):
-                task = reply.with_earlier_artifacts(self.remote.fetch(self.attempt.deadline))
+            task = self._with_earlier_artifacts(reply, task)
         return reply.with_messages(task)
+
+    def _with_earlier_artifacts(self, reply: Reply, task: Task) -> Task:
+        with suppress(CallError):
+            return reply.with_earlier_artifacts(self.remote.fetch(self.attempt.deadline))
+        return task
 
     # Its questions
 

@@ -1,5 +1,6 @@
 """Passing a remote task's text on to our own caller while that task is still writing it."""
 
+from typing import Protocol
 from zlib import crc32
 
 from protocol.a2a.answers import content_artifacts, content_parts
@@ -13,6 +14,16 @@ def _checksum(text: str, before: int = 0) -> int:
     return crc32(text.encode(errors="surrogatepass"), before)
 
 
+class Listener(Protocol):
+    """Hears of a remote task's progress."""
+
+    def on_event(self, event: Event, reply: Reply) -> None:
+        """Take an event of the remote stream, once `reply` has it."""
+
+    def on_task(self, task: Task) -> None:
+        """Take the remote task as it was fetched."""
+
+
 class Relay:
     """The step's state has the length and checksum of each relayed text, so that the next lease can go on."""
 
@@ -23,7 +34,6 @@ class Relay:
         self.streams: dict[str, Stream] = {}  # by the id of the remote artifact
 
     def on_event(self, event: Event, reply: Reply) -> None:
-        """Take an event of the remote stream, once `reply` has it."""
         if not (self.visible and isinstance(event, ArtifactUpdate)):
             return
         artifact = event.artifact
@@ -33,7 +43,7 @@ class Relay:
             self.on_task(reply.task)
 
     def on_task(self, task: Task) -> None:
-        """Take the remote task as it stands. An answer that comes whole is left to the end of the run."""
+        """An answer that comes whole is left to the end of the run."""
         if not self.visible or (task.status.state in SETTLED and not self.sent):
             return
         self.streams.clear()

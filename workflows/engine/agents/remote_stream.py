@@ -30,6 +30,8 @@ class StreamKeeper:
         self._look_at = 0.0
         self._end_at = math.inf
         self._can_poll: bool | None = None  # not known until it is tried
+        self.may_make_room = True  # whether it may be given up for polling when the worker is crowded
+        self.on_tick: Callable[[], None] = lambda: None  # called before each read of the socket
 
     @property
     def is_attached(self) -> bool:
@@ -55,12 +57,13 @@ class StreamKeeper:
 
     def deadline(self) -> float:
         """The socket asks this about once a second."""
+        self.on_tick()
         if self._attached_at is None:
             return min(self._side_effect.deadline(), self._end_at)
         execution = self._side_effect.execution
         now = time.time()
         age = now - self._attached_at
-        wants_out = execution.leaving or (age >= STREAM_SECONDS and execution.is_crowded())
+        wants_out = execution.leaving or (self.may_make_room and age >= STREAM_SECONDS and execution.is_crowded())
         # A stream can die unnoticed, or never tell of the task's end.
         is_quiet = now - self._heard_at >= STREAM_SECONDS
         if self._can_poll is not False and now >= self._look_at and (is_quiet or (wants_out and not self._can_poll)):
@@ -70,10 +73,14 @@ class StreamKeeper:
             return 0
         return min(self._side_effect.attempt.deadline(), self._end_at)
 
+    def end_soon(self) -> None:
+        """The task is known to have settled."""
+        self._end_at = min(self._end_at, time.time() + LAST_WORDS_SECONDS)
+
     def _look(self) -> None:
         try:
             if self._has_settled():
-                self._end_at = min(self._end_at, time.time() + LAST_WORDS_SECONDS)
+                self.end_soon()
         except CallError as error:
             if not error.retryable:
                 self._can_poll = False

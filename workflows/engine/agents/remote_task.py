@@ -22,7 +22,7 @@ from protocol.types import (
 from registry.agent_client import AgentClient
 from registry.http.connections import Deadline, deadline_in
 from registry.http.transport import GuardedTransport
-from workflows.engine.agents.relaying import Relay
+from workflows.engine.agents.relaying import Listener
 from workflows.engine.attempts import Attempt
 from workflows.engine.effects import NOT_KNOWN
 from workflows.runs.outcomes import StepError
@@ -44,7 +44,7 @@ def fingerprint(status: Status) -> str:
 
 
 class RemoteTask:
-    def __init__(self, attempt: Attempt, agent_name: str, relay: Relay) -> None:
+    def __init__(self, attempt: Attempt, agent_name: str, relay: Listener) -> None:
         self.attempt = attempt
         self.agent_name = agent_name
         self.relay = relay
@@ -56,10 +56,13 @@ class RemoteTask:
         deadline = deadline or deadline_in(QUICK_LOOK_SECONDS)
         connection = AgentClient(self.attempt.execution.catalog, self.agent_name, deadline)
         self.last_transport = connection.transport
-        task = connection.client.get(retry_state.task_id)
-        known = len(retry_state.part_counts)
-        task = join_artifacts(task, retry_state.part_counts)
-        if len(retry_state.part_counts) > known:
+        return self.join_chunks(connection.client.get(retry_state.task_id))
+
+    def join_chunks(self, task: Task) -> Task:
+        part_counts = self.attempt.retry_state.part_counts
+        known = len(part_counts)
+        task = join_artifacts(task, part_counts)
+        if len(part_counts) > known:
             self.attempt.save()
         return task
 
@@ -67,7 +70,7 @@ class RemoteTask:
         """Poll until the task ends or asks something. `task` is the last that is known of it."""
         pause = 0.0 if task is None else POLL_SECONDS[0]
         while task is None or not self.is_settled(task):
-            self.attempt.wait(until=time.time() + pause)
+            self.pause(pause)
             pause = min(max(self._age() / 8, POLL_SECONDS[0]), POLL_SECONDS[1])
             try:
                 task = self._poll()
@@ -76,6 +79,9 @@ class RemoteTask:
                     raise
                 pause = max(pause, error.retry_after or 0.5)
         return task
+
+    def pause(self, seconds: float) -> None:
+        self.attempt.wait(until=time.time() + seconds)
 
     def _age(self) -> float:
         return time.time() - (self.attempt.state.sent_at or 0)

@@ -106,7 +106,7 @@ class HostedAgentTarget(Target):
             raise Http404("There is no such hosted agent in this account.") from None
         self.query = f"hosted={name}"
         self.description = self.snapshot.spec.description
-        self.skills = [runnable.skill for runnable in self.snapshot.skills]
+        self.skills = self.snapshot.card_skills
         namespace = uuid5(self.snapshot.agent.namespace, f"member {self.actor.name}")
         self.principal = snapshots.Principal(self.snapshot, self.actor.name, namespace, self.snapshot.skills, None)
         self.origin = Origin(address=request.META.get("REMOTE_ADDR", ""), user_agent="playground")
@@ -133,11 +133,11 @@ class HostedAgentTarget(Target):
 
     def show_task(self, run: Run) -> None:
         if run.namespace == self.principal.namespace:
-            task = actions.event_log_of(run).task()
+            task = actions.event_log_of(run).a2a_task()
             self._show("GetTask", {"id": run.task_id}, WRITER.task(task))
 
     def _show_send(self, message: Message, task: EventLog) -> None:
-        params = WRITER.send_params(message, stream=False)
+        params = WRITER.send_params(message, self.origin.options, stream=False)
         self._show("SendMessage", params, {"task": WRITER.task(task.task())})
 
     def _show(self, method: str, params: Any, result: Any) -> None:
