@@ -47,6 +47,7 @@ class AgentSnapshot:
         self.spec = agent.spec
         agent.account = catalog.account
         self.skills = [catalog.runnable(name) for name in self.spec.skills]
+        self.as_of = catalog.as_of  # read here, since a run is started on the event loop
         self.gateway = catalog.agents[self.spec.agent] if self.spec.agent else None
         self.card_skills = self.gateway.card.skills if self.gateway else [skill.skill for skill in self.skills]
         self.anonymous = Principal(

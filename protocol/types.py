@@ -98,6 +98,11 @@ class StatusUpdate(Struct, omit_defaults=True):
     task_id: str = ""
     context_id: str = ""
     metadata: dict[str, Any] = {}
+    may_be_final: bool = True  # before 1.0, a server can deny that a settled status is the last of its stream
+
+    @property
+    def is_final(self) -> bool:
+        return self.may_be_final and self.status.state in SETTLED
 
 
 class ArtifactUpdate(Struct, omit_defaults=True):

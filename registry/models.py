@@ -12,6 +12,7 @@ from accounts.fields import Encrypted, JSONText
 from accounts.models import Account, Configured, TenantModel
 from plumbing.json_text import dumps
 from protocol.a2a.card import Card, Interface
+from protocol.a2a.gateway_card import copied_fields
 from registry import binding
 from registry.credential_types import CredentialSpec, from_spec
 from registry.credential_types.base import CredentialType
@@ -216,7 +217,7 @@ class Agent(Target):
 
     def comparable_state(self) -> Any:
         # Signatures differ each time that a card is signed, so the digest is of what the card says.
-        content = dumps([self.reading, self.signing_key])
+        content = dumps([self.reading, self.signing_key, copied_fields(self.document)])
         digest = hashlib.sha256(content.encode()).hexdigest()[:12]
         held = [self.hide(reason) for reason in self.held["reasons"]] if self.held else []
         return self.definition | {

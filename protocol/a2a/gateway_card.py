@@ -16,6 +16,12 @@ _PRIVATE_SUFFIXES = (".internal", ".local", ".localhost", ".lan", ".svc", ".home
 _MODES = ("defaultInputModes", "defaultOutputModes")
 
 
+def copied_fields(document: Json) -> list[Any]:
+    """The fields of an agent's card from which a gateway's card is written."""
+    given = Fields(document)
+    return [given.get(key) for key in (*_MODES, "skills", "capabilities", "provider", "documentationUrl", "iconUrl")]
+
+
 def write_gateway_card(card: Card, document: Json, inner_urls: list[str], *, public: bool) -> Json:
     """`card` is what the gateway announces, and `document` is the agent's own card as it was served.
 

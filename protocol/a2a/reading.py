@@ -7,7 +7,19 @@ from typing import Any
 import pybase64
 
 from protocol.fields import Fields
-from protocol.types import Artifact, ArtifactUpdate, Dialect, Event, Message, Part, State, Status, StatusUpdate, Task
+from protocol.types import (
+    SETTLED,
+    Artifact,
+    ArtifactUpdate,
+    Dialect,
+    Event,
+    Message,
+    Part,
+    State,
+    Status,
+    StatusUpdate,
+    Task,
+)
 
 _VERSION = re.compile(r"\s*v?([0-9]+)(?:\.([0-9]+))?(?:[.-][\w.-]*)?\s*")
 _DIALECTS = {"0.1": Dialect.V01, "0.2": Dialect.V03, "0.3": Dialect.V03, "1.0": Dialect.V10}
@@ -182,7 +194,9 @@ def _read_task(task: Fields) -> Task:
 
 def _read_status_update(update: Fields) -> StatusUpdate:
     task_id = update.id("taskId") or update.id("id")
-    return StatusUpdate(_read_status(update), task_id, update.id("contextId"), update.mapping("metadata"))
+    status = _read_status(update)
+    may_be_final = status.state not in SETTLED or update.get("final") is not False
+    return StatusUpdate(status, task_id, update.id("contextId"), update.mapping("metadata"), may_be_final)
 
 
 def _read_artifact_update(update: Fields) -> ArtifactUpdate:

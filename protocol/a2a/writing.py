@@ -4,7 +4,6 @@ from abc import ABC, abstractmethod
 from typing import Any
 
 from protocol.types import (
-    SETTLED,
     Artifact,
     ArtifactUpdate,
     Dialect,
@@ -197,7 +196,7 @@ class Writer03(LegacyWriter):
         if isinstance(event, Message):
             return self.message(event)
         if isinstance(event, StatusUpdate):
-            return {"kind": "status-update", **self.update(event), "final": event.status.state in SETTLED}
+            return {"kind": "status-update", **self.update(event), "final": event.is_final}
         return {"kind": "artifact-update", **self.update(event)}
 
     def push_config(self, config: PushConfig) -> Json:
@@ -236,7 +235,7 @@ class Writer01(LegacyWriter):
             return self.task(event)
         written = with_optional({"id": event.task_id}, metadata=event.metadata)
         if isinstance(event, StatusUpdate):
-            return written | {"status": self.status(event.status), "final": event.status.state in SETTLED}
+            return written | {"status": self.status(event.status), "final": event.is_final}
         artifact = self.artifact(event.artifact, event.index)
         return written | {"artifact": with_optional(artifact, append=event.append, lastChunk=event.last_chunk)}
 

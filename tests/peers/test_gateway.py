@@ -1,7 +1,9 @@
 """The same conversations, held directly and through a gateway, differ only in ids and times."""
 
+import json
 import re
 import uuid
+from difflib import unified_diff
 
 import httpx
 import httpx_sse
@@ -13,7 +15,7 @@ from tests.harness.sdk_agent import KEY, KEY_HEADER, SdkAgent
 from tests.harness.services import eventually
 from tests.peers.conftest import served_by
 
-UUID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
+UUID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}|(?<=error_id: )\w+")
 ID_KEYS = {"id", "taskId", "contextId", "messageId"}
 METHODS = {
     "1.0": {"send": "SendMessage", "stream": "SendStreamingMessage", "get": "GetTask", "cancel": "CancelTask"},
@@ -27,7 +29,7 @@ def comparable(value):
         return [comparable(item) for item in value]
     if isinstance(value, dict):
         kept = {key: item for key, item in value.items() if key not in ID_KEYS and key != "timestamp"}
-        return {key: comparable(item) for key, item in kept.items() if item not in (False, None, {}, [])}
+        return {comparable(key): comparable(item) for key, item in kept.items() if item not in (False, None, {}, [])}
     return UUID.sub("ID", value) if isinstance(value, str) else value
 
 
@@ -69,6 +71,9 @@ class Conversation:
 
     def answer(self, part):
         return self.say(part, taskId=self.task_id, contextId=self.context_id)
+
+    def transcript(self):
+        return json.dumps(comparable(self.heard), indent=1, sort_keys=True).splitlines()
 
     def look(self):
         self.heard.append(self.call("get", {"id": self.task_id}))
@@ -136,8 +141,8 @@ def compare(team, card_url, converse, headers=None):
         through = Conversation(gateway.url, gateway.headers, dialect, manner)
         converse(direct)
         converse(through)
-        for heard_through, heard_directly in zip(through.heard, direct.heard, strict=True):
-            assert comparable(heard_through) == comparable(heard_directly)
+        difference = "\n".join(unified_diff(direct.transcript(), through.transcript(), "direct", "gateway"))
+        assert not difference, difference
 
 
 def test_the_official_sdk(team, closing):

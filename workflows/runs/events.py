@@ -44,6 +44,7 @@ class Relayed(msgspec.Struct, omit_defaults=True):
     """Marks an entry as said by the agent behind a gateway, and holds what Dragoman's own entries never do."""
 
     metadata: dict[str, Any] = {}  # of the status update
+    may_be_final: bool = True  # likewise
     snapshot: Snapshot | None = None  # the status came in a whole task
     correction: Snapshot | None = None  # what the fetched task had, where the updates add up to something else
     message: Message | None = None  # a bare message
@@ -140,8 +141,10 @@ def change_of(entry: Entry, task_id: str, context_id: str) -> Change | None:
     if message:
         message.task_id = task_id
         message.context_id = context_id
+    if entry.status and entry.relayed:
+        return StatusUpdate(entry.status, task_id, context_id, entry.relayed.metadata, entry.relayed.may_be_final)
     if entry.status:
-        return StatusUpdate(entry.status, task_id, context_id, entry.relayed.metadata if entry.relayed else {})
+        return StatusUpdate(entry.status, task_id, context_id)
     if entry.artifact:
         entry.artifact.task_id = task_id
         entry.artifact.context_id = context_id

@@ -21,6 +21,7 @@ from dragoman.admin.site import site
 from dragoman.admin.templatetags.dragoman import ago, badge, pretty
 from dragoman.bundles.apply import apply_entry
 from dragoman.bundles.format import entry_of
+from hosted.models import HostedAgent
 from plumbing import yaml_io
 from plumbing.errors import Invalid
 from registry import agents, cards, trust
@@ -33,6 +34,7 @@ CHECKS_SHOWN = 48
 
 @admin.register(Agent, site=site)
 class AgentAdmin(EntryAdmin):
+    referring_models = (HostedAgent,)
     entry_form = AgentForm
     form_template = "registry/target"
     list_display = ["name", "card_name", "state", "trust", "protocol", "checked"]

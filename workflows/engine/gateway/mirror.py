@@ -138,7 +138,7 @@ class Mirror:
         message = given.message and self.our_message(given.message)
         status = Status(_shown_state(given), message, _in_utc(given.timestamp))
         if isinstance(event, StatusUpdate):
-            return Entry(status=status, relayed=Relayed(metadata=event.metadata))
+            return Entry(status=status, relayed=Relayed(event.metadata, event.may_be_final))
         self._note_artifacts(event)
         snapshot = Snapshot(event.artifacts, event.history, event.metadata)
         if event.history:
