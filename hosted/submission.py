@@ -12,12 +12,11 @@ from hosted.snapshots import Principal
 from plumbing import log_ids
 from plumbing.database import in_thread
 from plumbing.errors import Invalid
-from plumbing.json_text import encode
 from plumbing.text import storable
 from plumbing.validation import suggest
 from protocol.a2a.extensions import skills_named
 from protocol.errors import Code, ProtocolError
-from protocol.types import Message, SendOptions
+from protocol.types import Message
 from workflows.catalog import Runnable
 from workflows.inputs import routing
 from workflows.models import Run

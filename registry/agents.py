@@ -1,6 +1,5 @@
 """Registering agents, and accepting a held card."""
 
-import re
 from contextlib import nullcontext, suppress
 from typing import Any
 

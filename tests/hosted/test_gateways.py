@@ -268,3 +268,28 @@ def test_a_hosted_agent_that_is_switched_off_takes_no_message_but_shows_its_task
     release.set()
     sending.join()
     assert state(caller.call("GetTask", {"id": Run.objects.get().task_id})) == "completed"
+
+
+def test_an_answer_that_cannot_be_delivered_leaves_the_question_open(front, make_agent):
+    agent = make_agent(
+        lambda message: task("completed") if "taskId" in message else task("input-required", said="Size?")
+    )
+    caller = front(agent)
+    asked = caller.send("Order")
+    front(agent, entry={"enabled": False})
+    refused = caller.post("SendMessage", {"message": caller.message("M", taskId=asked["id"])}).json()
+    assert "could not be delivered: disabled" in refused["error"]["message"]
+    front(agent)
+    assert state(caller.send("M", taskId=asked["id"])) == "completed"
+
+
+def test_a_fallback_takes_new_conversations_and_keeps_them(team, make_agent):
+    first = make_agent(lambda message: (503, {}))
+    second = make_agent()
+    agents = {"first": {"card": first.url, "fallback": "second"}, "second": {"card": second.url}}
+    team.apply({"agents": agents, "hosted": {"front": {"agent": "first"}}})
+    caller = team.client("front")
+    assert answer(caller.send("One", contextId="mine")) == [{"text": "One"}]
+    first.script = second.script
+    caller.send("Two", contextId="mine")
+    assert (len(first.messages), len(second.messages)) == (1, 2)

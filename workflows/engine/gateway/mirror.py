@@ -12,7 +12,18 @@ from plumbing.json_text import encode
 from plumbing.memory import SMALL
 from protocol.a2a import differences
 from protocol.a2a.chunks import Reply
-from protocol.types import INTERRUPTED, SETTLED, TERMINAL, ArtifactUpdate, Event, Message, State, Status, StatusUpdate, Task
+from protocol.types import (
+    INTERRUPTED,
+    SETTLED,
+    TERMINAL,
+    ArtifactUpdate,
+    Event,
+    Message,
+    State,
+    Status,
+    StatusUpdate,
+    Task,
+)
 from workflows.engine.attempts import Attempt
 from workflows.engine.gateway.ids import Ids
 from workflows.runs import events
