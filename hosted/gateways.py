@@ -3,7 +3,7 @@
 from itertools import takewhile
 
 from accounts.scope import scope
-from hosted import following
+from hosted import following, submission
 from hosted.calls import Call
 from plumbing.database import in_thread
 from plumbing.errors import Conflict
@@ -37,6 +37,8 @@ def _answers_cancel(entry: Entry) -> bool:
 async def cancel(call: Call, event_log: EventLog) -> EventLog:
     """Cancel a task, and return it. Where an agent behind a gateway has the task, that agent decides."""
     run_id = event_log.run_id
+    if call.origin.token:  # The run may need it to cancel its remote tasks.
+        await in_thread(submission.renew_token, call.principal, event_log, call.origin)
     try:
         with scope(call.account.pk), watching(run_id, event_log.last) as watch:
             if not any(map(is_about_a_task, event_log.entries)):

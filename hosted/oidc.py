@@ -20,6 +20,7 @@ from plumbing.threads import spawn
 from plumbing.validation import quote
 from protocol.a2a.signatures import JWS_REGISTRY
 from protocol.errors import CallError, Code, ProtocolError
+from registry.delegation import PersonToken
 from registry.http.connections import deadline_in
 
 logger = logging.getLogger(__name__)
@@ -36,6 +37,7 @@ _REQUIRED_CLAIMS = jwt.JWTClaimsRegistry(
 class Token(NamedTuple):
     subject: str
     expires_at: float  # in seconds since 1970
+    for_exchange: PersonToken
 
 
 @dataclass
@@ -68,7 +70,7 @@ async def verify(snapshot: AgentSnapshot, text: str) -> Token:
     expires_at = min(claims["exp"], sys.float_info.max)
     if expires_at <= time.time():  # the token was accepted within the leeway, so the issuer's clock may be behind ours
         expires_at += LEEWAY_SECONDS
-    return Token(claims["sub"], expires_at)
+    return Token(claims["sub"], expires_at, PersonToken(text, expires_at))
 
 
 def _invalid(reason: str) -> ProtocolError:

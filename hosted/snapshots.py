@@ -16,7 +16,8 @@ from plumbing.validation import Rate
 from protocol.a2a.card import Skill
 from protocol.errors import Code, ProtocolError
 from workflows.catalog import Catalog, Runnable, cached_catalog, catalog_at
-from workflows.runs import statements
+from workflows.runs import caller_tokens, statements
+from workflows.runs.unfinished import reached_from
 
 
 @dataclass(frozen=True)
@@ -50,6 +51,7 @@ class AgentSnapshot:
         self.as_of = catalog.as_of  # read here, since a run is started on the event loop
         self.gateway = catalog.agents[self.spec.agent] if self.spec.agent else None
         self.card_skills = self.gateway.card.skills if self.gateway else [skill.skill for skill in self.skills]
+        self.exchanging_skills = self._exchanging_skills() if self.spec.oidc else set()
         self.anonymous = Principal(
             self, "anonymous", agent.namespace, self.skills, self.spec.rate_limit, is_authenticated=False
         )
@@ -59,6 +61,20 @@ class AgentSnapshot:
         for caller in callers:
             if self.spec.oidc and caller.spec.subject:
                 self.subjects.setdefault(caller.spec.subject, []).append(principals[caller.pk])
+
+    def _exchanging_skills(self) -> set[str]:
+        """The skills whose runs may make a call as their caller. A gateway's runs go by the name ""."""
+        catalog = self.catalog
+        if self.gateway:
+            return {""} if caller_tokens.is_needed_by(catalog, [("agent", self.gateway.name)]) else set()
+        if not any(map(catalog.acts_for_person, catalog.credentials)):
+            return set()
+        prose_reader = {("model", self.spec.model)} if self.spec.model else set()
+        return {
+            skill.name
+            for skill in self.skills
+            if caller_tokens.is_needed_by(catalog, prose_reader | reached_from(catalog, self.as_of, [skill.spec]))
+        }
 
     def is_open_to(self, namespace: UUID | None) -> bool:
         """Whether the caller with this namespace can still call: by a valid key, by a subject or anonymously."""

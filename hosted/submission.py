@@ -20,7 +20,7 @@ from protocol.types import Message
 from workflows.catalog import Runnable
 from workflows.inputs import routing
 from workflows.models import Run
-from workflows.runs import actions, starting
+from workflows.runs import actions, caller_tokens, starting
 from workflows.runs.intake import Gateway, PendingRun
 from workflows.runs.reading import EventLog
 from workflows.runs.starting import Origin
@@ -70,6 +70,8 @@ async def submit(
     log_ids.add(run_id=run_id, task_id=task_id, trace_id=origin.trace.id)
     skill = gateway.skill if gateway else name
     invocation = _accepted(principal, message, origin, run_id=run_id, task_id=task_id, skill=storable(skill or "", 64))
+    choices = [] if runnable else [each.name for each in principal.skills]
+    may_exchange = not snapshot.exchanging_skills.isdisjoint([name, *choices])
     pending_run = PendingRun(
         snapshot.catalog,
         message,
@@ -78,9 +80,10 @@ async def submit(
         run_id=run_id,
         task_id=task_id,
         trace=origin.trace_within(invocation),
-        skills=[] if runnable else [each.name for each in principal.skills],
+        skills=choices,
         model=snapshot.spec.model,
         gateway=gateway,
+        token=origin.token if may_exchange else None,
     )
     pending_run.run.agent = snapshot.agent.name
     pending_run.run.namespace = principal.namespace
@@ -105,7 +108,14 @@ def answer(principal: Principal, task: EventLog, message: Message, origin: Origi
         _check_gateway_skill(principal, None, message, origin)
     invocation = _accepted(principal, message, origin, run_id=task.run_id, task_id=task.task_id)
     invocation.request = origin.copy_of(principal.snapshot.account, origin.body)
+    renew_token(principal, task, origin)
     return actions.answer_run(task.run_id, message, invocation, task, origin.options)
+
+
+def renew_token(principal: Principal, task: EventLog, origin: Origin) -> None:
+    """Give one of the principal's tasks the token that this request came with, if the task keeps one."""
+    if origin.token:
+        caller_tokens.renew(principal.snapshot.account.pk, task.run_id, origin.token)
 
 
 def _check_enabled(principal: Principal) -> None:

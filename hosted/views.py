@@ -45,6 +45,8 @@ class CallerAuthentication(BaseAuthentication):
         view: InboundView[Call] = request.parser_context["view"]
         identity = admission.identify(view.call.snapshot, view.call.request, view.token)
         view.call.expires_at = identity.expires_at
+        if view.token:
+            view.call.origin.token = view.token.for_exchange
         return identity.principal, None
 
 

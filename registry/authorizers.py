@@ -101,6 +101,7 @@ class CredentialAuthorizer:
         self.schemes = schemes
         self._sent_token: _CachedToken | None = None
         self._person_source = delegation.current_source.get()
+        self._needs_person = credential.type.acts_for_person and not delegation.is_discovering.get()
         self._person: PersonToken | None = None
 
     def authorize(self, request: httpx.Request) -> list[str]:
@@ -111,7 +112,7 @@ class CredentialAuthorizer:
         expires_at = self.credential.secret_expires_at
         if expires_at and expires_at < timezone.now():
             raise self.error(f"Its certificate expired on {expires_at:%Y-%m-%d}.")
-        if self.credential.type.acts_for_person:
+        if self._needs_person:
             self._person = self._valid_person_token()
         return self.credential.type.authorize(request, self)
 
@@ -126,8 +127,7 @@ class CredentialAuthorizer:
             raise self.error("The caller's token has expired.", code=delegation.TOKEN_EXPIRED)
         return token
 
-    def person(self) -> PersonToken:
-        assert self._person
+    def person(self) -> PersonToken | None:
         return self._person
 
     def expire_token(self) -> bool:

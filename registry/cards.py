@@ -23,7 +23,7 @@ from protocol.a2a.signatures import verify_card
 from protocol.addresses import origin
 from protocol.errors import CallError
 from protocol.fields import Fields
-from registry import binding
+from registry import binding, delegation
 from registry.directory import Directory
 from registry.http.connections import deadline_in
 from registry.models import Agent, Credential
@@ -60,7 +60,8 @@ def fetch(
     http = directory.transport(address, None, deadline).client()
 
     def fetch_with_credential() -> DiscoveredCard:
-        client = directory.transport(address, credential, deadline, schemes).client()
+        with delegation.discovering():
+            client = directory.transport(address, credential, deadline, schemes).client()
         return fetch_card(client, address, settings.LIMIT_CARD_BYTES)
 
     public = None

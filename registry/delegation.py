@@ -3,7 +3,8 @@
 The engine sets this around each step. It is unset anywhere else, so a call that needs a person fails there.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 
@@ -26,3 +27,27 @@ class PersonToken:
 TokenSource = Callable[[], PersonToken | None]
 
 current_source: ContextVar[TokenSource] = ContextVar("person_token_source", default=lambda: None)
+is_discovering: ContextVar[bool] = ContextVar("is_discovering", default=False)
+
+
+@contextmanager
+def acting_for(source: TokenSource) -> Iterator[None]:
+    """Transports that are made within this block call as the person whose token `source` gives."""
+    outer = current_source.set(source)
+    try:
+        yield
+    finally:
+        current_source.reset(outer)
+
+
+@contextmanager
+def discovering() -> Iterator[None]:
+    """Transports that are made within this block read a card or a list of tools for the registry.
+
+    There is no person to do that as, so a credential that acts for one uses its client's own identity.
+    """
+    outer = is_discovering.set(True)
+    try:
+        yield
+    finally:
+        is_discovering.reset(outer)

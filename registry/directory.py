@@ -39,6 +39,10 @@ class Directory:
     def models(self) -> dict[str, LanguageModel]:
         return self.load(LanguageModel)
 
+    def acts_for_person(self, credential: str | None) -> bool:
+        found = self.credentials.get(credential or "")
+        return found is not None and found.type.acts_for_person
+
     def transport(
         self, address: str | Env, credential: str | None, deadline: Deadline, schemes: Sequence[Security] = ()
     ) -> GuardedTransport:

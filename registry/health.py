@@ -76,7 +76,13 @@ def _refusal_of_last_call(directory: Directory, agent: Agent) -> str:
     )
     error = calls.order_by("-started_at").values_list("error", flat=True).first() or ""
     code, _, message = error.partition(": ")
-    return _describe_refusal(message) if code in AUTHENTICATION_ERRORS else ""
+    return _describe_refusal(message) if _concerns_every_call(code, credential) else ""
+
+
+def _concerns_every_call(code: str, credential: Credential | None) -> bool:
+    """A refusal of one person says nothing about the others."""
+    is_personal = code == "unauthorized" and credential is not None and credential.type.acts_for_person
+    return code in AUTHENTICATION_ERRORS and not is_personal
 
 
 def note_failed_call(agent: Agent, error: CallError) -> None:
@@ -85,6 +91,8 @@ def note_failed_call(agent: Agent, error: CallError) -> None:
         return
     last_error = _describe_refusal(masked(agent.hide(error.message)))
     with scope(agent.account_id), releasing_connection():
+        if not _concerns_every_call(error.code, Credential.objects.filter(name=agent.spec.credential or "").first()):
+            return
         unchanged = Agent.objects.filter(pk=agent.pk, updated_at=agent.updated_at, healthy=True)
         unchanged.update(healthy=False, last_error=last_error)
 

@@ -5,7 +5,7 @@ from django.db import models
 from django.db.models import Q
 from django.utils import timezone
 
-from accounts.fields import JSONText
+from accounts.fields import Encrypted, JSONText
 from accounts.models import Configured, HighWriteModel, TenantModel
 from accounts.roles import Role
 from protocol.types import Part, State
@@ -189,6 +189,17 @@ class Slot(TenantModel):
 
     def __str__(self) -> str:
         return f"slot at {self.target_name}"
+
+
+class CallerToken(HighWriteModel):
+    """The token with which a person started or last answered a run. It is deleted when the run ends."""
+
+    run = models.OneToOneField(Run, models.CASCADE, primary_key=True, db_constraint=False, related_name="+")
+    token = Encrypted()
+    expires_at = models.FloatField(help_text="In seconds since 1970.")
+
+    def __str__(self) -> str:
+        return f"token of {self.run_id}"
 
 
 class InboxItem(TenantModel):

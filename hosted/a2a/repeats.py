@@ -8,7 +8,7 @@ from hosted.repeats import has_received
 from plumbing.text import storable
 from protocol.a2a.extensions import skill_hint
 from protocol.a2a.operations import Send
-from protocol.types import Dialect, Message, State, same_parts, text_of
+from protocol.types import INTERRUPTED, Dialect, Message, same_parts, text_of
 from workflows.inputs.prose import read_prose
 from workflows.runs.reading import EventLog
 from workflows.schemas import Validator
@@ -47,7 +47,7 @@ def _is_legacy_repeat(message: Message, event_log: EventLog) -> bool:
         return True
     if not same_parts(earlier[-1], message):
         return False
-    if state_of(event_log.entries) != State.INPUT_REQUIRED:
+    if state_of(event_log.entries) not in INTERRUPTED:
         return True
     # Two questions may have the same answer, so only the task's first message counts as a repeat here.
     return len(earlier) == 1 and not _is_yes_or_no(message)

@@ -73,8 +73,8 @@ class Call(Protocol):
     def secret(self) -> str:
         """Decrypt the credential's secret."""
 
-    def person(self) -> PersonToken:
-        """The token of the person whose run makes the call. Only a type that `acts_for_person` may ask."""
+    def person(self) -> PersonToken | None:
+        """For a type that `acts_for_person`, that person's valid token. None while the registry is `discovering`."""
 
     def cached_token(self, fetch: Callable[["Call"], Token]) -> str:
         """Return this process's token for the credential. `fetch` runs only if there is no valid one."""

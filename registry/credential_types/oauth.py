@@ -17,6 +17,7 @@ from registry.credential_types import assertions, certificates
 from registry.credential_types.base import Call, Token, check_sendable, field
 from registry.credential_types.static import encode_basic
 from registry.credential_types.tokens import TokenType, error_code, read_token, refusal_of
+from registry.delegation import PersonToken
 from registry.http import tls
 from registry.specs import Env, value_of
 
@@ -86,6 +87,9 @@ class OAuthClient(TokenType):
             request.extensions[tls.CONTEXT_EXTENSION] = certificates.context_for(call)
         return super().authorize(request, call)
 
+    def fetch_own_token(self, call: Call) -> Token:
+        return read_token(self.request_token(call, {"grant_type": "client_credentials"}), "access_token", call)
+
     def request_token(self, call: Call, grant: dict[str, str]) -> httpx.Response:
         scope = self.scopes if isinstance(self.scopes, str) else " ".join(self.scopes)
         wanted = {"scope": scope, "audience": self.audience, "resource": self.resource}
@@ -121,7 +125,7 @@ class OAuth2(OAuthClient):
     secret_noun = "client secret"
 
     def fetch_token(self, call: Call) -> Token:
-        return read_token(self.request_token(call, {"grant_type": "client_credentials"}), "access_token", call)
+        return self.fetch_own_token(call)
 
 
 @dataclass(frozen=True)
@@ -150,9 +154,11 @@ class TokenExchange(OAuthClient):
 
     def fetch_token(self, call: Call) -> Token:
         person = call.person()
+        if person is None:
+            return self.fetch_own_token(call)
         response = self.request_token(call, self._grant(person.text))
         if response.status_code in (400, 401, 403):
-            raise self._refusal(response, call)
+            raise self._refusal(response, call, person)
         token = read_token(response, "access_token", call)
         if token.value == person.text:
             raise call.error("Its token server gave back the caller's own token, which is never sent on.")
@@ -172,11 +178,11 @@ class TokenExchange(OAuthClient):
             "requested_token_type": TOKEN_TYPE_PREFIX + "access_token",
         }
 
-    def _refusal(self, response: httpx.Response, call: Call) -> CallError:
+    def _refusal(self, response: httpx.Response, call: Call, person: PersonToken) -> CallError:
         reason = refusal_of(response, call)
         if error_code(response) == "invalid_client":  # The fault is the credential's, and not this person's.
             return call.error(reason)
-        if call.person().expires_at < time.time() + CLOCK_SKEW_SECONDS:
+        if person.expires_at < time.time() + CLOCK_SKEW_SECONDS:
             return call.error(f"The caller's token is about to expire. {reason}", code=delegation.TOKEN_EXPIRED)
         return call.error(reason, code=delegation.EXCHANGE_REFUSED)
 

@@ -11,7 +11,7 @@ from uuid import uuid4
 from plumbing.errors import Problem
 from plumbing.json_text import encode
 from protocol.errors import CallError
-from workflows.engine import clock
+from workflows.engine import as_caller, clock
 from workflows.engine.cleanup import clean_up
 from workflows.engine.execution import Execution, Parked
 from workflows.engine.journal import LeaseLost
@@ -238,7 +238,7 @@ class Attempt:
     def _run(self, body: Body) -> Failure | None:
         outer_source = current_source.set(clock.StepClock(self.execution, self.record))
         try:
-            outcome = within_limits(body(self))
+            outcome = within_limits(as_caller.run(self, body) if self.execution.caller_token else body(self))
             self.execution.check_size()
             self.record.outcome = outcome
             return None

@@ -14,6 +14,7 @@ from plumbing.sql import sql_timestamp
 from plumbing.threads import spawn
 from protocol.errors import CallError
 from protocol.types import TERMINAL, State
+from registry import delegation
 from registry.agent_client import AgentClient
 from registry.http.connections import deadline_in
 from workflows.engine import queueing
@@ -57,7 +58,8 @@ def _cancel_remote_task(execution: Execution, state: StepState) -> None:
     for pause in (0, 1):
         time.sleep(pause)
         try:
-            client = AgentClient(execution.catalog, remote.agent, deadline_in(CANCEL_SECONDS)).client
+            with delegation.acting_for(lambda: execution.caller_token):
+                client = AgentClient(execution.catalog, remote.agent, deadline_in(CANCEL_SECONDS)).client
             task = client.cancel(remote.task_id)
         except CallError as error:
             state.cancel_error = error.message

@@ -21,12 +21,13 @@ from plumbing.database import release_connection, releasing_connection
 from plumbing.sql import sql_timestamp
 from plumbing.threads import spawn
 from protocol.types import SETTLED, TERMINAL, Message, State
+from registry.delegation import PersonToken
 from workflows.catalog import Catalog, Runnable, catalog_at
 from workflows.engine import parked
 from workflows.engine.journal import Journal, LeaseLost
 from workflows.engine.leases import OPEN_STATUSES, History, Lease, StepRecord, read_history, read_open_steps
 from workflows.models import InboxItem, Slot
-from workflows.runs import events
+from workflows.runs import caller_tokens, events
 from workflows.runs.events import Entry
 from workflows.runs.outcomes import StepError
 from workflows.runs.payload_storage import PayloadLost
@@ -55,6 +56,7 @@ class Execution:
         self.condition_times: dict[str, float] = {}  # see `clock.ConditionClock`
         self.dequeued: set[str] = set()  # the tokens of slots that have stopped waiting
         self.active_question: str | None = None  # the caller is asked one question at a time
+        self.caller_token: PersonToken | None = None  # for calls that are made as the caller
         self.died_sending = False  # on the lease before this one
         self.streamed: dict[int, list[str]] = {}  # the chunks that the caller has had of each artifact
         self.is_crowded: Callable[[], bool] = lambda: False  # whether other runs may be waiting for a thread
@@ -80,6 +82,7 @@ class Execution:
         if self.leaving:
             self.died_sending = True  # it is not known, so the run's crashes must stay counted
             raise Parked
+        self.journal.patiently(self._read_caller_token)
         if kept := parked.take(self.lease):
             self.journal.payloads = kept.payloads
             self.restore(kept.history)
@@ -91,6 +94,11 @@ class Execution:
             self.open = self.journal.patiently(partial(read_open_steps, self.lease, self.journal.payloads))
             self.records = dict(self.open)
             raise
+
+    def _read_caller_token(self) -> None:
+        if self.lease.options.has_token:
+            with releasing_connection():
+                self.caller_token = caller_tokens.read(self.lease.account_id, self.lease.run_id)
 
     def restore(self, history: History) -> None:
         self.history = history
@@ -133,6 +141,7 @@ class Execution:
         self.journal.close()
         self.reservation.release()
         self.restore(History())
+        self.caller_token = None
         self.replace_thread = bool
 
     def _must_stop(self) -> bool:
@@ -175,6 +184,11 @@ class Execution:
         with self.journal.lock:
             if self.active_question is None:
                 self.set_status(events.status_entry(State.WORKING, text or self.waiting_for()))
+
+    def activate_question(self, question_id: str) -> bool:
+        """Make this the question that the caller is asked, unless another stands. Call it from a wait's `ready`."""
+        self.active_question = self.active_question or question_id
+        return self.active_question == question_id
 
     def waiting_for(self) -> str:
         kinds = {record.kind for record in list(self.open.values()) if record.state.inbox_item}
@@ -281,6 +295,7 @@ class Execution:
             [event_log] = read_event_logs([query], self.journal.payloads)
             decided = list(InboxItem.objects.filter(pk__in=items, decided_at__isnull=False))
             queued = set(Slot.objects.filter(token__in=slots, granted=False).values_list("token", flat=True))
+        self._read_caller_token()
         with self._condition:
             self.dequeued |= slots - queued
             self.decisions |= {str(item.pk): item for item in decided}

@@ -195,12 +195,7 @@ def _put_to_caller(attempt: Attempt, prompt: Prompt) -> None:
     """Waits until no other question to the caller is active."""
     execution = attempt.execution
     question_id = str(uuid4())
-
-    def become_active() -> bool:
-        execution.active_question = execution.active_question or question_id
-        return execution.active_question == question_id
-
-    attempt.wait(become_active)
+    attempt.wait(lambda: execution.activate_question(question_id))
     text = prompt.text or "More is needed."
     keeps_exchange = records.keeps_exchange(execution.catalog.account, State.INPUT_REQUIRED)
     with execution.journal.lock:

@@ -88,10 +88,14 @@ class History:
             self.cancel_requests += entry.asks_to_cancel
             if entry.options:
                 self.turns.append(entry)
-            elif entry.status and entry.status.state == State.INPUT_REQUIRED and entry.status.message:
+            elif entry.status and entry.status.message and _is_question(entry):
                 self.last_question = entry.status.message.id
             elif entry.message and self.last_question:
                 self.answers[self.last_question] = entry.message
+
+
+def _is_question(entry: Entry) -> bool:
+    return entry.asks_for_token or (entry.status is not None and entry.status.state == State.INPUT_REQUIRED)
 
 
 class _StepRow(Struct):

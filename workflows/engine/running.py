@@ -24,7 +24,7 @@ from workflows.engine.journal import LeaseLost
 from workflows.engine.leases import StepRecord
 from workflows.expressions import ExpressionError
 from workflows.models import Kind
-from workflows.runs import events
+from workflows.runs import caller_tokens, events
 from workflows.runs.outcomes import Failure, Outcome, StepError, within_limits
 from workflows.runs.payload_storage import PayloadLost
 from workflows.runs.step_state import StepState
@@ -45,6 +45,7 @@ def advance(execution: Execution, *, load: bool) -> None:
         else:
             if execution.open:
                 clean_up(execution)
+            _delete_caller_token(execution)
             _end(execution, result)
             execution.journal.save()
 
@@ -119,6 +120,12 @@ def _release(execution: Execution, wake_at: float | None) -> None:
         writes.release = Release(execution.signals_read, wake_at)
         # Reaching a wait clears a run of suspicion, unless it only waits to repeat the call that its worker died in.
         writes.clears_crashes |= not execution.died_sending
+
+
+def _delete_caller_token(execution: Execution) -> None:
+    if execution.lease.options.has_token:
+        with execution.journal.lock:
+            execution.journal.edit().extras.append(partial(caller_tokens.delete, execution.lease.run_id))
 
 
 def _end(execution: Execution, result: Outcome | Failure) -> None:

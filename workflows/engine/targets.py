@@ -17,7 +17,7 @@ from django.utils import timezone
 
 from plumbing.database import DB_UNAVAILABLE
 from protocol.errors import CallError
-from registry import fallbacks, resting
+from registry import delegation, fallbacks, resting
 from registry.directory import find
 from registry.models import Target
 from workflows.engine import queueing
@@ -27,8 +27,8 @@ from workflows.runs.step_state import FixedTarget
 
 T = TypeVar("T", bound=Target)
 Result = TypeVar("Result")
-# These refusals are about the request or the account's policy, so no other target is asked.
-FINAL_REFUSALS = ("invalid_input", "task_not_found", "refused", "denied")
+# These refusals are about the request, its person or the account's policy, so no other target is asked.
+FINAL_REFUSALS = ("invalid_input", "task_not_found", "refused", "denied", *delegation.PERSONAL_ERRORS)
 PROBE_POLL_SECONDS = 0.1  # or half the probe's age, if that is longer
 
 

@@ -16,7 +16,7 @@ from protocol.addresses import origin
 from protocol.errors import CallError
 from protocol.failures import error_for_status, excerpt
 from protocol.types import State
-from registry import binding
+from registry import binding, delegation
 from registry.http.connections import Deadline
 from registry.http.transport import GuardedTransport
 from registry.specs import recorded_address, recorded_secret_url, value_of
@@ -109,8 +109,10 @@ class ServiceCall:
             self._begin(address, f"GET {address}", idempotent=True)
             reply = self.side_effect.send(lambda: self._get(url))
         except (StepError, CallError, WrongKey) as error:
-            self._forget_result()
             failure = Failure("", str(error)) if isinstance(error, WrongKey) else failure_of(error)
+            if failure.code == delegation.TOKEN_EXPIRED:  # The step comes back here with a fresh token.
+                raise
+            self._forget_result()
             message = f"The {self.http.method} took effect, but its result cannot be fetched. {failure.message}"
             raise StepError(
                 "result_unavailable", message, retryable=failure.retryable, retry_after=failure.retry_after

@@ -131,7 +131,7 @@ def waiting_for_a_person() -> Q:
     """Select only runs that are parked, with nothing due: just after an answer, the question is still showing."""
     idle = Q(due_at=None) | Q(due_at__gt=RawSQL(NOW, []))
     has_open_item = Exists(InboxItem.objects.filter(run=OuterRef("pk"), state=InboxItem.State.OPEN))
-    return idle & Q(leased=False) & (Q(state=State.INPUT_REQUIRED) | Q(has_open_item))
+    return idle & Q(leased=False) & (Q(state__in=INTERRUPTED) | Q(has_open_item))
 
 
 def waits_for_a_person(run: Run) -> bool:
@@ -197,7 +197,8 @@ def answer_run(
     event_log = known if known and known.last == run.last_event else event_log_of(run)
     entries = event_log.entries
     added = [Entry(message=message), events.status_entry(State.WORKING)]
-    if event_log.is_gateway:  # its agent checks the answer
+    asked = next(entry for entry in reversed(entries) if entry.status)
+    if event_log.is_gateway and not asked.asks_for_token:  # its agent gets the answer, and checks it
         added[0].options = options or SendOptions()
     else:
         question = next(entry.status.message for entry in reversed(entries) if entry.status and entry.status.message)

@@ -60,6 +60,7 @@ class Entry(msgspec.Struct, omit_defaults=True):
     status: Status | None = None
     artifact: ArtifactUpdate | None = None
     picked: int | None = None  # beside the last status: which of several data parts is the run's output
+    asks_for_token: bool = False  # beside a status: Dragoman itself needs a fresh token from the caller
 
     # Only in a gateway's task
     options: SendOptions | None = None  # beside a message

@@ -14,8 +14,9 @@ from audit.trace import Trace
 from plumbing.json_text import dumps
 from plumbing.sql import write_runs
 from protocol.types import Message, SendOptions, State
+from registry.delegation import PersonToken
 from workflows.catalog import Catalog
-from workflows.runs import events, payload_storage, queue, statements
+from workflows.runs import caller_tokens, events, payload_storage, queue, statements
 from workflows.runs.events import Entry
 from workflows.runs.payloads import Payloads
 
@@ -31,6 +32,7 @@ class RunOptions(Struct, omit_defaults=True):
     gateway: str = ""  # the registered agent that gets the caller's messages, in place of any recipe or workflow
     skill: str | None = None  # of that agent, if the caller has named one
     inspected: bool = False  # someone is watching, so the exchanges of calls that succeed are kept too
+    has_token: bool = False  # its caller's token is stored: see `caller_tokens`
     first_run: UUID | None = None  # of a resumed run: the run that began the work, whose `uuid()` values it keeps
 
 
@@ -81,6 +83,7 @@ class PendingRun:
         gateway: Gateway | None = None,
         inspected: bool = False,
         first_run: UUID | None = None,
+        token: PersonToken | None = None,
     ) -> None:
         run_id = run_id or uuid4()
         message.id = message.id or str(uuid4())
@@ -93,11 +96,13 @@ class PendingRun:
             model,
             draft,
             inspected=inspected,
+            has_token=token is not None,
             first_run=first_run,
         )
         if gateway:
             options.gateway = gateway.agent
             options.skill = gateway.skill
+        self.token = token
         self.queue = catalog.account.queue
         self.entries = [Entry(message=message, options=gateway.options if gateway else None), submitted]
         self.payloads = Payloads(catalog.account.pk, run_id)
@@ -132,7 +137,7 @@ def insert_runs(pending_runs: list[PendingRun]) -> list[bool]:
     rows = [row for pending_run in distinct for row in pending_run.pack()]
     invocations = [pending_run.invocation for pending_run in distinct if pending_run.invocation]
     # Alone, the write is its own transaction, which saves PostgreSQL two round trips.
-    has_more = any(pending_run.extra or pending_run.payloads.unwritten for pending_run in distinct)
+    has_more = any(pending_run.extra or pending_run.token or pending_run.payloads.unwritten for pending_run in distinct)
     with transaction.atomic() if has_more else nullcontext():
         new = write_runs(
             _Inserted,
@@ -145,6 +150,8 @@ def insert_runs(pending_runs: list[PendingRun]) -> list[bool]:
         if payloads:
             payload_storage.write_small(payloads)
         for pending_run in stored:
+            if pending_run.token:
+                caller_tokens.store(pending_run.run.account_id, pending_run.run.id, pending_run.token)
             if pending_run.extra:
                 pending_run.extra()
     due = [queue.DueRun(pending_run.run.id, pending_run.queue) for pending_run in distinct]

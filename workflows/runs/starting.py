@@ -21,6 +21,7 @@ from plumbing.json_text import encode
 from plumbing.text import storable
 from plumbing.threads import spawn
 from protocol.types import Message, SendOptions
+from registry.delegation import PersonToken
 from workflows.catalog import Catalog
 from workflows.runs import backlog
 from workflows.runs.intake import PendingRun, insert_runs
@@ -37,6 +38,7 @@ class Origin:
     trace: Trace = field(default_factory=Trace)
     body: bytes = b""
     options: SendOptions = field(default_factory=SendOptions)  # which a gateway passes on
+    token: PersonToken | None = None  # that the caller authenticated with, if it is an identity provider's
     is_counted: bool = False  # against its caller's rate limit
     record_id: UUID | None = None  # of the audit record, once the message is accepted
     payloads: Payloads | None = None  # the message's, likewise

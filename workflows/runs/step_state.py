@@ -55,6 +55,13 @@ class Conversation(Struct):
     context_id: str
 
 
+class TokenRequest(Struct):
+    """A step waits for its caller to replace a token that has expired."""
+
+    step: str  # the name of the step that asks
+    spent_token_expiry: float
+
+
 class StepState(Struct, omit_defaults=True):
     """Times are in seconds since 1970."""
 
@@ -88,6 +95,7 @@ class StepState(Struct, omit_defaults=True):
     asked_at: float = 0
     expires_at: float | None = None
     question_timeout: float | None = None
+    token_request: TokenRequest | None = None
 
     # An agent call
     sent_at: float | None = None

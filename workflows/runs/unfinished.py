@@ -11,10 +11,10 @@ from django.db.models import Q, QuerySet
 from workflows import checks, specs
 from workflows.catalog import Catalog, Runnable
 from workflows.models import Run, Step
+from workflows.runs.caller_tokens import Use
 from workflows.runs.intake import RunOptions
 from workflows.runs.step_state import state_of
 
-Use = tuple[str, str]  # a kind and a name, as `checks.uses` gives them
 Spec = specs.Recipe | specs.Workflow
 OPEN = (Step.Status.RUNNING, Step.Status.WAITING)
 DONE = (Step.Status.COMPLETED, Step.Status.SKIPPED)
@@ -37,11 +37,11 @@ def runs_needing(catalog: Catalog, wanted: Collection[Use], since: datetime | No
         # Most runs share their definitions, and need no look at their steps.
         key = (run.name, run.as_of, repr(options.draft), *options.skills)
         if key not in reached_by_start:
-            reached_by_start[key] = _reached(catalog, run.as_of, starts)
+            reached_by_start[key] = reached_from(catalog, run.as_of, starts)
         if reached_by_start[key].isdisjoint(wanted):
             continue
         statuses = dict(Step.objects.filter(run=run).order_by("attempt").values_list("path", "status"))
-        needed = _reached(catalog, run.as_of, [_remainder(spec, run, statuses) for spec in starts])
+        needed = reached_from(catalog, run.as_of, [_remainder(spec, run, statuses) for spec in starts])
         yield from ((use, run.pk) for use in wanted if use in needed)
 
 
@@ -73,7 +73,7 @@ def _remainder(spec: Spec, run: Run, statuses: dict[str, str]) -> Spec:
     return msgspec.structs.replace(spec, steps=steps)
 
 
-def _reached(catalog: Catalog, as_of: int, starts: list[Spec]) -> set[Use]:
+def reached_from(catalog: Catalog, as_of: int, starts: list[Spec]) -> set[Use]:
     """All that these definitions use, directly or through the versions that were live at `as_of`."""
     reached: set[Use] = set()
     pending = list(starts)

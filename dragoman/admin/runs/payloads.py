@@ -12,7 +12,7 @@ from django.urls import reverse
 from django.utils.http import content_disposition_header
 
 from plumbing.text import storable
-from protocol.types import SCHEMA_MEDIA_TYPE, Message, Part, State, part_of, text_of
+from protocol.types import INTERRUPTED, SCHEMA_MEDIA_TYPE, Message, Part, State, part_of, text_of
 from workflows.models import InboxItem, Run, Step
 from workflows.runs import actions, events
 from workflows.runs.outcomes import Outcome
@@ -80,7 +80,7 @@ class Dialogue:
             if entry.message:
                 title = "Answer" if self.payloads else "Input"
                 self._add_message(title, entry.message.parts, is_from_caller=True)
-            elif status and status.state == State.INPUT_REQUIRED and status.message:
+            elif status and status.state in INTERRUPTED and status.message:
                 self._add_question(status.message)
 
         artifacts = event_log.task().artifacts or []

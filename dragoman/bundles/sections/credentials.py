@@ -8,7 +8,7 @@ from dragoman.bundles.sections.base import CredentialUse, Section, Stage
 from plumbing.errors import Problem
 from registry import credentials
 from registry.credential_types import CredentialSpec
-from registry.models import Credential
+from registry.models import Credential, Target
 from workflows.catalog import Catalog
 
 
@@ -27,7 +27,21 @@ class Credentials(Section):
         return credentials.prepare(proposal.actor, name, entry)
 
     def reference_problems(self, proposal: Proposal) -> Iterable[Problem]:
-        return []
+        """A call that is made as a person must not fall back to a target that is called as the account."""
+        acts_for_person = proposal.after.acts_for_person
+        for model in Target.__subclasses__():
+            targets = proposal.objects[model.section]
+            for name, target in targets.items():
+                fallback = targets.get(target.spec.fallback)
+                if (
+                    fallback
+                    and acts_for_person(target.spec.credential)
+                    and not acts_for_person(fallback.spec.credential)
+                ):
+                    message = f"The {model.kind} {name} calls with this as the person who asked, so its fallback"
+                    yield Problem(
+                        f"{message} {fallback.name} must use a token_exchange too.", (target.spec.credential,)
+                    )
 
     def credential_uses(self, objects: dict[str, Any], catalog: Catalog) -> Iterable[CredentialUse]:
         return []

@@ -71,7 +71,7 @@ class Mirror:
                     entries = read_event_logs([EventQuery(lease.run_id)], self._execution.journal.payloads)[0].entries
             self._copy = VerbatimTask(entries, lease.task_id, lease.context_id)
             self._note_artifacts(self._copy.task)
-            statuses = (entry.status for entry in reversed(entries) if entry.status)
+            statuses = (entry.status for entry in reversed(entries) if entry.status and not entry.asks_for_token)
             self.last_question = next((status for status in statuses if status.state in INTERRUPTED), None)
         return self._copy
 
