@@ -12,11 +12,11 @@ from django_filters.fields import IsoDateTimeField
 from drf_spectacular.utils import extend_schema_field
 
 from accounts.scope import all_accounts
-from audit.models import UNUSUAL_KIND, UNUSUAL_STATUS, Invocation
+from audit.models import IGNORED, UNUSUAL_KIND, UNUSUAL_STATUS, Invocation
 from protocol.types import State
 
 NEWEST_FIRST = ("-started_at", "-id")  # the order that the indexes serve
-STATUS_CHOICES = [(state.value, state.value) for state in State]
+STATUS_CHOICES = [(status, status) for status in (*[state.value for state in State], IGNORED)]
 RUN_ID_PATTERN = "^[0-9a-fA-F]{8}(-?[0-9a-fA-F]){0,24}$"
 
 

@@ -8,6 +8,8 @@ from django.utils import timezone
 from accounts.fields import Encrypted, JSONText
 from accounts.models import HighWriteModel, TenantModel
 
+IGNORED = "ignored"  # the status of a webhook's delivery that rightly led to nothing
+
 # The conditions of the partial indexes.
 UNUSUAL_STATUS = ~Q(status="completed")
 UNUSUAL_KIND = ~Q(kind="agent")

@@ -1,8 +1,10 @@
 """The SQL statements that insert and update invocations in batches, and their row types."""
 
+from typing import Any
 from uuid import UUID, uuid4
 
 from msgspec import Struct, field
+from msgspec.structs import asdict
 
 from accounts.encryption import encrypt
 from accounts.models import Account
@@ -92,7 +94,13 @@ def columns_of(row_type: type[Struct]) -> str:
     return ", ".join(row_type.__struct_fields__)
 
 
+def ended_row(invocation: NewInvocation, count: int = 1) -> dict[str, Any]:
+    """The row for INSERT_ENDED of a call that is over as soon as it is recorded."""
+    return asdict(invocation) | {"ended_at": sql_timestamp(), "count": count}
+
+
 INSERT_INVOCATIONS = insert_into(Invocation, columns_of(NewInvocation))
+INSERT_ENDED = insert_into(Invocation, f"{columns_of(NewInvocation)}, ended_at, count") + " ON CONFLICT DO NOTHING"
 
 UPDATE_OUTBOUND = f"""
     UPDATE audit_invocation AS invocation

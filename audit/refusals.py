@@ -10,13 +10,10 @@ from dataclasses import dataclass, field
 from functools import cache
 from typing import Any
 
-import msgspec
-
-from audit.models import Invocation
-from audit.records import NewInvocation, columns_of
+from audit.records import INSERT_ENDED, NewInvocation, ended_row
 from plumbing.batching import writer
 from plumbing.periodic import run_periodically
-from plumbing.sql import execute, insert_into, sql_timestamp
+from plumbing.sql import execute
 
 BURST = 30
 REFILL_SECONDS = 10
@@ -26,8 +23,6 @@ MAX_SUMMARIES = 4  # for each account and minute, plus one summary for all other
 Row = dict[str, Any]
 
 _NO_EXCHANGE = {"request": "", "response": ""}
-_COLUMNS = f"{columns_of(NewInvocation)}, ended_at, count"
-INSERT_REFUSALS = f"{insert_into(Invocation, _COLUMNS)} ON CONFLICT DO NOTHING"
 
 
 @dataclass
@@ -56,7 +51,7 @@ class _Budget:
                 error="Refusals of several kinds or callers.",
             )
         if group not in self.summaries:
-            self.summaries[group] = _row(refusal, count=0) | _NO_EXCHANGE
+            self.summaries[group] = ended_row(refusal, count=0) | _NO_EXCHANGE
         self.summaries[group]["count"] += 1
 
 
@@ -76,7 +71,7 @@ async def record(refusal: NewInvocation) -> None:
             _summarise_regularly()
             return
         budget.tokens -= 1
-        row = _row(refusal, count=1)
+        row = ended_row(refusal, count=1)
         # A lasting flood keeps the budget low. Its exchanges are dropped, as they take most space.
         if budget.tokens < BURST / 2:
             row |= _NO_EXCHANGE
@@ -100,9 +95,5 @@ def _summarise_regularly() -> None:
     run_periodically(summarise, SUMMARY_SECONDS)
 
 
-def _row(refusal: NewInvocation, count: int) -> Row:
-    return msgspec.structs.asdict(refusal) | {"ended_at": sql_timestamp(), "count": count}
-
-
 def _insert(rows: list[Row]) -> None:
-    execute(INSERT_REFUSALS, rows)
+    execute(INSERT_ENDED, rows)

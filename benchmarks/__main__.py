@@ -6,7 +6,7 @@ import platform
 import resource
 import sys
 
-from benchmarks import fairness, growth, interfaces, large, limits, scale, versus
+from benchmarks import fairness, growth, idle, interfaces, large, limits, scale, versus
 from benchmarks.report import Report
 
 BENCHMARKS = {
@@ -22,6 +22,7 @@ BENCHMARKS = {
     "flight": scale.flight,
     "streams": scale.streams,
     "waiting": scale.waiting,
+    "idle": idle.idle,
     "overload": scale.overload,
     "growth": growth.growth,
     "limits": limits.limits,

@@ -20,7 +20,7 @@ APPROVAL = {"steps": [{"id": "review", "approval": {"message": "May it go on?"}}
 TIMER = {"steps": [{"id": "pause", "wait": "1d"}]}
 
 
-async def _start_tasks(target: Target, count: int) -> None:
+async def start_tasks(target: Target, count: int) -> None:
     """Start tasks from twenty callers, without waiting for the tasks to end."""
 
     async def start_in_turn(times: int) -> None:
@@ -83,7 +83,7 @@ def waiting(report: Report) -> None:
     """10,000 runs that wait for approval or on timers, beside an installation with none."""
     with Dragoman(approval=APPROVAL, timer=TIMER) as full, Dragoman() as empty:
         for name in ("approval", "timer"):
-            uvloop.run(_start_tasks(full.target(name), 5000))
+            uvloop.run(start_tasks(full.target(name), 5000))
         full.wait_until_idle()
         eventually(lambda: not full.sql("SELECT count(mail_due_at) FROM workflows_inboxitem"), 300)
         assert full.sql("SELECT count(*) FROM workflows_run WHERE ended_at IS NULL") == 10_000

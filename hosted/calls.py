@@ -4,6 +4,7 @@ import math
 from abc import ABC, abstractmethod
 from contextlib import suppress
 from dataclasses import dataclass, field
+from typing import Any
 
 from django.http import HttpRequest
 
@@ -63,18 +64,24 @@ class Call(ABC):
         self._origin.dialect = self.dialect  # a task's id may reveal it late
         return self._origin
 
+    @property
+    def is_identified(self) -> bool:
+        return hasattr(self, "principal")
+
+    def refusal_record(self, **columns: Any) -> records.NewInvocation:
+        caller = self.principal.name if self.is_identified else ""
+        return self.origin.invocation(self.account, self.agent, caller, **columns)
+
     async def refused(self, error: ProtocolError, reply: bytes) -> None:
         if not hasattr(self, "account") or isinstance(error, RelayedError):  # the task's own record has that error
             return
-        is_known = hasattr(self, "principal")
-        caller = self.principal.name if is_known else ""
         reason = masked(f"{error.code.name.lower()}: {error.message}")
-        invocation = self.origin.invocation(self.account, self.agent, caller, status=State.REJECTED, error=reason)
+        invocation = self.refusal_record(status=State.REJECTED, error=reason)
         if self.message:
             invocation.message_id = self.message.id
             invocation.input_preview = preview(self.message.parts)
         invocation.input_preview = invocation.input_preview or self.method
-        if is_known and len(self.body) <= LARGEST_REFUSAL_KEPT:
+        if self.is_identified and len(self.body) <= LARGEST_REFUSAL_KEPT:
             invocation.request = records.exchange_copy(self.account, self.body)
             invocation.response = records.exchange_copy(self.account, reply)
         with suppress(*DB_UNAVAILABLE):

@@ -1,6 +1,7 @@
 import uuid
 from functools import cached_property
 
+import msgspec
 from django.db import models
 from django.db.models import Q
 from django.utils import timezone
@@ -8,6 +9,7 @@ from django.utils import timezone
 from accounts.fields import Encrypted, JSONText
 from accounts.models import BearerSecret, Configured, HighWriteModel, TenantModel
 from hosted.specs import CallerSpec, HostedSpec
+from hosted.trigger_specs import SkippedTimes, TriggerSpec
 from plumbing import validation
 from workflows.models import Run
 
@@ -53,6 +55,47 @@ class Key(BearerSecret):
     PREFIX = "dgk_"
 
     caller = models.ForeignKey(Caller, models.CASCADE, related_name="keys")
+
+
+class Trigger(Configured):
+    """A schedule or a webhook, which starts runs or sends events."""
+
+    namespace = models.UUIDField(default=uuid.uuid4, help_text="The ids of its runs are derived from this.")
+
+    # Only for a schedule.
+    next_at = models.DateTimeField(null=True, help_text="Its earliest time that has been neither fired nor skipped.")
+    due_at = models.DateTimeField(null=True, help_text="That time, or a later one while a worker has claimed it.")
+    last_run = models.UUIDField(null=True)
+    skipped = JSONText(default=list)
+
+    # Not stored. While a bundle is applied, the stored trigger of the same name.
+    replaces: "Trigger | None" = None
+
+    class Meta(Configured.Meta):
+        indexes = [models.Index(fields=["due_at"], condition=Q(due_at__isnull=False), name="trigger_due")]
+
+    @cached_property
+    def spec(self) -> TriggerSpec:
+        return validation.read(self.definition, TriggerSpec)
+
+    @property
+    def path(self) -> str:
+        """Where a webhook takes its deliveries."""
+        return f"/hooks/{self.account.slug}/{self.name}"
+
+    @property
+    def caller(self) -> str:
+        """Its name as the caller of runs and in the audit trail."""
+        return f"trigger {self.name}"
+
+    @property
+    def target(self) -> str:
+        """The name of the recipe or workflow that it runs, or of the event that it sends."""
+        return self.spec.event.name if self.spec.event else self.spec.run or ""
+
+    @property
+    def skipped_times(self) -> list[SkippedTimes]:
+        return msgspec.convert(self.skipped, list[SkippedTimes])
 
 
 class RateWindow(HighWriteModel):

@@ -9,6 +9,7 @@ import time
 from collections import Counter
 from dataclasses import dataclass
 from typing import NamedTuple
+from uuid import UUID
 
 from django.conf import settings
 from django.db import transaction
@@ -56,12 +57,16 @@ _shares: dict[_Bucket, _Share] = {}
 
 async def check(principal: Principal, address: str, counted: str) -> None:
     """Count a request as one of `ALLOWANCES`, or refuse it. Callers without a key are counted by network."""
-    if (rate := principal.rate_limit) is None:
-        return
+    if principal.rate_limit:
+        who = "" if principal.is_authenticated else client_network(address)
+        await check_rate(principal.snapshot.account.pk, principal.namespace, principal.rate_limit, counted, who)
+
+
+async def check_rate(account_id: int, namespace: UUID, rate: Rate, counted: str, who: str = "") -> None:
+    """Like `check`, for anything that has a namespace and a limit."""
     limit = rate.count * ALLOWANCES[counted]
-    who = "" if principal.is_authenticated else client_network(address)
-    name = f"dragoman.rate.{principal.namespace.hex}.{counted}.{rate.seconds}.{who}"
-    bucket = _Bucket(name, limit, rate.seconds, principal.snapshot.account.pk)
+    name = f"dragoman.rate.{namespace.hex}.{counted}.{rate.seconds}.{who}"
+    bucket = _Bucket(name, limit, rate.seconds, account_id)
     share = _shares.get(bucket)
     if not (share and share.left and share.ends_at > time.time()):
         share = _keep(bucket, await _counter.ask(_take, bucket))

@@ -1,7 +1,13 @@
 from hosted.a2a import push
+from hosted.triggers import schedules
 from plumbing.tasks import periodic_task
 
 
 @periodic_task("hosted.deliver_webhooks", seconds=0.25, only_if=push.is_any_due)
 def deliver_webhooks() -> None:
     push.deliver_due()
+
+
+@periodic_task("hosted.fire_schedules", seconds=0.5, only_if=schedules.is_any_due)
+def fire_schedules() -> None:
+    schedules.fire_due()

@@ -20,6 +20,7 @@ from plumbing import memory
 from plumbing.database import DB_UNAVAILABLE
 from protocol.errors import Code, ProtocolError
 from protocol.event_stream import EVENT_STREAM
+from workflows.catalog import Catalog
 from workflows.runs.payload_storage import PayloadLost
 
 logger = logging.getLogger(__name__)
@@ -79,7 +80,7 @@ class InboundView(APIView, Generic[CallT]):
             catalog = await snapshots.catalog_of(account)
             call.account = catalog.account
             memory.current().owner = catalog.account.pk
-            call.snapshot = await snapshots.snapshot_of(catalog, agent)
+            await self.find_target(catalog, agent)
             return await self.respond(self.initialize_request(request))
         except ProtocolError as error:
             refusal = self._refuse(error)
@@ -99,6 +100,10 @@ class InboundView(APIView, Generic[CallT]):
         """The request's call. A large body is empty here: `admit` reads it into `call.body`."""
         raise NotImplementedError
 
+    async def find_target(self, catalog: Catalog, name: str) -> None:
+        """Look up what the address names, or raise ProtocolError."""
+        self.call.snapshot = await snapshots.snapshot_of(catalog, name)
+
     async def respond(self, request: Request) -> HttpResponseBase:
         """Answer a request to an agent that exists. It starts with `admit`, unless anyone may read the answer."""
         raise NotImplementedError
@@ -110,16 +115,22 @@ class InboundView(APIView, Generic[CallT]):
     async def admit(self, request: Request) -> None:
         """Identify the caller and read the whole body, or raise ProtocolError."""
         call = self.call
+        self.check_size()
+        self.token = await admission.verified_token(call.snapshot, call.request)
+        call.principal = request.user  # type: ignore[assignment]
+        self.check_permissions(request)
+        await self.read_large_body()  # only a caller that has been let in may take memory
+
+    def check_size(self) -> None:
         if self.body is None:
             raise ProtocolError(
                 Code.REQUEST_TOO_LARGE, f"The request passes the limit of {settings.LIMIT_REQUEST_BYTES} bytes."
             )
-        self.token = await admission.verified_token(call.snapshot, call.request)
-        call.principal = request.user  # type: ignore[assignment]
-        self.check_permissions(request)
-        if self.body.size > memory.SMALL:  # only a caller that has been let in may take memory
+
+    async def read_large_body(self) -> None:
+        if self.body and self.body.size > memory.SMALL:
             await memory.current().grow_async(self.body.size)
-            call.body = self.body.take()
+            self.call.body = self.body.take()
 
     def _refuse(self, error: ProtocolError) -> HttpResponse:
         response = self.refusal(error)

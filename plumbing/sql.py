@@ -31,6 +31,12 @@ def locking(alias: str, *, skip: bool = False) -> str:
     return f"FOR UPDATE OF {alias} SKIP LOCKED" if skip else f"FOR UPDATE OF {alias}"
 
 
+def lock_name(name: str) -> None:
+    """Make other transactions that lock the same name wait for this one. On SQLite they wait anyway."""
+    if POSTGRES:
+        execute("SELECT pg_advisory_xact_lock(hashtextextended(%s, 0))", name)
+
+
 def rows_of(model: type[models.Model], columns: str, **others: str) -> str:
     """A table `t` made of a list of dicts or structs, so that one prepared statement serves a batch of any size.
 

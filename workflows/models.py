@@ -249,3 +249,44 @@ class InboxItem(TenantModel):
     @property
     def parts(self) -> list[Part]:
         return msgspec.convert(self.attachments or [], list[Part])
+
+
+class EventWait(TenantModel):
+    """An attempt at an `event` step. It waits for as long as that attempt's row says so."""
+
+    id = models.UUIDField(primary_key=True, default=uuid.uuid4)
+    run = models.ForeignKey(Run, models.CASCADE, related_name="event_waits")
+    step = models.TextField()
+    attempt = models.IntegerField()
+    name = models.CharField(max_length=64)
+    key = models.TextField()
+    created_at = models.DateTimeField(default=timezone.now)
+    expires_at = models.DateTimeField(null=True, help_text="When the step times out.")
+
+    class Meta:
+        indexes = [models.Index(fields=["account", "name", "key", "created_at"], name="event_wait_address")]
+
+    def __str__(self) -> str:
+        return f"{self.step} waits for {self.name}"
+
+
+class ExternalEvent(TenantModel):
+    """An event that was sent to the account. The row is deleted once a step has stored its data."""
+
+    id = models.UUIDField(primary_key=True, default=uuid.uuid4, help_text="Also the id of its audit record.")
+    name = models.CharField(max_length=64)
+    key = models.TextField()
+    data = JSONText(null=True)
+    sender = models.TextField()
+    created_at = models.DateTimeField(default=timezone.now)
+    expires_at = models.DateTimeField(db_index=True)
+    wait = models.OneToOneField(
+        EventWait, models.CASCADE, null=True, related_name="event", help_text="Empty while it is kept."
+    )
+
+    class Meta:
+        verbose_name = "event"
+        indexes = [models.Index(fields=["account", "name", "key", "created_at"], name="external_event_address")]
+
+    def __str__(self) -> str:
+        return self.name

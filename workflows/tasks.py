@@ -6,7 +6,7 @@ from audit.retention import cutoffs
 from plumbing.tasks import periodic_task
 from workflows import health, recipe_tests
 from workflows.engine.worker import Worker
-from workflows.runs import mail, payload_storage, queue, retention, slots
+from workflows.runs import external_events, mail, payload_storage, queue, retention, slots
 
 
 @shared_task(name=queue.ADVANCE_RUNS)
@@ -44,3 +44,13 @@ def delete_old_runs() -> None:
 @periodic_task("workflows.delete_orphaned_payloads", seconds=6 * 3600)
 def delete_orphaned_payloads() -> None:
     payload_storage.delete_orphans()
+
+
+@periodic_task("workflows.settle_events", seconds=1, only_if=external_events.is_any_to_settle)
+def settle_events() -> None:
+    external_events.settle()
+
+
+@periodic_task("workflows.delete_old_events", seconds=600)
+def delete_old_events() -> None:
+    external_events.delete_old()

@@ -14,11 +14,12 @@ from accounts.roles import Actor
 from dragoman.admin.base import show_problems
 from dragoman.bundles.apply import apply
 from dragoman.bundles.format import SECTIONS, entry_of, stored_objects
-from hosted.models import Caller
+from hosted.models import Caller, Trigger
 from plumbing import validation
 from plumbing.errors import Conflict, Invalid
 
 DAY = 24 * 3600
+MOST_TRIGGERS_OFFERED = 200
 
 
 def text_field(label: str, help_text: str = "", *, required: bool = False, **attributes: Any) -> forms.CharField:
@@ -53,9 +54,10 @@ def names_in_section(section: str) -> list[str]:
 
 
 def caller_names() -> list[str]:
-    """The names of all who can start a run: the callers of hosted agents, and members."""
+    """The names of all who can start a run: the callers of hosted agents, triggers and members."""
     members = [str(member) for member in Member.objects.select_related("user")]
-    return [*Caller.objects.values_list("name", flat=True), *members]
+    triggers = [trigger.caller for trigger in Trigger.objects.only("name")[:MOST_TRIGGERS_OFFERED]]
+    return [*Caller.objects.values_list("name", flat=True), *triggers, *members]
 
 
 def validate_name(name: str) -> str:

@@ -23,12 +23,14 @@ GROUPS = {
         NavigationItem("Home", "home", "index"),
         NavigationItem("Inbox", "inbox", INBOX),
         NavigationItem("Runs", "play_circle", "workflows_run_changelist"),
+        NavigationItem("Events", "sensors", "workflows_externalevent_changelist"),
         NavigationItem("Playground", "forum", "workflows_run_playground", Right.RUN),
     ],
     "Build": [
         NavigationItem("Workflows", "account_tree", "workflows_workflow_changelist"),
         NavigationItem("Recipes", "function", "workflows_recipe_changelist"),
         NavigationItem("Hosted agents", "cell_tower", "hosted_hostedagent_changelist"),
+        NavigationItem("Triggers", "bolt", "hosted_trigger_changelist"),
     ],
     "Connect": [
         NavigationItem("Agents", "smart_toy", "registry_agent_changelist"),

@@ -9,11 +9,15 @@ from dragoman.api.openapi import field_of
 from dragoman.bundles.credential_uses import addresses_in_use
 from dragoman.bundles.format import entry_of
 from dragoman.bundles.sections.base import Section
+from hosted.models import Trigger
 from hosted.specs import HostedSpec
+from hosted.trigger_specs import TriggerSpec
+from hosted.triggers import schedules
 from registry import binding, cards
 from registry.credential_types import CredentialSpec
 from registry.models import Agent, Credential, Trust
 from registry.specs import AgentSpec, Env
+from workflows.expressions.times import time_text
 from workflows.runs.actions import current_catalog
 from workflows.specs import AnyRecipe, Workflow
 
@@ -79,6 +83,28 @@ class HostedEntry(EntrySerializer):
     path = serializers.CharField(help_text="Where it takes A2A calls.")
 
 
+class SkippedTimesSerializer(serializers.Serializer[Any]):
+    first = serializers.DateTimeField()
+    count = serializers.IntegerField()
+    reason = serializers.CharField()
+
+
+class TriggerEntry(EntrySerializer):
+    TIMES_SHOWN = 5
+
+    definition = field_of(TriggerSpec)
+    path = serializers.SerializerMethodField(help_text="Where a webhook takes deliveries. Null for a schedule.")
+    next_times = serializers.SerializerMethodField(help_text="A schedule's coming times, in its zone.")
+    last_run = serializers.UUIDField(allow_null=True, help_text="The run that a schedule started last.")
+    skipped = SkippedTimesSerializer(source="skipped_times", many=True, help_text="Newest first.")
+
+    def get_path(self, trigger: Trigger) -> str | None:
+        return trigger.path if trigger.spec.webhook else None
+
+    def get_next_times(self, trigger: Trigger) -> list[str]:
+        return [time_text(moment) for moment in schedules.next_times(trigger, self.TIMES_SHOWN)]
+
+
 class RecipeEntry(VersionedEntry):
     definition = field_of(AnyRecipe)
 
@@ -94,6 +120,7 @@ SERIALIZERS: dict[str, type[EntrySerializer]] = {
     "recipes": RecipeEntry,
     "workflows": WorkflowEntry,
     "hosted": HostedEntry,
+    "triggers": TriggerEntry,
 }
 
 

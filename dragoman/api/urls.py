@@ -8,10 +8,12 @@ from dragoman.api import reference
 from dragoman.api.base import NAME_PATTERN
 from dragoman.api.callers import CallerView, KeyView
 from dragoman.api.configuration import AccountView, BundleView, HeldCardView
+from dragoman.api.events import EventView, EventWaitView
 from dragoman.api.inbox import InboxView
 from dragoman.api.invocations import InvocationView
 from dragoman.api.runs import RunView, StepView
 from dragoman.api.sections import section_view
+from dragoman.api.triggers import DeliveryView, TriggerRunView
 from dragoman.bundles import sections
 
 
@@ -51,6 +53,11 @@ urlpatterns = [
     *route("hosted/<name:name>/callers/<name:caller>", CallerView, **DETAIL_ACTIONS),
     *route("hosted/<name:name>/keys", KeyView, get="list", post="create"),
     *route("hosted/<name:name>/keys/<int:id>", KeyView, delete="destroy"),
+    *route("triggers/<name:name>/run", TriggerRunView, post="run_now"),
+    *route("triggers/<name:name>/deliveries", DeliveryView, get="list"),
+    *route("events", EventView, get="list", post="create"),
+    *route("events/<uuid:id>", EventView, delete="destroy"),
+    *route("event-waits", EventWaitView, get="list"),
     *route("runs", RunView, get="list", post="create"),
     *route("runs/<uuid:id>", RunView, get="retrieve"),
     *route("runs/<uuid:id>/steps", StepView, get="list"),

@@ -11,8 +11,7 @@ from plumbing.errors import Invalid
 
 class Command(console.Command):
     def add_arguments(self, parser: ArgumentParser) -> None:
-        account_help = "With DRAGOMAN_TOKEN, by default the token's."
-        parser.add_argument("--account", metavar="SLUG", help=account_help)
+        add_account_option(parser)
 
     def open_backend(self, account: str | None) -> AbstractContextManager[Backend]:
         # The imports are late because the local backend needs Django's apps, and so a data folder.
@@ -26,3 +25,7 @@ class Command(console.Command):
         from dragoman.cli.local import open_local_backend
 
         return open_local_backend(account, self.stderr.write)
+
+
+def add_account_option(parser: ArgumentParser) -> None:
+    parser.add_argument("--account", metavar="SLUG", help="With DRAGOMAN_TOKEN, by default the token's.")

@@ -13,11 +13,14 @@ from dragoman.bundles.format import export, report
 from dragoman.cli import base
 from dragoman.cli.backend import Json
 from dragoman.server import startup
+from hosted.models import Trigger
+from hosted.triggers import schedules
 from plumbing.errors import Invalid
+from plumbing.validation import suggest
 from workflows import manual_calls
 from workflows.engine.worker import Worker
 from workflows.models import Run
-from workflows.runs import actions
+from workflows.runs import actions, external_events
 from workflows.runs.content import Content
 from workflows.runs.starting import Origin
 
@@ -57,6 +60,23 @@ class LocalBackend:
 
         run = actions.wait_for(Run(pk=run_id), wait)
         return RunSerializer(run, context={"actor": self.actor, "payloads": payloads}).data
+
+    def triggers(self) -> list[Json]:
+        from dragoman.api.entries import TriggerEntry
+
+        return [TriggerEntry(trigger).data for trigger in Trigger.objects.select_related("account")]
+
+    def run_trigger(self, name: str, key: str) -> Json:
+        trigger = Trigger.objects.filter(name=name).first()
+        if trigger is None:
+            hint = suggest(name, Trigger.objects.values_list("name", flat=True))
+            raise Invalid(f"There is no trigger named {name}.{hint}")
+        return self._ensure_worker(schedules.run_now(self.actor, trigger, Origin(), key))
+
+    def send_event(self, name: str, key: str, data: Any, idempotency_key: str) -> Json:
+        from dragoman.api.events import EventReceipt
+
+        return EventReceipt(external_events.send_as_member(self.actor, name, key, data, Origin(), idempotency_key)).data
 
     def _ensure_worker(self, run: Run) -> Json:
         """Make sure that a worker will advance the run, and return the run as it stands."""

@@ -13,10 +13,10 @@ COMMANDS = Path(__file__).parent / "management" / "commands"
 GROUPS = {
     "Start": ["demo", "serve", "worker"],
     "Build": ["apply", "export", "schema", "inspect", "recipe"],
-    "Run": ["run", "call", "answer"],
+    "Run": ["run", "call", "answer", "event", "trigger"],
     "Give access": ["account", "member", "operator", "key", "token"],
 }
-REMOTE_COMMANDS = ("apply", "export", "run", "call", "answer")
+REMOTE_COMMANDS = ("apply", "export", "run", "call", "answer", "event", "trigger")
 # These limits only guard this process. The server applies its own, which may have been raised.
 CLIENT_LIMITS = {"LIMIT_BUNDLE_BYTES": 2**28, "LIMIT_REQUEST_BYTES": 2**28, "LIMIT_NESTING": 200}
 EXIT_BROKEN_PIPE = 141

@@ -58,9 +58,26 @@ class RemoteBackend:
         params = {"wait": f"{wait:.3f}", "payloads": payloads}
         return self.request("GET", f"runs/{run_id}/", params=params)
 
+    def triggers(self) -> list[Json]:
+        page = self.request("GET", "triggers/")
+        triggers = page["results"]
+        while page["next_cursor"]:
+            page = self.request("GET", "triggers/", params={"cursor": page["next_cursor"]})
+            triggers += page["results"]
+        return triggers
+
+    def run_trigger(self, name: str, key: str) -> Json:
+        return self._post_once(f"triggers/{validation.read(name, validation.Name)}/run/", {}, key)
+
+    def send_event(self, name: str, key: str, data: Any, idempotency_key: str) -> Json:
+        return self._post_once("events/", {"name": name, "key": key, "data": data}, idempotency_key)
+
     def _start(self, path: str, fields: Json, content: Content, key: str) -> Json:
-        """Start a run. It always sends an idempotency key, which makes a retry safe."""
-        body = json_text.encode(fields | msgspec.to_builtins(content))
+        return self._post_once(path, fields | msgspec.to_builtins(content), key)
+
+    def _post_once(self, path: str, fields: Json, key: str) -> Json:
+        """It always sends an idempotency key, which makes a retry safe."""
+        body = json_text.encode(fields)
         headers = {"Idempotency-Key": quote(key) or uuid4().hex}
         return self.request("POST", path, content=body, headers=headers)
 

@@ -5,6 +5,7 @@ import json
 import mimetypes
 import time
 from argparse import ArgumentParser
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -22,37 +23,13 @@ from workflows.runs.content import Content, File
 EXIT_WAITING = 3
 
 
-class Command(backend_command.Command):
+class FollowingCommand(backend_command.Command):
     streams = False  # whether it shows a run's text as it comes
 
-    def add_arguments(self, parser: ArgumentParser) -> None:
-        super().add_arguments(parser)
-        parser.add_argument(
-            "--input",
-            metavar="JSON|@FILE|-",
-            help="Data: JSON itself, a file, or standard input.",
-        )
-        parser.add_argument("--text", metavar="TEXT", help="Plain words.")
-        parser.add_argument(
-            "--file",
-            metavar="PATH",
-            action="append",
-            default=[],
-            help="May be repeated.",
-        )
-
-    def start_run(self, backend: Backend, content: Content, options: dict[str, Any]) -> Json:
-        raise NotImplementedError
-
-    def handle(self, *, account: str | None, **options: Any) -> None:
-        content = Content(
-            input=_read_input(options["input"]),
-            text=options["text"],
-            files=[_read_attachment(path) for path in options["file"]],
-        )
+    def start_and_follow(self, account: str | None, start: Callable[[Backend], Json]) -> None:
         self.printed_lines: set[str] = set()
         with self.open_backend(account) as backend:
-            run = self.start_run(backend, content, options)
+            run = start(backend)
             try:
                 run = self.follow(backend, run)
             except (KeyboardInterrupt, Invalid):
@@ -120,6 +97,39 @@ class Command(backend_command.Command):
         self.stderr.write(printable(message))
 
 
+class Command(FollowingCommand):
+    """Takes the message that it sends from its options."""
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        super().add_arguments(parser)
+        parser.add_argument(
+            "--input",
+            metavar="JSON|@FILE|-",
+            help="Data: JSON itself, a file, or standard input.",
+        )
+        parser.add_argument("--text", metavar="TEXT", help="Plain words.")
+        parser.add_argument(
+            "--file",
+            metavar="PATH",
+            action="append",
+            default=[],
+            help="May be repeated.",
+        )
+
+    def start_run(self, backend: Backend, content: Content, options: dict[str, Any]) -> Json:
+        raise NotImplementedError
+
+    def handle(self, *, account: str | None, **options: Any) -> None:
+        content = Content(
+            input=UNSET
+            if options["input"] is None
+            else read_json("--input", options["input"], "For plain words, use --text."),
+            text=options["text"],
+            files=[_read_attachment(path) for path in options["file"]],
+        )
+        self.start_and_follow(account, lambda backend: self.start_run(backend, content, options))
+
+
 def _has_stopped(run: Json) -> bool:
     return bool(run["ended_at"] or run["waiting"])
 
@@ -133,9 +143,8 @@ def add_idempotency_key_option(parser: ArgumentParser) -> None:
     )
 
 
-def _read_input(given: str | None) -> Any:
-    if given is None:
-        return UNSET
+def read_json(option: str, given: str, advice: str = "") -> Any:
+    """The value of an option that takes JSON itself, `@FILE` or `-`."""
     from_file = given == "-" or given.startswith("@")
     try:
         source = read_file(given.removeprefix("@"), "LIMIT_REQUEST_BYTES") if from_file else given
@@ -143,16 +152,16 @@ def _read_input(given: str | None) -> Any:
         # The second reading applies the API's rules for depth and numbers.
         return json_text.loads(json.dumps(data), settings.LIMIT_NESTING)
     except json.JSONDecodeError as error:
-        advice = _describe_start(error.doc) if from_file else "For plain words, use --text."
-        raise Invalid(f"--input: Not valid JSON: {error}. {advice}") from None
+        advice = _describe_start(error.doc) if from_file else advice
+        raise Invalid(f"{option}: Not valid JSON: {error}. {advice}".rstrip()) from None
     except UnicodeDecodeError as error:
         position = error.start + 1
-        raise Invalid(f"--input: Cannot read byte {position}. Save the file as UTF-8.") from None
+        raise Invalid(f"{option}: Cannot read byte {position}. Save the file as UTF-8.") from None
     except RecursionError:
         limit = settings.LIMIT_NESTING
-        raise Invalid(f"--input: The JSON is nested more than {limit} levels deep.") from None
+        raise Invalid(f"{option}: The JSON is nested more than {limit} levels deep.") from None
     except (Invalid, ValueError) as error:
-        raise Invalid(f"--input: {str(error).partition(';')[0]}") from None
+        raise Invalid(f"{option}: {str(error).partition(';')[0]}") from None
 
 
 def _describe_start(text: str) -> str:

@@ -11,6 +11,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import wait
 from functools import partial
 from typing import Any
+from uuid import UUID
 
 from django.conf import settings
 
@@ -26,7 +27,7 @@ from workflows.catalog import Catalog, Runnable, catalog_at
 from workflows.engine import parked
 from workflows.engine.journal import Journal, LeaseLost
 from workflows.engine.leases import OPEN_STATUSES, History, Lease, StepRecord, read_history, read_open_steps
-from workflows.models import InboxItem, Slot
+from workflows.models import ExternalEvent, InboxItem, Slot
 from workflows.runs import caller_tokens, events
 from workflows.runs.events import Entry
 from workflows.runs.outcomes import StepError
@@ -55,6 +56,7 @@ class Execution:
         self.decisions: dict[str, InboxItem] = {}  # members', by the id of the item
         self.condition_times: dict[str, float] = {}  # see `clock.ConditionClock`
         self.dequeued: set[str] = set()  # the tokens of slots that have stopped waiting
+        self.paired_waits: set[UUID] = set()  # the ids of the waits whose event has come
         self.active_question: str | None = None  # the caller is asked one question at a time
         self.caller_token: PersonToken | None = None  # for calls that are made as the caller
         self.died_sending = False  # on the lease before this one
@@ -282,7 +284,7 @@ class Execution:
         self.wake_threads()
 
     def read_signals(self) -> None:
-        """Read the answers, decisions and grants that have been stored for the run since it last looked."""
+        """Read the answers, decisions, grants and events that have been stored for the run since it last looked."""
         if self.journal.lost:
             raise LeaseLost
         signals = self.lease.signals
@@ -291,12 +293,15 @@ class Execution:
         query = EventQuery(self.lease.run_id, self.history.last_event, artifacts=False)
         items = [record.state.inbox_item for record in list(self.open.values()) if record.state.inbox_item]
         slots = {record.state.slot for record in list(self.open.values()) if record.state.slot}
+        waits = [record.state.event_wait for record in list(self.open.values()) if record.state.event_wait]
         with scope(self.lease.account_id), releasing_connection():
             [event_log] = read_event_logs([query], self.journal.payloads)
             decided = list(InboxItem.objects.filter(pk__in=items, decided_at__isnull=False))
             queued = set(Slot.objects.filter(token__in=slots, granted=False).values_list("token", flat=True))
+            paired = list(ExternalEvent.objects.filter(wait__in=waits).values_list("wait", flat=True))
         self._read_caller_token()
         with self._condition:
+            self.paired_waits.update(paired)
             self.dequeued |= slots - queued
             self.decisions |= {str(item.pk): item for item in decided}
             if query.after == self.history.last_event:

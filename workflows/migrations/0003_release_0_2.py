@@ -1,4 +1,7 @@
+import uuid
+
 import django.db.models.deletion
+import django.utils.timezone
 from django.db import migrations, models
 
 import accounts.fields
@@ -44,6 +47,75 @@ class Migration(migrations.Migration):
             },
         ),
         migrations.CreateModel(
+            name="EventWait",
+            fields=[
+                ("id", models.UUIDField(default=uuid.uuid4, primary_key=True, serialize=False)),
+                ("step", models.TextField()),
+                ("attempt", models.IntegerField()),
+                ("name", models.CharField(max_length=64)),
+                ("key", models.TextField()),
+                ("created_at", models.DateTimeField(default=django.utils.timezone.now)),
+                ("expires_at", models.DateTimeField(help_text="When the step times out.", null=True)),
+                (
+                    "account",
+                    models.ForeignKey(
+                        editable=False,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="+",
+                        to="accounts.account",
+                    ),
+                ),
+                (
+                    "run",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE, related_name="event_waits", to="workflows.run"
+                    ),
+                ),
+            ],
+        ),
+        migrations.CreateModel(
+            name="ExternalEvent",
+            fields=[
+                (
+                    "id",
+                    models.UUIDField(
+                        default=uuid.uuid4,
+                        help_text="Also the id of its audit record.",
+                        primary_key=True,
+                        serialize=False,
+                    ),
+                ),
+                ("name", models.CharField(max_length=64)),
+                ("key", models.TextField()),
+                ("data", accounts.fields.JSONText(null=True)),
+                ("sender", models.TextField()),
+                ("created_at", models.DateTimeField(default=django.utils.timezone.now)),
+                ("expires_at", models.DateTimeField(db_index=True)),
+                (
+                    "account",
+                    models.ForeignKey(
+                        editable=False,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="+",
+                        to="accounts.account",
+                    ),
+                ),
+                (
+                    "wait",
+                    models.OneToOneField(
+                        help_text="Empty while it is kept.",
+                        null=True,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="event",
+                        to="workflows.eventwait",
+                    ),
+                ),
+            ],
+            options={
+                "verbose_name": "event",
+            },
+        ),
+        migrations.CreateModel(
             name="Slot",
             fields=[
                 ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
@@ -73,10 +145,17 @@ class Migration(migrations.Migration):
                     ),
                 ),
             ],
-            options={
-                "indexes": [
-                    models.Index(fields=["account", "target_model", "target_name", "granted", "id"], name="slot_queue")
-                ],
-            },
+        ),
+        migrations.AddIndex(
+            model_name="eventwait",
+            index=models.Index(fields=["account", "name", "key", "created_at"], name="event_wait_address"),
+        ),
+        migrations.AddIndex(
+            model_name="externalevent",
+            index=models.Index(fields=["account", "name", "key", "created_at"], name="external_event_address"),
+        ),
+        migrations.AddIndex(
+            model_name="slot",
+            index=models.Index(fields=["account", "target_model", "target_name", "granted", "id"], name="slot_queue"),
         ),
     ]

@@ -4,6 +4,7 @@ It is kept as JSON in `Step.memo`. A `name` gives a field's key there, which mus
 """
 
 from typing import Any
+from uuid import UUID
 
 from msgspec import Struct, convert, field
 
@@ -96,6 +97,10 @@ class StepState(Struct, omit_defaults=True):
     expires_at: float | None = None
     question_timeout: float | None = None
     token_request: TokenRequest | None = None
+
+    # Waiting for an event
+    event_wait: UUID | None = None  # the id of its `EventWait`
+    has_sought_event: bool = False  # among those that were kept before it began to wait
 
     # An agent call
     sent_at: float | None = None

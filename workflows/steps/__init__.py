@@ -4,6 +4,7 @@ from workflows.steps.agent import AgentStep
 from workflows.steps.approval import ApprovalStep
 from workflows.steps.ask import AskStep
 from workflows.steps.definition import RecipeStep, WorkflowStep
+from workflows.steps.event import EventStep
 from workflows.steps.fail import FailStep
 from workflows.steps.for_each import ForEachStep
 from workflows.steps.parallel import ParallelStep
@@ -22,5 +23,6 @@ KINDS = (
     ApprovalStep,
     AskStep,
     WaitStep,
+    EventStep,
     FailStep,
 )

@@ -7,16 +7,22 @@ from itertools import islice
 from operator import itemgetter
 from typing import Any
 
+from django.core.exceptions import ValidationError
 from django.db.models.functions import Length
+from django.http import Http404
+from msgspec import UNSET
 
+from accounts.roles import Actor, Right
 from dragoman.admin.editor.review import parse_with_placeholders
 from plumbing.errors import Path
 from protocol.a2a.card import Card, Skill
+from protocol.types import data_of
 from workflows import checks, definitions
 from workflows.catalog import Catalog, Runnable
 from workflows.checks.scopes import Scope, lenient, record
 from workflows.functions import functions_of
 from workflows.models import Definition, Run, Step
+from workflows.runs import actions
 from workflows.runs.outcomes import Outcome
 from workflows.runs.payloads import references_in, unpacked
 from workflows.schemas import Schema, Shape
@@ -181,6 +187,19 @@ def _recent_outputs(name: str) -> dict[str, Any]:
         if step_id not in outputs and payload_size <= MAX_SAMPLE_SIZE:
             outputs[step_id] = Outcome.load(unpacked(step, step.outcome) or {}).output
     return outputs
+
+
+def sample_input(actor: Actor, run_id: str) -> dict[str, Any]:
+    """The editor's `sample`, which fills its test run: the input of a run, such as one that a delivery started."""
+    if not run_id:
+        return {}
+    actor.require(Right.READ_PAYLOADS)
+    try:
+        run = Run.objects.get(pk=run_id)
+    except (Run.DoesNotExist, ValidationError):
+        raise Http404("There is no such run in this account. It may have been deleted.") from None
+    data = data_of(actions.first_message(run).parts)
+    return {} if data is UNSET else {"sample": data}
 
 
 def _infer_schema(value: Any, depth: int = 0) -> Schema:

@@ -21,7 +21,7 @@ from dragoman.admin.site import site
 from dragoman.admin.templatetags.dragoman import ago, badge
 from dragoman.bundles import apply
 from dragoman.bundles.format import SECTIONS
-from hosted.models import HostedAgent
+from hosted.models import HostedAgent, Trigger
 from plumbing.errors import Conflict, Invalid
 from workflows import definitions
 from workflows.models import Definition, Recipe, Workflow
@@ -164,6 +164,7 @@ class DefinitionAdmin(drafts.DraftViews, ReleaseViews, DraftRunViews):
             "read_only": not request.actor.can(Right.BUILD),
             "status": drafts.draft_status(obj),
             "targets": choices.targets(catalog),
+            **choices.sample_input(request.actor, request.GET.get("sample", "")),
             **content,
             **drafts.review_draft(request, obj, source),
         }
@@ -171,6 +172,7 @@ class DefinitionAdmin(drafts.DraftViews, ReleaseViews, DraftRunViews):
         context = {
             "editor_data": editor_data,
             "publishers": hosted_agents_by_skill().get(obj.name),
+            "triggers": [trigger for trigger in Trigger.objects.all() if trigger.definition.get("run") == obj.name],
             "users": Definition.objects.filter(name__in=user_names),
         }
         return self.render_definition(request, obj, "edit", obj.name, **context)

@@ -4,6 +4,7 @@ from typing import Any
 
 from django.contrib import admin
 from django.http import HttpResponseBase
+from django.urls import reverse
 
 from accounts.roles import Right
 from audit.previews import masked
@@ -14,9 +15,10 @@ from dragoman.admin.requests import AdminRequest
 from dragoman.admin.site import site
 from dragoman.admin.templatetags.dragoman import ago, local_time
 from dragoman.bundles.credential_uses import addresses_in_use
-from hosted.models import HostedAgent
+from hosted.models import HostedAgent, Trigger
 from registry import binding
 from registry.credential_types import CREDENTIAL_FIELDS
+from registry.credential_types.signing import SigningSecret
 from registry.models import Agent, Credential, LanguageModel
 from registry.specs import Env, recorded_address, value_of
 from workflows.runs.actions import current_catalog
@@ -45,7 +47,16 @@ class CredentialAdmin(EntryAdmin):
     def sent_only_to(self, credential: Credential) -> str:
         if credential.is_address:
             return "The address that it holds"
+        if isinstance(credential.type, SigningSecret) and not credential.addresses:
+            return "Nowhere"
         return ", ".join(binding.display_names(credential.addresses, credential.in_use)) or "Not used yet"
+
+    def links_to_users(self, request: AdminRequest, obj: Any) -> list[tuple[str, str]]:
+        links = super().links_to_users(request, obj)
+        for trigger in Trigger.objects.all():
+            if trigger.spec.webhook and trigger.spec.webhook.credential == obj.name:
+                links.append((trigger.name, reverse("admin:hosted_trigger_change", args=[trigger.pk])))
+        return links
 
     def secret_set(self, credential: Credential) -> str:
         return ago(credential.secret_set_at) if credential.secret else "It has none"

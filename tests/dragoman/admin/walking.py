@@ -17,6 +17,8 @@ from hosted.models import Caller, Key
 from registry import trust
 from registry.models import Agent, Listing
 from workflows.models import Definition, Run
+from workflows.runs import external_events
+from workflows.runs.starting import Origin
 
 PAYLOAD, SECRET = "PAYLOAD-MARK", "SECRET-MARK"
 PARAMETER = re.compile(r"<(?:\w+:)?(\w+)>")
@@ -46,6 +48,7 @@ class World:
                 "hosted": {name: {"title": text, "skills": [name, f"{name}-recipe"]}},
             }
         )
+        team.apply({"triggers": {name: {"description": text, "every": "1d", "run": f"{name}-recipe"}}})
         self.rpc = team.client(name, name)
         self.task = self.rpc.send(f"{text} {PAYLOAD}", wait=False, metadata={"skillId": name})["id"]
         [item] = team.inbox()
@@ -53,6 +56,7 @@ class World:
             tenants.set_member(team.operator, tenants.get_or_create_user(f"{mark}@{team.slug}.example"), Role.VIEWER)
             Agent.objects.update(checked_at=timezone.now() + timedelta(days=1))  # no health check during the walk
             tenants.invite(team.owner, f"{mark}@example.com", Role.VIEWER)
+            event = external_events.send_as_member(team.owner, name, PAYLOAD, PAYLOAD, Origin())
             self.token = tenants.create_token(team.owner, Role.VIEWER, text)[1]
             self.run, call = Run.objects.get().pk, Invocation.objects.get(direction="outbound").pk
             self.objects = {model: model.objects.first() for model in site._registry if hasattr(model, "account")}
@@ -65,7 +69,7 @@ class World:
             self.values = {"name": name, "run_id": self.run, "key": key, "caller": Caller.objects.get().pk}
             self.values |= {"invitation": Invitation.objects.get().pk, "secret": "dgi_unknown", "format": "jsonl"}
             self.api_values = {"recipes": f"{name}-recipe", "callers": name, "keys": key, "runs": self.run}
-            self.api_values |= {"inbox": item.pk, "invocations": call}
+            self.api_values |= {"inbox": item.pk, "invocations": call, "events": event.event_id}
             for model, pages in site._registry.items():
                 if issubclass(model, Definition):
                     self.objects[model] = pages.get_queryset(None).get()

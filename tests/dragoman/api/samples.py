@@ -8,6 +8,8 @@ from hosted.models import HostedAgent
 from tests.harness.agents import task
 from tests.harness.services import eventually
 from workflows.models import Run
+from workflows.runs import external_events
+from workflows.runs.starting import Origin
 
 SECRET_WORD = "zanzibar"  # in every payload, and in no definition
 BUNDLE = """
@@ -42,6 +44,7 @@ def populate(team, peer):
             "credentials": {"key": {"type": "bearer", "secret": SECRET_WORD}},
             "agents": {"peer": {"card": peer.url}},
             "models": {"default": {"base_url": peer.url, "model": "small"}},
+            "triggers": {"daily": {"every": "1d", "run": "echo"}},
             "workflows": {"relay": {"steps": [{"id": "peer", "agent": "peer", "input": "{{ input }}"}]}},
         }
     )
@@ -52,6 +55,7 @@ def populate(team, peer):
     with team.scope():
         eventually(Run.objects.filter(pk=started["asking"].pk, state="input-required").exists)
         key = publishing.create_key(team.owner, HostedAgent.objects.get(), "acme")[0]
+        event = external_events.send_as_member(team.owner, "paid", SECRET_WORD, SECRET_WORD, Origin())
         call = Invocation.objects.get(agent="peer")
     things = {"failed": failed, "done": done, "question": question, "approval": approval, "key": key, "call": call}
-    return SimpleNamespace(**{name: thing.pk for name, thing in (started | things).items()})
+    return SimpleNamespace(event=event.event_id, **{name: thing.pk for name, thing in (started | things).items()})

@@ -21,6 +21,7 @@ ENTRIES = {
     "workflows/failing": {"steps": [{"id": "only", "set": 1}]},
     "hosted/desk": {"skills": ["echo"]},
     "hosted/desk/callers/acme": {},
+    "triggers/daily": {"every": "2d", "run": "echo"},
 }
 TABLE = [
     ("GET", "account/", None, ALL),
@@ -32,6 +33,12 @@ TABLE = [
     ("GET", "hosted/desk/keys/", None, ALL),
     ("POST", "hosted/desk/keys/", {}, BUILDERS),
     ("DELETE", "hosted/desk/keys/{key}/", None, BUILDERS),
+    ("POST", "triggers/daily/run/", None, BUILDERS),
+    ("GET", "triggers/daily/deliveries/", None, ALL),
+    ("GET", "events/", None, ALL),
+    ("POST", "events/", {"name": "paid", "key": 1}, BUILDERS),
+    ("DELETE", "events/{event}/", None, BUILDERS),
+    ("GET", "event-waits/", None, ALL),
     ("GET", "runs/", None, ALL),
     ("POST", "runs/", {"name": "echo"}, BUILDERS),
     ("POST", "agents/peer/accept/", {"held": []}, BUILDERS),
@@ -75,7 +82,7 @@ def test_each_role(team, make_api, make_agent, role):
             assert response.status_code == 409, (path, response.text)
         if role == "viewer" or (role == "approver" and "inbox" not in path) or "credentials" in path:
             assert SECRET_WORD not in response.text, path
-        elif method == "GET" and re.match("runs|inbox|invocations/({call}/|export/)?$", path):
+        elif method == "GET" and re.match("runs|inbox|events|invocations/({call}/|export/)?$", path):
             assert SECRET_WORD in response.text, path
 
 
@@ -85,7 +92,7 @@ def test_an_outsider_finds_nothing_and_nobody_gets_in(team, make_team, make_api,
     for method, path, body, _ in TABLE:
         path = path.format(**ids)
         assert nobody.refused(401, method, path, body)["code"] == "unauthenticated"
-        if method == "PUT" and "callers" not in path:
+        if (method == "PUT" and "callers" not in path) or (method, path) == ("POST", "events/"):
             continue  # that would make one of its own
         response = outsider.request(method, path, json=body)
         if path.count("/") > 1 and "export" not in path:

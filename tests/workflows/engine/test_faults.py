@@ -15,6 +15,7 @@ import redis
 from tests.harness.agents import Agent, task
 from tests.harness.services import Postgres, eventually
 from tests.workflows.engine.installation import Installation
+from tests.workflows.engine.trigger_load import TriggerLoad
 
 SEED = os.environ.get("FAULT_SEED")
 BATCH, ROUNDS, LEASE_SECONDS = (10, 4, 15) if SEED else (4, 1, 4)
@@ -104,9 +105,12 @@ def test_no_run_is_lost_and_nothing_is_sent_twice(closing):
         "agents": {name: {"card": agent.url, "idempotent": name == "idempotent"} for name, agent in agents.items()},
         "workflows": {name: workflow(name) for name in agents},
     }
+    triggers = closing(TriggerLoad())
+    triggers.add_to(bundle)
     with (
         Installation(bundle, closing(Postgres()), LEASE_SECONDS=LEASE_SECONDS) as stack,
         ThreadPoolExecutor(2 * BATCH) as callers,
+        ThreadPoolExecutor(2 * BATCH) as senders,
     ):
         for _ in range(2):
             stack.add_worker()
@@ -120,6 +124,7 @@ def test_no_run_is_lost_and_nothing_is_sent_twice(closing):
         def submit_batch():
             first = len(submitted) // 2
             for n in range(first, first + BATCH):
+                triggers.submit(stack, senders, chance)
                 for name in agents:
                     submitted[name, n] = callers.submit(submit, name, n, chance.uniform(0, 1.5))
 
@@ -146,8 +151,9 @@ def test_no_run_is_lost_and_nothing_is_sent_twice(closing):
             fault()
 
         tasks = {key: future.result() for key, future in submitted.items()}
+        triggers.stop(stack)
         runs = stack.settled(300)
-        assert sorted(runs) == sorted(tasks.values())
+        assert sorted(runs) == sorted([*tasks.values(), *triggers.check(stack)])
         fates = Counter()
         for (name, n), task_id in tasks.items():
             state, code, message = runs[task_id]

@@ -26,6 +26,7 @@ const PANES = {
   YAML: yamlPane,
 };
 let currentTab = draft.state.data ? "Design" : "YAML";
+if (draft.state.data && !isReadOnly && "sample" in page) currentTab = "Test run";
 let isWaitingForYaml = false; // Whether the pane is empty because the YAML has not been read.
 let refreshTimer;
 

@@ -4,7 +4,7 @@ import { pollRun } from "../runs/polling.js";
 import { livePart } from "./bindings.js";
 import { collapsible } from "./controls.js";
 import { stringify } from "./data.js";
-import { draft, draftSource, emit, root } from "./draft.js";
+import { draft, draftSource, emit, page, root } from "./draft.js";
 import { chosenFunction } from "./recipe-forms.js";
 
 const { badge, el, fetchJson, notice, parseJson } = dragoman;
@@ -92,7 +92,7 @@ export function testRunPane() {
   const pythonFunction = chosenFunction(root);
   const schema =
     ownSchema instanceof Map ? parseJson(stringify(ownSchema)) : pythonFunction?.input_schema;
-  inputForm = schemaForm(schema, inputForm?.value());
+  inputForm = schemaForm(schema, inputForm ? inputForm.value() : page.sample);
   const showsText = !schema || pythonFunction || textInput.value || fileInput.value;
   const form = el(
     "form",

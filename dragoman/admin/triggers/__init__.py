@@ -1,0 +1,1 @@
+"""Triggers, and the events that runs wait for."""
