@@ -17,6 +17,7 @@ import httpx
 import pytest
 from joserfc.jwk import RSAKey
 
+from tests.audit.company_network import CompanyNetwork
 from tests.harness.agents import Agent, task
 from tests.harness.rpc import Rpc
 from tests.harness.services import eventually, made_secrets
@@ -101,7 +102,8 @@ def planted():
     secrets["google"] = private_key.splitlines()[10]
     with (
         closing(peer_for(secrets)) as peer,
-        Stack("production", LOG_LEVEL="DEBUG", TRUSTED_PROXIES="127.0.0.1,10.0.0.0/8") as stack,
+        CompanyNetwork() as network,
+        Stack("production", LOG_LEVEL="DEBUG", TRUSTED_PROXIES="127.0.0.1,10.0.0.0/8", **network.settings) as stack,
         closing(Traffic(stack.redis.port)) as traffic,
     ):
         printed = []
@@ -115,6 +117,9 @@ def planted():
         run("account", "create", "acme", "--allow-network", "127.0.0.1", "--allow-webhook-network", "127.0.0.1")
         bundle = json.dumps(bundle_for(peer.url, secrets, private_key))
         run("apply", "-", *ACCOUNT, stdin=bundle, PLANTED=secrets["bearer"])
+        run("apply", "-", *ACCOUNT, stdin=json.dumps(network.bundle()))
+        run("rotate-signing-key")
+        secrets |= network.secrets
         run("member", "add", "o@acme.test", *ACCOUNT, "--role", "owner", "--password-stdin", stdin=secrets["password"])
         secrets["key"] = run("key", "create", "shop", *ACCOUNT)
         secrets["token"] = run("token", "create", *ACCOUNT, "--role", "owner")
@@ -122,7 +127,14 @@ def planted():
         stack.start()
         shop = Rpc(f"{stack.url}/a2a/acme/shop", secrets["key"])
         yield SimpleNamespace(
-            stack=stack, run=run, shop=shop, secrets=secrets, peer=peer, traffic=traffic, printed=printed
+            stack=stack,
+            run=run,
+            shop=shop,
+            secrets=secrets,
+            peer=peer,
+            traffic=traffic,
+            printed=printed,
+            network=network,
         )
 
 
@@ -132,6 +144,7 @@ def use_a2a(planted):
         "url": f"{planted.peer.url}/hook",
         "authentication": {"scheme": "Bearer", "credentials": secrets["webhook"]},
     }
+    yield planted.network.use(planted.stack.url)
     for text in ("please work", "please fail"):
         params = {"message": shop.message(text), "configuration": {"taskPushNotificationConfig": hook}}
         yield (reply := shop.post("SendMessage", params)).text
@@ -198,6 +211,7 @@ def test_no_secret_is_found_anywhere(planted):
     stack = planted.stack
     places = {use.__name__: "\n".join(use(planted)) for use in (use_a2a, use_api, use_admin)}
     planted.run("export", *ACCOUNT)
+    planted.run("doctor")
     dump = [stack.postgres.bin / "pg_dump", stack.env["DATABASE_URL"]]
     places |= {
         "database": subprocess.run(dump, capture_output=True, text=True, check=True).stdout,
@@ -213,7 +227,7 @@ def test_no_secret_is_found_anywhere(planted):
     # The search can find them, and each place holds what it should.
     received = "\n".join(f"{each.path} {each.headers} {each.body}" for each in planted.peer.requests)
     assert found(received) == {*KINDS, "model", "access-token", "id-token", "webhook", "address"} - {"google"}
-    assert "key: ***" in places["use_api"] and "please fail" in places["database"]
+    assert "key: ***" in places["use_api"].lower() and "please fail" in places["database"]
     assert "PUBLISH" in places["redis"].upper() and "INFO" in places["logs"]
 
 
@@ -227,6 +241,7 @@ def test_the_source_is_the_last_address_that_is_not_a_trusted_proxy(planted):
 def test_keys_rotate_under_load_and_the_old_one_can_go(planted):
     stack, only_new = planted.stack, {"ENCRYPTION_KEYS": made_secrets()["ENCRYPTION_KEYS"]}
     planted.shop.send("please fail")  # which leaves exchanges under the old key
+    planted.network.use(stack.url)
     too_soon = stack.attempt("worker", **only_new)
     assert too_soon.returncode == 1 and "ENCRYPTION_KEYS lacks the key" in too_soon.stderr
     stack.env["ENCRYPTION_KEYS"] = f"{only_new['ENCRYPTION_KEYS']},{stack.env['ENCRYPTION_KEYS']}"
@@ -243,5 +258,6 @@ def test_keys_rotate_under_load_and_the_old_one_can_go(planted):
         while not rotation.done():
             assert works()
     assert "older keys can be dropped" in rotation.result() and works()
-    assert "credential secret: 10 of 10" in planted.printed[-1] and "invocation response" in planted.printed[-1]
+    assert "credential secret: 14 of 14" in planted.printed[-1] and "invocation response" in planted.printed[-1]
+    assert "caller token token: " in planted.printed[-1] and "retired_keys: 1 of 1" in planted.printed[-1]
     assert planted.run("audit", "verify", *ACCOUNT, **only_new).startswith("The chain is intact")

@@ -87,7 +87,10 @@ class CredentialForm(RegistryForm):
 
     def initial_from(self, definition: dict[str, Any]) -> dict[str, Any]:
         lists = {key: " ".join(value) for key, value in definition.items() if isinstance(value, list)}
-        return super().initial_from(definition) | lists
+        initial = super().initial_from(definition) | lists
+        if "ca" in initial:  # A browser drops line breaks from an input, and the field would then count as changed.
+            initial["ca"] = " ".join(initial["ca"].split())
+        return initial
 
     def entry(self) -> dict[str, Any]:
         chosen = CREDENTIAL_TYPES[self.cleaned_data["type"]]
