@@ -13,6 +13,7 @@ PLACES = (
     ("secret",),
     ("token_url",),
     ("client_id",),
+    ("username",),
     ("card",),
     ("endpoint",),
     ("base_url",),

@@ -54,7 +54,7 @@ class Document(NamedTuple):
 
     def locate(self, error: Invalid) -> Invalid:
         """Return `error` with a line number for each problem."""
-        reader = _Reader(_as_bytes(self.source))
+        reader = _Reader(_as_bytes(self.source), settings.LIMIT_BUNDLE_BYTES)
         # Some JSON is not valid YAML. Its lines are known only up to the point where the reader stops.
         with suppress(Invalid):
             reader.read()
@@ -62,17 +62,21 @@ class Document(NamedTuple):
 
 
 def load(content: bytes | str) -> Document:
+    """Parse JSON or YAML that is to be stored."""
+    with Document(parse(content, settings.LIMIT_BUNDLE_BYTES), content).placing() as data:
+        return Document(checked_copy(data), content)
+
+
+def parse(content: bytes | str, max_bytes: int) -> Any:
     """Parse JSON or YAML. The parsers are given bytes, since each detects the encodings of its own format."""
     source = _as_bytes(content)
-    if len(source) > settings.LIMIT_BUNDLE_BYTES:
-        raise Invalid(f"The document is larger than the limit of {settings.LIMIT_BUNDLE_BYTES} bytes.")
+    if len(source) > max_bytes:
+        raise Invalid(f"The document is larger than the limit of {max_bytes} bytes.")
     try:
         # JSON is not quite a subset of what libyaml reads: libyaml refuses an escaped emoji, for example.
-        data = json.loads(source, object_pairs_hook=_dict_without_duplicates, parse_constant=str)
+        return json.loads(source, object_pairs_hook=_dict_without_duplicates, parse_constant=str)
     except (ValueError, RecursionError):
-        data = _Reader(source).read()
-    with Document(data, source).placing():
-        return Document(checked_copy(data), source)
+        return _Reader(source, max_bytes).read()
 
 
 def checked_copy(value: Any, path: Path = ()) -> Any:
@@ -132,8 +136,9 @@ class _Reader:
     PyYAML's own composer is not used: it recurses in C without a limit, and knows only YAML 1.1.
     """
 
-    def __init__(self, source: bytes) -> None:
+    def __init__(self, source: bytes, max_bytes: int) -> None:
         self.source = source
+        self.max_bytes = max_bytes
         self.events = yaml.parse(self.source, Loader=yaml.CSafeLoader)
         self.lines: dict[Path, int] = {}
         self.anchors: dict[str, tuple[Any, int]] = {}
@@ -201,8 +206,8 @@ class _Reader:
 
     def _count_size(self, size: int, path: Path) -> None:
         self.size += size
-        if self.size > settings.LIMIT_BUNDLE_BYTES:
-            raise self._error(f"With its aliases, larger than the limit of {settings.LIMIT_BUNDLE_BYTES} bytes.", path)
+        if self.size > self.max_bytes:
+            raise self._error(f"With its aliases, larger than the limit of {self.max_bytes} bytes.", path)
 
     def _read_node(self, event: Any, path: Path) -> Any:
         if isinstance(event, yaml.AliasEvent):

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from msgspec import Struct
+from msgspec import Struct, to_builtins
 from rest_framework import serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
@@ -13,6 +13,7 @@ from dragoman.api.entries import AgentEntry
 from dragoman.api.openapi import field_of, reference_to
 from dragoman.bundles import apply as bundles
 from dragoman.bundles.format import Bundle, Difference, export, report
+from dragoman.bundles.openapi.importer import Importer, OpenApiBundle, OpenApiOperation, OpenApiOptions
 from registry import agents
 from registry.models import Agent
 
@@ -82,6 +83,43 @@ class BundleView(View):
             changes = bundles.apply(self.actor, bundle, **self.query)
         body = report(bundle, changes, dry_run=self.query["dry_run"], prune=self.query["prune"])
         return Response(body)
+
+
+class OpenApiImport(OpenApiOptions, kw_only=True):
+    """`document` is OpenAPI 3.0 or 3.1, as YAML or JSON text."""
+
+    document: str
+
+
+class OpenApiOperations(Struct):
+    operations: list[OpenApiOperation]
+
+
+class OpenApiView(View):
+    @endpoint(
+        Right.BUILD,
+        "List the operations of an OpenAPI document",
+        {200: reference_to(OpenApiOperations)},
+        body=OpenApiImport,
+        operation_id="openapi_operations",
+    )
+    def operations(self, request: Request) -> Response:
+        return Response(to_builtins(OpenApiOperations(self._importer().operations())))
+
+    @endpoint(
+        Right.BUILD,
+        "Convert an OpenAPI document into a bundle of HTTP recipes",
+        {200: reference_to(OpenApiBundle)},
+        body=OpenApiImport,
+        operation_id="openapi_convert",
+    )
+    def convert(self, request: Request) -> Response:
+        """Changes nothing. Give the bundle its secrets, and then apply it."""
+        return Response(to_builtins(self._importer().bundle()))
+
+    def _importer(self) -> Importer:
+        body = self.body()
+        return Importer(body.document, body)
 
 
 class Acceptance(Struct, forbid_unknown_fields=True):

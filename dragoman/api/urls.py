@@ -7,7 +7,7 @@ from django.views.generic import RedirectView
 from dragoman.api import reference
 from dragoman.api.base import NAME_PATTERN
 from dragoman.api.callers import CallerView, KeyView
-from dragoman.api.configuration import AccountView, BundleView, HeldCardView
+from dragoman.api.configuration import AccountView, BundleView, HeldCardView, OpenApiView
 from dragoman.api.events import EventView, EventWaitView
 from dragoman.api.inbox import InboxView
 from dragoman.api.invocations import InvocationView
@@ -46,6 +46,8 @@ urlpatterns = [
     re_path("^bundle/schema/?$", reference.bundle_schema, name="bundle-schema"),
     *route("account", AccountView, get="retrieve"),
     *route("bundle", BundleView, get="retrieve", post="create"),
+    *route("openapi/operations", OpenApiView, post="operations"),
+    *route("openapi/convert", OpenApiView, post="convert"),
     *section_routes(),
     *route("agents/<name:name>/accept", HeldCardView, post="accept"),
     *route("agents/<name:name>/call", RunView, post="call"),

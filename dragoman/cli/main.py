@@ -12,7 +12,7 @@ from dragoman.name_clashes import PACKAGES, exit_on_name_clash
 COMMANDS = Path(__file__).parent / "management" / "commands"
 GROUPS = {
     "Start": ["demo", "serve", "worker"],
-    "Build": ["apply", "export", "schema", "inspect", "recipe"],
+    "Build": ["apply", "export", "schema", "openapi", "inspect", "recipe"],
     "Run": ["run", "call", "answer", "event", "trigger"],
     "Give access": ["account", "member", "operator", "key", "token"],
 }

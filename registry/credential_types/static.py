@@ -10,7 +10,7 @@ import httpx
 from plumbing.errors import Problem
 from protocol.a2a.card import BEARER, X_API_KEY, Security
 from registry.credential_types.base import Call, CredentialType, check_sendable, field, invalid_secret
-from registry.specs import HTTP_TOKEN, origin_at
+from registry.specs import HTTP_TOKEN, Env, origin_at, value_of
 
 
 @dataclass(frozen=True)
@@ -67,10 +67,10 @@ class Basic(CredentialType):
     label = "User name and password"
     secret_noun = "password"
 
-    username: str = field("User name", required=True)
+    username: str | Env = field("User name", required=True)  # noqa: RUF009
 
     def field_problems(self) -> Iterator[Problem]:
-        if ":" in self.username:
+        if ":" in value_of(self.username):
             yield Problem("A user name cannot hold a colon.", ("username",))
 
     def check_secret(self, secret: str) -> None:
@@ -78,7 +78,7 @@ class Basic(CredentialType):
 
     def authorize(self, request: httpx.Request, call: Call) -> list[str]:
         secret = call.secret()
-        encoded = encode_basic(self.username, secret)
+        encoded = encode_basic(value_of(self.username), secret)
         request.headers["Authorization"] = f"Basic {encoded}"
         return [encoded, secret]
 
@@ -119,7 +119,9 @@ def _add_key(request: httpx.Request, place: Security, key: str) -> None:
     elif place.location == "query":
         request.url = _with_parameter(request.url, place.name, key)
     elif place.location == "cookie":
-        request.headers["Cookie"] = f"{place.name}={key}"
+        cookies = [cookie.strip() for cookie in request.headers.get("Cookie", "").split(";")]
+        others = [cookie for cookie in cookies if cookie and cookie.partition("=")[0] != place.name]
+        request.headers["Cookie"] = "; ".join([*others, f"{place.name}={key}"])
     else:  # Cards spell the location freely, and a header is the protocol's default.
         request.headers[place.name] = key
 

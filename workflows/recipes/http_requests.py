@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from hashlib import sha256
 from mimetypes import guess_extension
 from typing import Any
-from urllib.parse import quote, urlencode
+from urllib.parse import quote
 
 import httpx
 from msgspec import UNSET
@@ -14,10 +14,9 @@ from msgspec import UNSET
 from plumbing import json_text
 from plumbing.content_types import BYTES, ContentType
 from workflows.engine.frames import Frame
-from workflows.recipes.http_spec import Http
+from workflows.recipes.http_fields import Json, as_text, fields_of, is_file, urlencoded
+from workflows.recipes.http_spec import Http, Style
 from workflows.runs.outcomes import Outcome, StepError, checked_files, within_limits
-
-FILE_KEYS = {"name", "media_type", "bytes", "url", "text", "metadata"}
 
 FormPart = tuple[str | None, bytes, str | None]  # a file name, the content and its type
 
@@ -50,22 +49,27 @@ def render_request(http: Http, frame: Frame) -> ServiceRequest:
     given = frame.value("headers", http.headers)
     try:
         path = frame.text("path", http.path, _segment)
-        query = urlencode(_text_pairs(frame.value("query", http.query)))
+        query = urlencoded(fields_of(frame.value("query", http.query), http.query_styles))
         headers = httpx.Headers(
             {name.encode(): _header(name, value) for name, value in given.items() if value is not None}
         )
         body = Body()
         if http.body is not UNSET:
-            value = within_limits(Outcome(frame.value("body", http.body))).output
-            content_type = ContentType(headers.get("Content-Type", ""))
-            is_fixed = content_type.is_json and content_type.header in http.headers.values()
-            body = _body(value, content_type, is_fixed)
-            headers.pop("Content-Type", None)
+            body = _render_body(http, frame, ContentType(headers.pop("Content-Type", "")))
+        if body.content_type:
             headers.update({b"Content-Type": _header("Content-Type", body.content_type)})
     except UnicodeEncodeError as error:
         character = ascii(error.object[error.start])
         raise StepError("invalid_input", f"The request holds {character}, which its charset lacks.") from None
     return ServiceRequest(path, query, headers, body)
+
+
+def _render_body(http: Http, frame: Frame, content_type: ContentType) -> Body:
+    value = within_limits(Outcome(frame.value("body", http.body))).output
+    if value is None and http.optional_body:
+        return Body()
+    is_fixed = content_type.is_json and content_type.header in http.headers.values()
+    return _body(value, content_type, is_fixed, http.body_styles)
 
 
 def _segment(value: str) -> str:
@@ -76,47 +80,30 @@ def _segment(value: str) -> str:
 
 
 def _header(name: str, value: Any) -> bytes:
-    text = _text(value).strip()
+    text = as_text(value).strip()
     if not text.isprintable():
         raise StepError("invalid_input", f"headers.{name}: a header cannot hold a line break or a control character.")
     return text.encode()
 
 
-def _text(value: Any) -> str:
-    return value if isinstance(value, str) else json_text.dumps(value)
-
-
-def _pairs(fields: dict[str, Any]) -> list[tuple[str, Any]]:
-    """The name and value of each field. A list gives one pair for each item, and null gives no pair."""
-    pairs = []
-    for name, value in fields.items():
-        items = value if isinstance(value, list) else [value]
-        pairs += [(name, item) for item in items if item is not None]
-    return pairs
-
-
-def _text_pairs(fields: dict[str, Any]) -> list[tuple[str, str]]:
-    return [(name, _text(value)) for name, value in _pairs(fields)]
-
-
-def _body(value: Any, content_type: ContentType, is_fixed: bool) -> Body:
+def _body(value: Any, content_type: ContentType, is_fixed: bool, styles: dict[str, Style]) -> Body:
     """Encode a body. `is_fixed` is true if the recipe has a literal JSON Content-Type, not one taken from a file."""
     if content_type.media_type.startswith("multipart/"):
-        return _multipart(value, content_type)
+        return _multipart(value, content_type, styles)
     if content_type.media_type == "application/x-www-form-urlencoded" and isinstance(value, dict):
-        form = urlencode(_text_pairs(value), encoding=_charset(content_type))
+        form = urlencoded(fields_of(value, styles), _charset(content_type))
         return Body(form.encode(), content_type.header, form)
 
     if content_type.is_json or not content_type.header:
         # Data such as {name, text} is everyday JSON, so only a file that states its media type counts as one here.
-        if _is_file(value) and "media_type" in value and not is_fixed:
+        if is_file(value) and "media_type" in value and not is_fixed:
             return _whole_file(value, content_type)
         text = _json(value, content_type)
     elif content_type.is_json_lines and isinstance(value, list):
         text = "".join(f"{_json(item, content_type)}\n" for item in value)
-    elif _is_file(value):
+    elif is_file(value):
         return _whole_file(value, content_type)
-    elif isinstance(value, list) and any(map(_is_file, value)):
+    elif isinstance(value, list) and any(map(is_file, value)):
         raise StepError("invalid_input", "body: this is a list of files. Pick one, or send multipart/form-data.")
     else:
         text = _body_text(value, content_type)
@@ -143,14 +130,6 @@ def _charset(content_type: ContentType) -> str:
     return charset
 
 
-def _is_file(value: Any) -> bool:
-    if not isinstance(value, dict) or not value.keys() <= FILE_KEYS:
-        return False
-    if "media_type" in value:
-        return bool(value.keys() & {"bytes", "url", "text"})
-    return "bytes" in value or {"name", "text"} <= value.keys()
-
-
 def _read_file(value: dict[str, Any], content_type: ContentType) -> tuple[str, bytes, str]:
     """A file's name, content and media type. Text is encoded in the file's charset, or else the request's."""
     [file] = checked_files(value)
@@ -173,14 +152,14 @@ def _whole_file(value: dict[str, Any], content_type: ContentType) -> Body:
     return Body(content, media_type, f"[file {name or media_type}]")
 
 
-def _multipart(value: Any, content_type: ContentType) -> Body:
+def _multipart(value: Any, content_type: ContentType, styles: dict[str, Style]) -> Body:
     if isinstance(value, str) and content_type.boundary:  # the recipe has written the parts out itself
         return Body(value.encode(_charset(content_type)), content_type.header, value)
     if not isinstance(value, dict) or content_type.media_type != "multipart/form-data":
         message = "body: a multipart body is a mapping for multipart/form-data, or text whose boundary is declared."
         raise StepError("invalid_input", message)
 
-    parts = [(name, _form_part(name, item, content_type)) for name, item in _pairs(value)]
+    parts = [(name, _form_part(name, item, content_type)) for name, item in fields_of(value, styles)]
     # The boundary is not random, because a service may compare the bodies of requests with the same Idempotency-Key.
     boundary = sha256(repr(parts).encode()).hexdigest()[:32]
     header = f"multipart/form-data; boundary={boundary}"
@@ -195,10 +174,13 @@ def _multipart(value: Any, content_type: ContentType) -> Body:
 
 
 def _form_part(name: str, value: Any, content_type: ContentType) -> FormPart:
-    if _is_file(value):
+    if is_file(value):
         filename, content, media_type = _read_file(value, content_type)
         if not filename and value.get("text") is None:  # servers read a part with no file name as a text field
             filename = name + (guess_extension(ContentType(media_type).media_type) or "")
         return filename or None, content, media_type
-    content = _body_text(value, content_type).encode(_charset(content_type))
-    return None, content, "application/json" if isinstance(value, dict | list) else None
+    charset = _charset(content_type)
+    if isinstance(value, Json | dict | list):
+        data = value.value if isinstance(value, Json) else value
+        return None, _json(data, content_type).encode(charset), "application/json"
+    return None, as_text(value).encode(charset), None

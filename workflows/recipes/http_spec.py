@@ -8,8 +8,11 @@ from urllib.parse import urlsplit
 from msgspec import UNSET, Struct
 
 from plumbing.errors import Problem
-from plumbing.validation import Name
+from plumbing.validation import Name, quote, suggest
 from registry.specs import Env, header_problems, unset_variable, value_of
+
+# How a list or a mapping is written in a query or a form.
+Style = Literal["repeat", "comma", "space", "pipe", "brackets", "spread", "json"]
 
 
 class Http(Struct, forbid_unknown_fields=True):
@@ -17,8 +20,11 @@ class Http(Struct, forbid_unknown_fields=True):
     method: Literal["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE"] = "GET"
     path: str = ""
     query: dict[str, Any] = {}
+    query_styles: dict[str, Style] = {}
     headers: dict[str, Any] = {}
     body: Any = UNSET
+    body_styles: dict[str, Style] = {}
+    optional_body: bool = False  # whether a null `body` sends no body, in place of JSON's null
     credential: Name | None = None
     idempotent: bool = False
 
@@ -31,6 +37,9 @@ class Http(Struct, forbid_unknown_fields=True):
         if problem:
             yield Problem(problem, ("http", "base_url"))
         yield from header_problems(self.headers, ("http", "headers"))
+        yield from _unknown_fields("query", self.query, self.query_styles)
+        if isinstance(self.body, dict):
+            yield from _unknown_fields("body", self.body, self.body_styles)
 
     def _address_problem(self) -> str:
         address = value_of(self.base_url)
@@ -39,6 +48,13 @@ class Http(Struct, forbid_unknown_fields=True):
         if isinstance(self.base_url, Env):
             return unset_variable("base_url", self.base_url.env).problems[0].message
         return "" if self.credential else "Give an address, or a 'credential' of type secret_url."
+
+
+def _unknown_fields(key: str, fields: dict[str, Any], styles: dict[str, Style]) -> Iterator[Problem]:
+    for name in styles:
+        if name not in fields:
+            message = f"'{key}' has no field {quote(name)}.{suggest(name, fields)}"
+            yield Problem(message, ("http", f"{key}_styles", name))
 
 
 def _base_url_problem(address: str) -> str:

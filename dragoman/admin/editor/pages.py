@@ -15,6 +15,7 @@ from accounts.roles import Actor, Right
 from dragoman.admin.base import page, show_problems
 from dragoman.admin.editor import choices, drafts, review
 from dragoman.admin.editor.draft_runs import DraftRunViews
+from dragoman.admin.editor.openapi import OpenApiViews
 from dragoman.admin.editor.releases import ReleaseViews, is_stale, posted_edit_count
 from dragoman.admin.requests import AdminRequest, post_data
 from dragoman.admin.site import site
@@ -203,7 +204,7 @@ class WorkflowAdmin(DefinitionAdmin):
 
 
 @admin.register(Recipe, site=site)
-class RecipeAdmin(DefinitionAdmin):
+class RecipeAdmin(DefinitionAdmin, OpenApiViews):
     add_form_class = RecipeForm
     add_label = "New recipe"
     empty_text = "A recipe is one typed operation: a computation, a prompt, a REST call or a Python function."

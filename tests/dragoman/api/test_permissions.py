@@ -23,10 +23,13 @@ ENTRIES = {
     "hosted/desk/callers/acme": {},
     "triggers/daily": {"every": "2d", "run": "echo"},
 }
+OPENAPI = {"document": "{openapi: 3.1.0, paths: {/ping: {get: {}}}}"}
 TABLE = [
     ("GET", "account/", None, ALL),
     ("GET", "bundle/", None, ALL),
     ("POST", "bundle/", {}, BUILDERS),
+    ("POST", "openapi/operations/", OPENAPI, BUILDERS),
+    ("POST", "openapi/convert/", OPENAPI, BUILDERS),
     *(("GET", f"{path.rpartition('/')[0]}/", None, ALL) for path in ENTRIES),
     *(("GET", f"{path}/", None, ALL) for path in ENTRIES),
     *(("PUT", f"{path}/", entry, BUILDERS) for path, entry in ENTRIES.items()),
@@ -95,7 +98,7 @@ def test_an_outsider_finds_nothing_and_nobody_gets_in(team, make_team, make_api,
         if (method == "PUT" and "callers" not in path) or (method, path) == ("POST", "events/"):
             continue  # that would make one of its own
         response = outsider.request(method, path, json=body)
-        if path.count("/") > 1 and "export" not in path:
+        if path.count("/") > 1 and not re.search("export|openapi", path):
             assert response.status_code == 404, (method, path)
         assert not re.search(f"{SECRET_WORD}|{team.slug}|peer.*card|{ids['done']}.*state", response.text), path
         assert response.status_code != 200 or "export" in path or not response.json().get("results")

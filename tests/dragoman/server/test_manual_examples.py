@@ -17,6 +17,7 @@ EXAMPLES = {
     "guides/build-a-workflow.md": ["Loop and branch"],
     "guides/check-the-audit-trail.md": ["Keep exact requests and responses", "Purge old payloads"],
     "guides/control-who-can-call.md": [],
+    "guides/import-openapi.md": [],
     "guides/monitor.md": [],
     "guides/publish-an-agent.md": ["Send updates to a caller's webhook"],
     "guides/receive-a-webhook.md": [],

@@ -6,6 +6,7 @@ import email.policy
 
 import pytest
 
+from plumbing.errors import Invalid
 from tests.workflows.building import in_turn, outbound
 from workflows.runs import actions
 
@@ -42,6 +43,12 @@ def send(team, make_server):
         return service.requests[0] if service.requests else finished
 
     return run
+
+
+def test_a_style_must_name_a_field(team):
+    http = {"base_url": "https://example.com", "query": {"ids": [1]}, "query_styles": {"id": "comma"}}
+    with pytest.raises(Invalid, match="Did you mean 'ids'"):
+        team.apply({"recipes": {"list": {"http": http}}})
 
 
 def parts_of(request):
