@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from workflows.checks.scopes import Known, Scope
     from workflows.engine.attempts import Attempt
     from workflows.engine.frames import Frame
+    from workflows.engine.leases import StepRecord
     from workflows.runs.outcomes import Outcome
     from workflows.schemas import Shape
 
@@ -67,7 +68,7 @@ class Step(Policy, AnyStep, kw_only=True):
     takes_null: ClassVar[bool] = False  # whether null is a value for that key
     # Whether the step may have outside effects. A workflow's default retry and timeout apply only to such steps.
     is_call: ClassVar[bool] = False
-    is_loop: ClassVar[bool] = False  # whether the inner steps repeat, which hides them from later steps
+    is_loop: ClassVar[bool] = False  # whether the inner steps repeat
     # In seconds. If a kind has a default timeout, time spent waiting for a person does not count toward the timeout.
     default_timeout: ClassVar[float | None] = None
     view_fields: ClassVar[tuple[str, ...]] = ()  # this kind's extra fields of `steps.ID`
@@ -75,6 +76,7 @@ class Step(Policy, AnyStep, kw_only=True):
     id: Identifier
     description: str = ""
     condition: str | bool = field(default=True, name="if")
+    undo: "Steps" = []  # for when the step has completed, and the run then fails or is canceled
 
     def run(self, attempt: "Attempt", frame: "Frame") -> "Outcome":
         raise NotImplementedError
@@ -103,6 +105,14 @@ class Step(Policy, AnyStep, kw_only=True):
     def branches(self) -> Iterable[Branch]:
         return ()
 
+    def visible_branches(self, record: "StepRecord | None") -> list[Branch]:
+        """The branches whose steps later steps can see, under their names in the run."""
+        return [] if self.is_loop else list(self.branches())
+
+    def closing_conditions(self) -> Iterable[tuple[Path, str | bool]]:
+        """The conditions that are evaluated after the inner steps, and so can see them."""
+        return ()
+
     def inner_scope(self, scope: "Scope") -> "Scope":
         """The names that expressions can use in the step's branches."""
         return scope
@@ -124,6 +134,7 @@ def walk(steps: list[Step], path: Path = ("steps",)) -> Iterator[tuple[Path, Ste
         yield (*path, index), step
         for branch in step.branches():
             yield from walk(branch.steps, (*path, index, *branch.path))
+        yield from walk(step.undo, (*path, index, "undo"))
 
 
 class Definition(Struct, forbid_unknown_fields=True, kw_only=True):
@@ -145,9 +156,14 @@ class Definition(Struct, forbid_unknown_fields=True, kw_only=True):
 class Workflow(Definition, kw_only=True):
     steps: Steps
     defaults: Policy = field(default_factory=Policy)
+    on_failure: Steps = []
+
+    def walk(self) -> Iterator[tuple[Path, Step]]:
+        yield from walk(self.steps)
+        yield from walk(self.on_failure, ("on_failure",))
 
     def references(self) -> Iterator[Reference]:
-        for path, step in walk(self.steps):
+        for path, step in self.walk():
             for reference in step.references():
                 yield reference._replace(path=path + reference.path)
 

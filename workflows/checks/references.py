@@ -27,6 +27,7 @@ _STEP = {
     "error": record({"code": {}, "message": {}}),
 }
 _RUN = record({"id": _TEXT, "caller": {}, "context": _TEXT, "started_at": _TEXT})
+_FAILURE = record({"code": _TEXT, "message": _TEXT, "step": _TEXT})
 _MESSAGE = record({"text": {}, "data": _LIST, "files": {}, "metadata": {}})
 
 
@@ -90,6 +91,14 @@ def _unknown_skill(reference: str, known: Known) -> str:
     return f"The agent '{agent}' has no skill {quote(name)}.{hint}"
 
 
+def _condition_problems(conditions: Iterable[tuple[Path, str | bool]], scope: Scope) -> Iterator[Problem]:
+    for path, condition in conditions:
+        if isinstance(condition, str):
+            template = condition_template(condition)
+            yield from scope.name_problems(template, path)
+            yield from scope.mismatches(template, scope.validator({"type": "boolean"}), path)
+
+
 class _ExpressionChecker:
     """Walks a definition in order, and collects its problems and the scope at each place."""
 
@@ -102,8 +111,9 @@ class _ExpressionChecker:
         scope = empty.adding(**{name: empty.shape(schema) for name, schema in roots.items()})
         self.scopes[()] = scope
         if isinstance(spec, specs.Workflow):
-            ids = frozenset(step.id for _, step in specs.walk(spec.steps))
+            ids = frozenset(step.id for _, step in spec.walk())
             scope = self._check_steps(spec.steps, ("steps",), replace(scope, all_steps=ids))
+            self._check_steps(spec.on_failure, ("on_failure",), scope.adding(error=scope.shape(_FAILURE)))
             self._check_result(spec, scope.adding(output=scope.shape(None)))
         else:
             self._check_result(spec, self._check_recipe(spec, scope))
@@ -133,20 +143,18 @@ class _ExpressionChecker:
             visible = dict(scope.steps)
             for branch in step.branches():
                 after = self._check_steps(branch.steps, here + branch.path, step.inner_scope(scope))
-                if not step.is_loop:
+                self._add(here, _condition_problems(step.closing_conditions(), after))
+                if step.visible_branches(None):
                     visible |= after.steps
             fields = record(_STEP | {name: {} for name in step.view_fields})
             visible[step.id] = (scope.shape(fields), step.output_shape(scope, self.known))
             scope = replace(scope, steps=visible)
+            self._check_steps(step.undo, (*here, "undo"), scope.adding(error=scope.shape(_FAILURE)))
         return scope
 
     def _step_problems(self, step: specs.Step, scope: Scope) -> Iterator[Problem]:
         yield from scope.name_problems(step.templates(), ())
-        for path, condition in step.conditions():
-            if isinstance(condition, str):
-                template = condition_template(condition)
-                yield from scope.name_problems(template, path)
-                yield from scope.mismatches(template, scope.validator({"type": "boolean"}), path)
+        yield from _condition_problems(step.conditions(), scope)
         yield from step.type_problems(scope, self.known)
 
     def _add(self, path: Path, problems: Iterable[Problem]) -> None:

@@ -1,6 +1,7 @@
 """The checks that need nothing but the definition itself."""
 
 from collections.abc import Iterator
+from itertools import pairwise
 from typing import Any
 
 from django.conf import settings
@@ -48,8 +49,8 @@ def _recipe_problems(recipe: specs.Recipe) -> Iterator[Problem]:
 
 
 def _workflow_problems(workflow: specs.Workflow) -> Iterator[Problem]:
-    steps = list(specs.walk(workflow.steps))
-    if not 0 < len(steps) <= settings.LIMIT_STEPS:
+    steps = list(workflow.walk())
+    if not workflow.steps or len(steps) > settings.LIMIT_STEPS:
         yield Problem(f"A workflow has from 1 to {settings.LIMIT_STEPS} steps, not {len(steps)}.", ("steps",))
         return
     yield from _policy_problems(workflow.defaults, ("defaults",))
@@ -58,6 +59,8 @@ def _workflow_problems(workflow: specs.Workflow) -> Iterator[Problem]:
         first_use = first_uses.setdefault(step.id, path)
         if first_use != path:
             yield Problem(f"The id '{step.id}' is already used at {Problem('', first_use).place}.", (*path, "id"))
+        if step.undo and ("undo" in _block_keys(path) or path[0] == "on_failure"):
+            yield Problem("This step runs only once the run has failed, so it is never undone.", (*path, "undo"))
         for problem in _step_problems(step):
             yield problem._replace(path=path + problem.path)
     for index, step in enumerate(workflow.steps):
@@ -65,6 +68,11 @@ def _workflow_problems(workflow: specs.Workflow) -> Iterator[Problem]:
         if width > MAX_CONCURRENT_STEPS:
             message = f"This could run {width} branches and iterations at once; the limit is {MAX_CONCURRENT_STEPS}."
             yield Problem(message, ("steps", index))
+
+
+def _block_keys(path: Path) -> list[str | int]:
+    """The keys of the steps around a step, each of which follows an index."""
+    return [key for index, key in pairwise(path) if isinstance(index, int)]
 
 
 def _width(steps: list[specs.Step]) -> int:
@@ -81,7 +89,7 @@ def _policy_problems(policy: specs.Policy, path: Path) -> Iterator[Problem]:
 def _step_problems(step: specs.Step) -> Iterator[Problem]:
     yield from _policy_problems(step, ())
     yield from _syntax_problems(step.templates())
-    for path, condition in step.conditions():
+    for path, condition in (*step.conditions(), *step.closing_conditions()):
         try:
             if isinstance(condition, str):
                 condition_template(condition)

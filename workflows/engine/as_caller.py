@@ -42,7 +42,7 @@ def run(attempt: "Attempt", body: "Body") -> Outcome:
                 return body(attempt)
         except (StepError, CallError) as error:
             code = error.code if isinstance(error, CallError) else error.failure.code
-            if code != delegation.TOKEN_EXPIRED or used is None:
+            if code != delegation.TOKEN_EXPIRED or used is None or attempt.execution.is_undoing:
                 raise
         attempt.state.token_request = TokenRequest(f"token-{uuid4().hex[:8]}", used.expires_at)
         attempt.is_new = False

@@ -19,7 +19,7 @@ from msgspec import Struct
 from accounts.scope import scope
 from audit import records
 from plumbing.sql import as_uuid, execute, fetch, write_runs
-from protocol.types import SETTLED, TERMINAL
+from protocol.types import SETTLED, TERMINAL, State
 from workflows.engine.leases import Lease
 from workflows.runs import events, pubsub, queue, statements
 from workflows.runs.events import Entry
@@ -149,7 +149,7 @@ class _Batch:
         if writes.clears_crashes:
             run["crashes"] = 0
         if writes.release:
-            run["delay"] = _delay(lease, writes.release, has_ended="ended_at" in writes.run)
+            run["delay"] = _delay(lease, writes.release, writes.run.get("state"))
         self.runs.append((lease, run))
         self.steps += writes.steps.values()
         self.invocations += writes.invocations
@@ -180,8 +180,12 @@ class _Batch:
         return written
 
 
-def _delay(lease: Lease, release: Release, *, has_ended: bool) -> float | None:
+def _delay(lease: Lease, release: Release, state: State | None) -> float | None:
     """The seconds until a run that gives up its lease is due again. None is never."""
-    if release.signals_read != lease.signals and not has_ended:
+    if (
+        state == State.COMPLETED and lease.state == State.CANCELED
+    ):  # the cancel came first, so its steps may need undoing
+        return 0
+    if release.signals_read != lease.signals and state not in TERMINAL:
         return 0
     return None if release.wake_at is None else max(0, release.wake_at - time.time())

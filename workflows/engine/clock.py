@@ -13,6 +13,7 @@ from workflows.engine.execution import Execution
 from workflows.engine.leases import StepRecord
 from workflows.expressions.recorded import Source, current_source
 from workflows.runs.step_state import RetryState, StepState
+from workflows.runs.undo_paths import UNDONE, beneath, owner_of
 
 # The stages of a step, which are the keys of `StepState.times`. A kind of step may add its own.
 START = "start"  # its `if` and its own keys
@@ -98,5 +99,11 @@ def _run_clock(execution: Execution) -> StepRecord:
 
 
 def _seed(execution: Execution, path: str, stage: str) -> str:
+    """A step that is done again after its undo gets new values, or the other side might take it for a repeat."""
     lease = execution.lease
-    return f"{lease.options.first_run or lease.run_id} {path} {stage}"
+    seed = f"{lease.options.first_run or lease.run_id} {path} {stage}"
+    while lease.resumed and path:
+        undone = execution.records.get(beneath(path, UNDONE))
+        seed += f" {undone.attempt}" if undone else ""
+        path = owner_of(path)
+    return seed

@@ -63,6 +63,7 @@ class Execution:
         self.streamed: dict[int, list[str]] = {}  # the chunks that the caller has had of each artifact
         self.is_crowded: Callable[[], bool] = lambda: False  # whether other runs may be waiting for a thread
         self.canceled_at = time.time() if lease.state in TERMINAL else None
+        self.is_undoing = False  # the run has failed or is canceled, and its `undo` and `on_failure` steps run
         self.has_ended = False  # this lease has given the run its last status
         self.own_thread: int | None = None  # that a worker has given it
         self.replace_thread: Callable[[], object] = bool  # has the worker advance it again, on a new thread
@@ -135,7 +136,8 @@ class Execution:
         cpu.take_turn()
 
     def check_size(self, unstored: int = 0) -> None:
-        if self.lease.size + self.journal.payloads.added + unstored > settings.LIMIT_RUN_BYTES:
+        limit = settings.LIMIT_RUN_BYTES * (2 if self.is_undoing else 1)  # the limit may be why it is being undone
+        if self.lease.size + self.journal.payloads.added + unstored > limit:
             raise StepError("too_large", f"The run has stored more than the limit of {settings.LIMIT_RUN_BYTES} bytes.")
 
     def close(self) -> None:
@@ -279,9 +281,18 @@ class Execution:
     # Signals
 
     def _on_row_change(self) -> None:
-        if self.canceled_at is None and (self.journal.lost or self.lease.state in TERMINAL):
-            self.canceled_at = time.time()
+        with self._condition:
+            is_canceled = self.lease.state in TERMINAL and not self.is_undoing
+            if self.canceled_at is None and (self.journal.lost or is_canceled):
+                self.canceled_at = time.time()
         self.wake_threads()
+
+    def begin_undoing(self) -> None:
+        """From here on, a cancel interrupts nothing."""
+        with self._condition:
+            self.is_undoing = True
+            if not self.journal.lost:
+                self.canceled_at = None
 
     def read_signals(self) -> None:
         """Read the answers, decisions, grants and events that have been stored for the run since it last looked."""

@@ -9,9 +9,9 @@ from msgspec import UNSET
 from plumbing.json_text import dumps
 from workflows import specs
 from workflows.catalog import Runnable
-from workflows.engine import clock
+from workflows.engine import clock, undo_plans
 from workflows.engine.attempts import ONCE, Attempt
-from workflows.engine.frames import Frame, view_of
+from workflows.engine.frames import Frame, views_of_steps
 from workflows.engine.leases import StepRecord
 from workflows.expressions import ExpressionError
 from workflows.inputs.data_parts import pick
@@ -29,6 +29,8 @@ def call(attempt: Attempt, runnable: Runnable, value: Any, outer: Frame) -> Outc
     frame = Frame(runnable.name, names, outer.hops, answering, steps, sent=outer.sent)
     if isinstance(spec, specs.Workflow):
         frame.defaults = spec.defaults
+        if spec.on_failure:
+            undo_plans.keep_for_failure(attempt, spec, frame)
         return _result(attempt, runnable, run_steps(attempt, spec.steps, frame), frame, keep_files=False)
     result = _result(attempt, runnable, spec.run(attempt, runnable, frame), frame, keep_files=spec.keeps_files)
     spec.finish(attempt)
@@ -77,7 +79,8 @@ def run_steps(parent: Attempt, steps: list[specs.Step], frame: Frame, prefix: st
     not_answering = replace(frame, answering=False) if frame.answering else frame
     for step in steps:
         record = _run_step(parent, prefix + step.id, step, frame if step is steps[-1] else not_answering)
-        _publish(parent, record.path, step, frame)
+        # A replay has not been inside a finished block, so the steps in its branches are read from their records.
+        frame.steps.update(views_of_steps(parent.execution.records, record.path.removesuffix(step.id), [step]))
         if record.error and not record.state.tolerated:
             raise StepError.of(record.error)
         if record.status != "skipped":
@@ -104,19 +107,14 @@ def _run_step(parent: Attempt, name: str, step: specs.Step, frame: Frame) -> Ste
         retry = retry or frame.defaults.retry
         timeout = timeout or frame.defaults.timeout
     tolerated = (step.on_error or frame.defaults.on_error) == "skip"
-    return parent.perform(
+    plan = undo_plans.keep_for_undo(parent, parent.path_of(name), step, frame) if step.undo else None
+    record = parent.perform(
         name, step.key, body, retry=retry or ONCE, timeout=timeout or step.default_timeout, tolerated=tolerated
     )
+    if plan:
+        undo_plans.note_end(parent.execution, plan)
+    return record
 
 
 def _raise(error: Exception, _: Attempt) -> Outcome:
     raise error
-
-
-def _publish(parent: Attempt, path: str, step: specs.Step, frame: Frame) -> None:
-    """Make a step, and those in its branches, visible to what follows. A replay has not been inside them."""
-    frame.steps[step.id] = view_of(parent.execution.records.get(path))
-    if not step.is_loop:
-        for branch in step.branches():
-            for inner in branch.steps:
-                _publish(parent, f"{path}/{branch.name}/{inner.id}", inner, frame)

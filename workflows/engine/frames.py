@@ -1,15 +1,15 @@
 """What a step's expressions can see."""
 
-from collections.abc import Callable, MutableMapping
+from collections.abc import Callable, Iterable, Mapping, MutableMapping
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
-from protocol.types import all_data
+from protocol.types import Message, all_data, text_of
 from workflows import expressions
-from workflows.engine.leases import StepRecord
+from workflows.engine.leases import Lease, StepRecord
 from workflows.expressions import ExpressionError
 from workflows.runs.outcomes import File, Outcome, views_of_artifacts
-from workflows.specs import Policy
+from workflows.specs import Policy, Step
 
 T = TypeVar("T")
 CALL_TIMEOUT = 300
@@ -50,6 +50,35 @@ class Frame:
         except ExpressionError as error:
             error.path = (key, *error.path)
             raise
+
+
+def views_of_steps(records: Mapping[str, StepRecord], prefix: str, steps: Iterable[Step]) -> dict[str, Any]:
+    """What later steps see of these steps and of those in their branches, by id. `prefix` begins their paths."""
+    views = {}
+    for step in steps:
+        record = records.get(prefix + step.id)
+        views[step.id] = view_of(record)
+        for branch in step.visible_branches(record):
+            views |= views_of_steps(records, f"{prefix}{step.id}/{branch.name}/", branch.steps)
+    return views
+
+
+def run_names(lease: Lease, message: Message, files: list[File], metadata: dict[str, Any]) -> dict[str, Any]:
+    """`run` and `message`"""
+    return {
+        "run": {
+            "id": str(lease.run_id),
+            "caller": lease.caller,
+            "context": lease.context_id,
+            "started_at": lease.options.started_at,
+        },
+        "message": {
+            "text": text_of(message.parts),
+            "data": all_data(message.parts),
+            "files": files,
+            "metadata": metadata,
+        },
+    }
 
 
 def view_of(record: StepRecord | None) -> dict[str, Any]:

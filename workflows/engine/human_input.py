@@ -61,6 +61,8 @@ def ask_member(
 
 
 def ask_caller(parent: Attempt, name: str, prompt: Prompt) -> Message:
+    if parent.execution.is_undoing:  # the task is over for its caller
+        return ask_member(parent, name, InboxItem.Kind.QUESTION, parent.execution.lease.name, prompt)
     return _as_step(parent, name, lambda attempt: _stored(_from_caller(attempt, prompt)))
 
 

@@ -77,6 +77,7 @@ class History:
     answers: dict[str, Message] = field(default_factory=dict)  # the caller's, by the id of the question
     last_event: int = 0  # that has been read
     last_question: str = ""
+    last_order: int = 0  # of the plans for undoing
     turns: list[Entry] = field(default_factory=list)  # the caller's messages, if the run is a gateway's
     cancel_requests: int = 0  # likewise
 
@@ -155,7 +156,9 @@ def read_history(lease: Lease, payloads: Payloads) -> History:
         rows = _read_steps([lease.run_id])[0] if is_large else reader.call(_read_steps, lease.run_id)
         for row in rows:
             cpu.take_turn()
-            history.records[row.path] = row.record(payloads)
+            record = row.record(payloads)
+            history.records[row.path] = record
+            history.last_order = max(history.last_order, record.state.order)
     return history
 
 

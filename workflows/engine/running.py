@@ -1,8 +1,11 @@
 """Taking a leased run as far as it can go: to its end, or to a wait that needs no thread."""
 
 import logging
+from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
+
+from msgspec.structs import replace
 
 from audit import records
 from audit.previews import masked, preview
@@ -11,14 +14,14 @@ from plumbing.database import DB_UNAVAILABLE
 from plumbing.text import storable
 from protocol.a2a.answers import parts_of
 from protocol.errors import CallError
-from protocol.types import Artifact, Part, State, all_data, text_of
-from workflows.engine import asking, flow, streaming
+from protocol.types import Artifact, Part, State, text_of
+from workflows.engine import asking, compensation, flow, streaming
 from workflows.engine.attempts import Attempt, Interrupted, failure_of
 from workflows.engine.checkpoints import Release
 from workflows.engine.cleanup import clean_up
 from workflows.engine.effects import NOT_KNOWN, OUTCOME_UNKNOWN
 from workflows.engine.execution import Execution, Parked
-from workflows.engine.frames import CALL_TIMEOUT, Frame, Sent
+from workflows.engine.frames import CALL_TIMEOUT, Frame, Sent, run_names
 from workflows.engine.gateway import call as gateway
 from workflows.engine.journal import LeaseLost
 from workflows.engine.leases import StepRecord
@@ -43,8 +46,6 @@ def advance(execution: Execution, *, load: bool) -> None:
             execution.journal.save()
             execution.remember()
         else:
-            if execution.open:
-                clean_up(execution)
             _delete_caller_token(execution)
             _end(execution, result)
             execution.journal.save()
@@ -52,17 +53,36 @@ def advance(execution: Execution, *, load: bool) -> None:
 
 def attempt_run(execution: Execution, *, load: bool = False) -> Outcome | Failure:
     root = Attempt(execution, StepRecord("", 1, "run", "running", StepState()))
+    result = _result_of(execution, partial(_go_forward, root, load))
+    if execution.open and not execution.is_undoing:
+        clean_up(execution)
+    if isinstance(result, Failure) and compensation.is_needed(execution, result):
+        problem = _result_of(execution, partial(compensation.run, root, result))
+        if isinstance(problem, Failure):
+            result = replace(result, message=f"{result.message} It could not all be undone: {problem.message}")
+    if execution.open:
+        clean_up(execution)
+    return result
+
+
+def _go_forward(root: Attempt, load: bool) -> Outcome | Failure:
+    execution = root.execution
+    # A run may be so large that reading it is what kills its workers.
+    if load and execution.lease.crashes <= MAX_CRASHES:
+        execution.load()
+    failure = compensation.failure_under_way(execution)
+    if failure:
+        return failure
+    if execution.lease.crashes >= MAX_CRASHES:
+        step = max(execution.open, key=len, default="")
+        return Failure("worker_lost", f"{MAX_CRASHES} workers in a row died while they carried this run.", step=step)
+    root.check()
+    return _interpret(execution, root)
+
+
+def _result_of(execution: Execution, work: Callable[[], Outcome | Failure]) -> Outcome | Failure:
     try:
-        # A run may be so large that reading it is what kills its workers.
-        if load and execution.lease.crashes <= MAX_CRASHES:
-            execution.load()
-        if execution.lease.crashes >= MAX_CRASHES:
-            step = max(execution.open, key=len, default="")
-            return Failure(
-                "worker_lost", f"{MAX_CRASHES} workers in a row died while they carried this run.", step=step
-            )
-        root.check()
-        return _interpret(execution, root)
+        return work()
     except PayloadLost as error:
         return Failure("payload_lost", str(error))
     except Interrupted:
@@ -93,20 +113,7 @@ def _interpret(execution: Execution, root: Attempt) -> Outcome:
     else:
         runnable = execution.runnable(lease.name)
     given = asking.typed(root, message, runnable.input, hops, "_input")
-    names = {
-        "run": {
-            "id": str(lease.run_id),
-            "caller": lease.caller,
-            "context": lease.context_id,
-            "started_at": lease.options.started_at,
-        },
-        "message": {
-            "text": text_of(message.parts),
-            "data": all_data(message.parts),
-            "files": given.files,
-            "metadata": execution.message.metadata,
-        },
-    }
+    names = run_names(lease, message, given.files, execution.message.metadata)
     frame = Frame(runnable.name, names, hops, answering=True, sent=Sent(text_of(message.parts), given.files))
     body = partial(flow.call, runnable=runnable, value=given.output, outer=frame)
     if runnable.kind == Kind.RECIPE:

@@ -33,6 +33,7 @@ from workflows.runs.outcomes import Outcome
 from workflows.runs.payloads import Payloads
 from workflows.runs.reading import EventLog, EventQuery, read_event_logs
 from workflows.runs.starting import Origin
+from workflows.runs.undo_paths import is_compensation
 from workflows.schemas import Validator
 
 IDEMPOTENCY = UUID("5d0c4a4e-6f0e-4b53-9a43-2f3f8f6f1d21")
@@ -240,7 +241,9 @@ def stop_run(run_id: UUID) -> None:
         request=None if kept else "",
     )
     execute(records.UPDATE_INBOUND, [turn])
-    run.inbox.filter(state=InboxItem.State.OPEN).update(state=InboxItem.State.WITHDRAWN)
+    open_items = run.inbox.filter(state=InboxItem.State.OPEN)
+    lapsed = [pk for pk, step in open_items.values_list("pk", "step") if not is_compensation(step)]
+    open_items.filter(pk__in=lapsed).update(state=InboxItem.State.WITHDRAWN)
     signal_run(run, [entry], ended_at=entry.status.timestamp)
 
 

@@ -9,11 +9,15 @@ from workflows import specs
 from workflows.catalog import Catalog, Runnable
 from workflows.models import Run, Step
 from workflows.runs import payload_storage
+from workflows.runs.redoing import without_undone
 from workflows.runs.step_state import is_inherited, state_of
+
+Versions = tuple[str, specs.Workflow, specs.Workflow]  # a name, what the failed run ran, and what the new run will
 
 
 def inherit(catalog: Catalog, failed: Run, draft: tuple[str, Any] | None, run_id: UUID) -> None:
-    steps = list(Step.objects.filter(run=failed).order_by("attempt"))
+    definitions = list(_workflows(catalog, failed, draft))
+    steps = without_undone(list(Step.objects.filter(run=failed).order_by("attempt")), _pure_ids(catalog, definitions))
     latest = {step.path: step for step in steps}
     call_kinds = {key for key, kind in specs.AnyStep.kinds().items() if kind.is_call}
     called = {
@@ -21,8 +25,8 @@ def inherit(catalog: Catalog, failed: Run, draft: tuple[str, Any] | None, run_id
         for path, step in latest.items()
         if step.kind in call_kinds and step.status != "skipped" and is_inherited(step.status, state_of(step.memo))
     }
-    if called:
-        _refuse_moves(catalog, failed, draft, called)
+    for name, before, after in definitions:
+        _refuse_moves(name, before, after, called)
     # The trust policy's approval was for one message to one agent, and today's version may send another.
     failed_calls = {path for path, step in latest.items() if step.kind == "agent" and step.error}
     lapsed = {path for path in latest if _is_policy_approval(path, failed_calls)}
@@ -38,8 +42,8 @@ def _is_policy_approval(path: str, calls: set[str]) -> bool:
     return call in calls and name.partition("-")[0] == "policy"
 
 
-def _refuse_moves(catalog: Catalog, failed: Run, draft: tuple[str, Any] | None, called: set[str]) -> None:
-    """Steps are inherited by path, so a call that a mend has moved would be made a second time."""
+def _workflows(catalog: Catalog, failed: Run, draft: tuple[str, Any] | None) -> Iterator[Versions]:
+    """Each workflow that the failed run could reach."""
     names = [failed.name]
     for name in names:
         if draft and name == failed.name:
@@ -51,14 +55,31 @@ def _refuse_moves(catalog: Catalog, failed: Run, draft: tuple[str, Any] | None, 
             continue
         if not (isinstance(before, specs.Workflow) and isinstance(after, specs.Workflow)):
             continue
-        places = dict(_places(after.steps))
-        for step_id, place in _places(before.steps):
-            if step_id in called and places.get(step_id, place) != place:
-                raise Conflict(
-                    f"The step {step_id} of {name} has moved from {place} to {places[step_id]}, so resuming "
-                    "would make its call again. Put it back, or give it a new id if that is what you want."
-                )
+        yield name, before, after
         names += {reference.name for reference in before.references() if reference.kind == "workflow"} - set(names)
+
+
+def _pure_ids(catalog: Catalog, definitions: list[Versions]) -> set[str]:
+    """The ids that, in each of these workflows that has them, are of a step whose recipe only computes."""
+    pure: dict[str, bool] = {}
+    for _, before, _ in definitions:
+        for _, step in before.walk():
+            names = [reference.name for reference in step.references() if reference.kind == "recipe"]
+            recipes = [catalog.runnable(name).spec for name in names if name in catalog.versions]
+            is_pure = any(isinstance(recipe, specs.Recipe) and recipe.is_pure for recipe in recipes)
+            pure[step.id] = pure.get(step.id, True) and is_pure
+    return {step_id for step_id, is_pure in pure.items() if is_pure}
+
+
+def _refuse_moves(name: str, before: specs.Workflow, after: specs.Workflow, called: set[str]) -> None:
+    """Steps are inherited by path, so a call that a mend has moved would be made a second time."""
+    places = dict(_places(after.steps))
+    for step_id, place in _places(before.steps):
+        if step_id in called and places.get(step_id, place) != place:
+            raise Conflict(
+                f"The step {step_id} of {name} has moved from {place} to {places[step_id]}, so resuming "
+                "would make its call again. Put it back, or give it a new id if that is what you want."
+            )
 
 
 def _places(steps: list[specs.Step], prefix: str = "") -> Iterator[tuple[str, str]]:

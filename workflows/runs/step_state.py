@@ -123,6 +123,16 @@ class StepState(Struct, omit_defaults=True):
     # A timer, and a loop
     wake_at: float | None = field(default=None, name="until")
     item_count: int | None = field(default=None, name="items")
+    round: int = 0  # of a `repeat`, from 0
+
+    # The plan of an `undo` or an `on_failure`
+    order: int = 0  # in which the steps ended, from 1
+
+    @property
+    def may_have_acted(self) -> bool:
+        """Whether a step that has not completed may still have had its effect."""
+        retry_state = self.retry_state
+        return bool(retry_state and (retry_state.outcome_unknown or retry_state.task_id or retry_state.response))
 
     @property
     def outcome_unknown(self) -> bool:

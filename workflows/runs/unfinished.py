@@ -10,10 +10,11 @@ from django.db.models import Q, QuerySet
 
 from workflows import checks, specs
 from workflows.catalog import Catalog, Runnable
-from workflows.models import Run, Step
+from workflows.models import InboxItem, Run, Step
 from workflows.runs.caller_tokens import Use
 from workflows.runs.intake import RunOptions
 from workflows.runs.step_state import state_of
+from workflows.runs.undo_paths import UNDO_PLAN, name_of
 
 Spec = specs.Recipe | specs.Workflow
 OPEN = (Step.Status.RUNNING, Step.Status.WAITING)
@@ -22,8 +23,9 @@ DONE = (Step.Status.COMPLETED, Step.Status.SKIPPED)
 
 def runs_needing(catalog: Catalog, wanted: Collection[Use], since: datetime | None) -> Iterator[tuple[Use, UUID]]:
     """Each of `wanted` with each run that may still need it, among the runs created after `since` if that is given."""
-    # A run that has ended is still due until it has canceled its remote tasks.
-    runs = Run.objects.filter(Q(ended_at=None) | Q(due_at__isnull=False))
+    # A run that has ended is still due until it has canceled its remote tasks, and its undoing may wait for a person.
+    waiting = InboxItem.objects.filter(state=InboxItem.State.OPEN).values("run")
+    runs = Run.objects.filter(Q(ended_at=None) | Q(due_at__isnull=False) | Q(pk__in=waiting))
     if since:
         runs = runs.filter(created_at__gte=since)
     yield from _fallbacks_in_use(runs, wanted)
@@ -41,6 +43,8 @@ def runs_needing(catalog: Catalog, wanted: Collection[Use], since: datetime | No
         if reached_by_start[key].isdisjoint(wanted):
             continue
         statuses = dict(Step.objects.filter(run=run).order_by("attempt").values_list("path", "status"))
+        # A step that is behind the run counts for as long as anything in it may be undone.
+        statuses |= {path.partition("/")[0]: Step.Status.WAITING for path in statuses if name_of(path) == UNDO_PLAN}
         needed = reached_from(catalog, run.as_of, [_remainder(spec, run, statuses) for spec in starts])
         yield from ((use, run.pk) for use in wanted if use in needed)
 

@@ -8,6 +8,7 @@ from workflows.steps.event import EventStep
 from workflows.steps.fail import FailStep
 from workflows.steps.for_each import ForEachStep
 from workflows.steps.parallel import ParallelStep
+from workflows.steps.repeat import RepeatStep
 from workflows.steps.set import SetStep
 from workflows.steps.switch import SwitchStep
 from workflows.steps.wait import WaitStep
@@ -20,6 +21,7 @@ KINDS = (
     ParallelStep,
     SwitchStep,
     ForEachStep,
+    RepeatStep,
     ApprovalStep,
     AskStep,
     WaitStep,

@@ -1,13 +1,25 @@
 """The `wait` step: wait on a stored timer."""
 
 import time
+from collections.abc import Iterator
+from typing import Any
 
+from msgspec import Struct
+
+from plumbing import validation
+from plumbing.errors import Invalid, Problem
 from plumbing.validation import Duration
 from workflows.editor_forms import Editor, Field
 from workflows.engine.attempts import Attempt
 from workflows.engine.frames import Frame
+from workflows.expressions import ExpressionError, templates
+from workflows.expressions.times import as_duration, as_time
 from workflows.runs.outcomes import Outcome
 from workflows.specs import Step
+
+
+class Until(Struct, forbid_unknown_fields=True):
+    until: int | float | str
 
 
 class WaitStep(Step, kw_only=True):
@@ -19,18 +31,35 @@ class WaitStep(Step, kw_only=True):
         help="Pause for a time",
         initial="1m",
         summary=(("wait",),),
-        fields=(
-            Field(
-                ("wait",), "Wait for", "duration", help="Such as 30s, 10m, 1h30m or 7d. The wait survives a restart."
-            ),
-        ),
+        fields=(Field(("wait",), "Wait for", "template", help="Such as 30s, 10m, 1h30m or 7d, or an expression."),),
     )
 
-    wait: Duration
+    wait: int | float | str | Until
+
+    def templates(self) -> dict[str, Any]:
+        return {"wait": {"until": self.wait.until} if isinstance(self.wait, Until) else self.wait}
+
+    def problems(self) -> Iterator[Problem]:
+        if any(templates(self.templates())):
+            return
+        try:
+            if isinstance(self.wait, Until):
+                as_time(self.wait.until)
+            else:
+                validation.read(self.wait, Duration)
+        except ExpressionError as error:
+            yield Problem(error.message, ("wait", "until"))
+        except Invalid as error:
+            yield Problem(error.problems[0].message, ("wait",))
+
+    def _wake_time(self, frame: Frame) -> float:
+        if isinstance(self.wait, Until):
+            return as_time(frame.value("wait.until", self.wait.until)).timestamp()
+        return time.time() + as_duration(frame.value("wait", self.wait))
 
     def run(self, attempt: Attempt, frame: Frame) -> Outcome:
         if attempt.state.wake_at is None:
-            attempt.state.wake_at = time.time() + self.wait
+            attempt.state.wake_at = self._wake_time(frame)
             attempt.save("waiting")
         attempt.wait(until=attempt.state.wake_at)
         return Outcome()

@@ -75,7 +75,7 @@ def _fields_read(spec: specs.Recipe | specs.Workflow) -> list[Path]:
     if isinstance(spec, specs.Recipe):
         written.append(spec.templates())
     else:
-        for _, step in specs.walk(spec.steps):
+        for _, step in spec.walk():
             written.append(step.templates())
             written += [condition_template(test) for _, test in step.conditions() if isinstance(test, str)]
     references = [path for _, source in templates(written) for path in compile_template(source).references]
