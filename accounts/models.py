@@ -8,6 +8,7 @@ from django.db import models
 from django.utils import timezone
 
 from accounts.fields import Encrypted, JSONText
+from accounts.groups import MAX_GROUP_LENGTH
 from accounts.roles import Role
 from accounts.scope import TenantManager
 
@@ -49,6 +50,9 @@ class Account(models.Model):
     keep_exchanges = models.CharField(max_length=8, choices=Keep, default=Keep.FAILED)
     retention_days = models.PositiveIntegerField(
         null=True, blank=True, help_text="Purge payloads and finished runs after this long. Empty keeps them."
+    )
+    group_roles = models.JSONField(
+        default=list, blank=True, help_text="The role of a group at the identity provider. The first match counts."
     )
 
     class Meta:
@@ -122,6 +126,12 @@ def display_name(user: Any) -> str:
 class Member(TenantModel):
     user = models.ForeignKey(settings.AUTH_USER_MODEL, models.CASCADE, related_name="+")
     role = models.CharField(max_length=10, choices=Role)
+    group = models.CharField(
+        max_length=MAX_GROUP_LENGTH,
+        blank=True,
+        default="",
+        help_text="The group that gives the role. Empty if a person gave it.",
+    )
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["account", "user"], name="member_once")]
@@ -211,6 +221,17 @@ class SignInAttempt(models.Model):
 
     def __str__(self) -> str:
         return self.bucket
+
+
+class CacheEntry(models.Model):
+    """The table of Django's database cache. As a model, it is migrated and copied like any other."""
+
+    cache_key = models.CharField(max_length=255, primary_key=True)
+    value = models.TextField()
+    expires = models.DateTimeField(db_index=True)
+
+    def __str__(self) -> str:
+        return self.cache_key
 
 
 class Submission(models.Model):

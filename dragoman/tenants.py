@@ -1,25 +1,26 @@
 """Actions on accounts and on their members, invitations and tokens. Each change is logged."""
 
-import secrets
 from collections.abc import Callable
+from dataclasses import replace
 from datetime import timedelta
 from typing import Any
 
+from allauth.socialaccount.models import SocialAccount
+from django.conf import settings as django_settings
 from django.contrib.auth.models import User
-from django.contrib.auth.password_validation import validate_password
 from django.core.exceptions import ValidationError
-from django.core.validators import MaxLengthValidator, validate_email
 from django.db import transaction
-from django.db.models import Q
+from django.db.models import Q, QuerySet
 from django.utils import timezone
 
-from accounts import sign_in
+from accounts import groups, sign_in
 from accounts.models import Account, Invitation, Member, Token, display_name
 from accounts.networks import AllowedNetwork
 from accounts.roles import Actor, Right, Role
 from accounts.scope import all_accounts, scope
 from audit import changes
-from plumbing import validation
+from dragoman import users
+from plumbing import mail, validation
 from plumbing.errors import Invalid, Problem, errors_at
 from registry.models import Trust
 from registry.trust import VERDICTS
@@ -33,7 +34,7 @@ OPERATOR_SETTINGS = (
     "max_queued",
     "queue",
 )
-OWNER_SETTINGS = ("name", "trust_policy", "keep_exchanges", "retention_days")
+OWNER_SETTINGS = ("name", "trust_policy", "keep_exchanges", "retention_days", "group_roles")
 INVITATION_DAYS = 7
 
 
@@ -73,6 +74,9 @@ def update_account(actor: Actor, **settings: Any) -> Account:
     if after:
         account.save(update_fields=list(after))
         changes.log_change(actor, "changed", "account", account.slug, before, after)
+    if "group_roles" in after:
+        with scope(account.pk):
+            _apply_group_roles(replace(actor, account=account))
     account.refresh_from_db()
     return account
 
@@ -100,6 +104,7 @@ _CLEANERS: dict[str, Callable[[str, Any], Any]] = {
     "allowed_networks": parse_networks,
     "webhook_networks": parse_networks,
     "trust_policy": _clean_trust_policy,
+    "group_roles": groups.clean,
 }
 
 
@@ -107,50 +112,26 @@ def _clean_setting(key: str, value: Any) -> Any:
     return _CLEANERS[key](key, value) if key in _CLEANERS else value
 
 
-def random_password() -> str:
-    return secrets.token_hex(10)
-
-
-def get_or_create_user(email: str, password: str | None = None) -> User:
-    """Return the user whose username is this address. A given password replaces the user's own."""
-    email = _clean_email(email)
-    user = User.objects.filter(username=email).first() or User(username=email, email=email)
-    if password is not None:
-        try:
-            validate_password(password, user)
-        except ValidationError as error:
-            raise Invalid(*(Problem(text, ("password",)) for text in error.messages)) from None
-    if password is not None or not user.pk:
-        user.set_password(password)
-        user.save()
-    return user
-
-
-def _clean_email(email: str) -> str:
-    address = email.strip().lower()
-    try:
-        validate_email(address)
-        MaxLengthValidator(150)(address)  # the address is also the username
-    except ValidationError:
-        raise Invalid(Problem(f"{email!r} is not an email address.", ("email",))) from None
-    return address
+def get_or_create_user(email: str, password: str | None = None, by: str = "operator") -> User:
+    """Return the user of an address that the operator vouches for. A given password replaces the user's own."""
+    existing = User.objects.filter(username=users.clean_email(email)).first()
+    if existing and password is None:
+        return existing
+    return users.confirm_address(email, by, password)
 
 
 @transaction.atomic
-def set_member(actor: Actor, user: User, role: str | None) -> None:
+def set_member(actor: Actor, user: User, role: str | None, group: str = "") -> None:
     """Add a member or change their role. With no role, remove the member.
 
     An account has one member for each email address, so `user` replaces a member who shares it.
     """
     actor.require(Right.GOVERN)
     changes.lock_account(actor.account.pk)
-    same_person = Q(user=user)
-    if user.email:
-        same_person |= Q(user__email=user.email)
-    memberships = Member.objects.filter(same_person)
+    memberships = _memberships_of(user)
     member = memberships.first()
     old_role = member.role if member else None
-    if old_role == role and (member is None or member.user_id == user.pk):
+    if old_role == role and (member is None or (member.user_id, member.group) == (user.pk, group)):
         return
 
     loses_ownership = old_role == Role.OWNER and role != Role.OWNER
@@ -162,23 +143,56 @@ def set_member(actor: Actor, user: User, role: str | None) -> None:
         memberships.delete()
     elif member:
         action = "changed"
-        memberships.update(user=user, role=Role(role))
+        memberships.update(user=user, role=Role(role), group=group)
     else:
         action = "created"
-        Member.objects.create(account=actor.account, user=user, role=Role(role))
+        Member.objects.create(account=actor.account, user=user, role=Role(role), group=group)
 
-    _revoke_outdated_invitations(actor, user, loses_ownership)
+    # An older invitation to this user, or one that they made as an owner, could undo the change.
+    if not group:
+        _revoke_invitations(actor, Q(email=display_name(user).lower()))
+    if loses_ownership:
+        _revoke_invitations(actor, Q(invited_by=display_name(user)))
     if member:
         _delete_unused_invited_user(member.user_id)
-    changes.log_change(actor, action, "member", display_name(user), old_role, role)
+    before = _role_for_log(member.role, member.group) if member else None
+    changes.log_change(actor, action, "member", display_name(user), before, _role_for_log(role, group))
 
 
-def _revoke_outdated_invitations(actor: Actor, user: User, loses_ownership: bool) -> None:
-    """An older invitation to this user, or one that they made as an owner, could undo the change."""
-    outdated = Q(email=display_name(user).lower())
-    if loses_ownership:
-        outdated |= Q(invited_by=display_name(user))
-    for invitation in Invitation.objects.filter(outdated, revoked_at=None, expires_at__gt=timezone.now()):
+def _memberships_of(user: User) -> QuerySet[Member]:
+    same_person = Q(user=user)
+    if user.email:
+        same_person |= Q(user__email=user.email)
+    return Member.objects.filter(same_person)
+
+
+def _role_for_log(role: str | None, group: str) -> Any:
+    return {"role": role, "group": group} if group else role
+
+
+def follow_groups(actor: Actor, user: User, names: list[str]) -> None:
+    """Give the user the role that the account has for these groups, or none. A role that a person gave stays."""
+    if _memberships_of(user).filter(group="").exists():
+        return
+    rule = groups.rule_for(actor.account.group_roles, names)
+    if rule:
+        set_member(actor, user, rule["role"], rule["group"])
+    else:
+        set_member(actor, user, None)
+
+
+def _apply_group_roles(actor: Actor) -> None:
+    """Apply changed rules at once, to the groups that each member had at their last sign-in."""
+    identities = SocialAccount.objects.filter(provider=django_settings.OIDC_ISSUER)
+    # Owners go last, so that one who takes over from them is there first.
+    members = Member.objects.exclude(group="").select_related("user")
+    for member in sorted(members, key=lambda member: member.role == Role.OWNER):
+        identity = identities.filter(user=member.user).first()
+        follow_groups(actor, member.user, identity.extra_data.get("groups", []) if identity else [])
+
+
+def _revoke_invitations(actor: Actor, which: Q) -> None:
+    for invitation in Invitation.objects.filter(which, revoked_at=None, expires_at__gt=timezone.now()):
         revoke(actor, invitation)
 
 
@@ -195,7 +209,7 @@ def invite(actor: Actor, email: str, role: str) -> str:
     actor.require(Right.GOVERN)
     invitation = Invitation(
         account=actor.account,
-        email=_clean_email(email),
+        email=users.clean_email(email),
         role=Role(role),
         invited_by=actor.name,
     )
@@ -210,6 +224,23 @@ def find_invitation(secret: str) -> Invitation | None:
     with all_accounts():
         invitation = Invitation.objects.select_related("account").filter(digest=digest).first()
     return invitation if invitation and invitation.is_valid else None
+
+
+def may_choose_password(invitation: Invitation) -> bool:
+    """Whether the link lets its holder choose a password, and not only join as a user who is signed in.
+
+    Without mail, nobody can take their address back from someone who joined another account under it.
+    The invitation then makes a second invited user, so that the first cannot keep them out.
+    """
+    owners = sign_in.users_with_address(invitation.email).exclude(pk__in=sign_in.invited_users())
+    if django_settings.OIDC_REQUIRED or owners.exists():
+        return False
+    return not (mail.is_configured() and is_member_elsewhere(invitation))
+
+
+def is_member_elsewhere(invitation: Invitation) -> bool:
+    with all_accounts():
+        return Member.objects.filter(user__email=invitation.email).exclude(account=invitation.account).exists()
 
 
 @transaction.atomic

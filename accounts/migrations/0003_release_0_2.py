@@ -5,7 +5,7 @@ import accounts.fields
 
 class Migration(migrations.Migration):
     dependencies = [
-        ("accounts", "0002_account_queue"),
+        ("accounts", "0002_queues_and_sign_in"),
     ]
 
     operations = [

@@ -11,6 +11,7 @@ from config.settings import services
 from config.settings.admin import *  # noqa: F403
 from config.settings.api import *  # noqa: F403
 from config.settings.logs import *  # noqa: F403
+from config.settings.sign_in import *  # noqa: F403
 from dragoman.server import data_folder
 
 BASE_DIR = Path(__file__).resolve().parents[2]
@@ -122,6 +123,9 @@ INSTALLED_APPS = [
     "django.contrib.sessions",
     "django.contrib.messages",
     "django.contrib.staticfiles",
+    "allauth.account",
+    "allauth.mfa",
+    "allauth.socialaccount",
     "rest_framework",
     "django_filters",
     "drf_spectacular",
@@ -141,6 +145,7 @@ MIDDLEWARE = [
     "django.middleware.csrf.CsrfViewMiddleware",
     "django.contrib.auth.middleware.AuthenticationMiddleware",
     "django.contrib.messages.middleware.MessageMiddleware",
+    "allauth.account.middleware.AccountMiddleware",
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
     "dragoman.admin.time_zones.TimeZoneMiddleware",
     "dragoman.admin.middleware.AccountMiddleware",

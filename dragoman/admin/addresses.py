@@ -4,12 +4,12 @@ import re
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from django.urls import URLResolver, get_resolver, include, path
+from django.urls import URLPattern, URLResolver, get_resolver, include, path
 
 ROOT = "/admin/"
 _ADDRESS = re.compile(rf"{ROOT}(?:@([^/]+)/?)?(.*)", re.DOTALL)
 # The pages that belong to no account, and that someone who is signed out may open.
-_PUBLIC_PAGES = ("login", "logout", "invitation")
+_PUBLIC_PAGES = ("login", "logout", "invitation", "set_password")
 
 
 class Address(NamedTuple):
@@ -44,8 +44,12 @@ class AccountUrls:
 
     @property
     def urlpatterns(self) -> list[URLResolver]:
-        pages = get_resolver("dragoman.admin.urls").url_patterns
+        pages = self._in_account("dragoman.admin.urls")
+        sign_in_pages = self._in_account("dragoman.admin.sign_in.urls")
+        return [path("admin/", include((pages, "admin"))), path("admin/", include(sign_in_pages))]
+
+    def _in_account(self, module: str) -> list[URLPattern | URLResolver]:
+        pages = get_resolver(module).url_patterns
         public = [url for url in pages if Address("", str(url.pattern)).is_public]
         private = [url for url in pages if url not in public]
-        in_account = path(f"@{self.slug}/", include(private))
-        return [path("admin/", include(([*public, in_account], "admin")))]
+        return [*public, path(f"@{self.slug}/", include(private))]

@@ -2,6 +2,8 @@
 
 from collections.abc import Callable
 
+from django.conf import settings
+from django.contrib.auth import logout
 from django.core.exceptions import PermissionDenied
 from django.http import HttpRequest, HttpResponseBase, HttpResponseRedirect
 from django.utils.encoding import escape_uri_path
@@ -11,6 +13,7 @@ from accounts.roles import Actor, Role
 from accounts.scope import all_accounts, scope
 from dragoman.admin import addresses
 from dragoman.admin.addresses import AccountUrls, Address
+from dragoman.admin.login import used_single_sign_on
 from dragoman.admin.requests import AdminRequest
 from dragoman.admin.resending import ask_to_sign_in
 
@@ -41,6 +44,8 @@ class AccountMiddleware:
         return response
 
     def respond(self, request: AdminRequest, address: Address) -> HttpResponseBase:
+        if settings.OIDC_REQUIRED and request.user.is_authenticated and not used_single_sign_on(request):
+            logout(request)
         if address.is_public:
             return self.get_response(request)
         if not request.user.is_active:
@@ -84,6 +89,9 @@ def _actor_of(request: AdminRequest, slug: str) -> Actor | None:
     is_operator = bool(getattr(request.user, "is_superuser", False))
     with all_accounts():
         memberships = Member.objects.filter(user=request.user.pk).select_related("account")
+        if not used_single_sign_on(request):
+            # A password would go on working for someone who has left the group, or the company.
+            memberships = memberships.filter(group="")
         members = list(memberships.order_by("id"))
     own_accounts = [member.account for member in members]
     request.accounts = list(Account.objects.all()) if is_operator else own_accounts

@@ -91,7 +91,7 @@ def _is_action(request: HttpRequest) -> bool:
     """Signing in is none: it can be repeated safely, and strangers must not fill the table."""
     if request.method != "POST" or not addresses.parse(request.path):
         return False
-    return request.path != reverse("admin:login")
+    return not request.path.startswith(reverse("admin:login"))
 
 
 def _token_of(request: HttpRequest) -> str:

@@ -1,6 +1,7 @@
 """Keeping what someone typed into a form, if their session ended before they sent it.
 
-The fields travel in the sign-in form, and the browser then sends them again. The server stores none.
+The fields travel in the sign-in form, and the browser then sends them again. If signing in takes
+several requests, the session keeps them meanwhile.
 """
 
 from django.conf import settings
@@ -10,7 +11,7 @@ from django.views import csrf
 from django.views.decorators.cache import never_cache
 
 from dragoman.admin import addresses
-from dragoman.admin.login import SignInForm
+from dragoman.admin.login import sign_in_page
 from dragoman.admin.requests import problem_response, wants_json
 from dragoman.admin.site import site
 
@@ -23,12 +24,7 @@ def ask_to_sign_in(request: HttpRequest) -> HttpResponseBase:
         return redirect_to_login(request.get_full_path())
     if not _is_from_this_site(request):
         return csrf.csrf_failure(request)
-    context = {
-        "form": SignInForm(request),
-        "next": request.get_full_path(),
-        "unsent": request.POST.urlencode(),
-    }
-    return site.render(request, "account/login", "Sign in", **context).render()
+    return sign_in_page(request, request.get_full_path(), request.POST.urlencode())
 
 
 @never_cache

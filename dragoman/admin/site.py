@@ -4,26 +4,23 @@ from collections.abc import Callable
 from functools import wraps
 from typing import Any
 
-from django.contrib import messages
 from django.core.exceptions import PermissionDenied
-from django.http import Http404, HttpRequest, HttpResponse, HttpResponseBase, HttpResponseRedirect, QueryDict
+from django.http import Http404, HttpRequest, HttpResponse, HttpResponseBase, QueryDict
 from django.template.response import TemplateResponse
-from django.urls import URLPattern, reverse
+from django.urls import URLPattern
 from django.utils.cache import add_never_cache_headers
 from unfold.sites import UnfoldAdminSite
 
-from dragoman.admin.login import remember_browser, was_someone_elses
 from dragoman.admin.navigation import sidebar_context
 from dragoman.admin.requests import AdminRequest, actor_context, problem_response, wants_json
 
 # These routes of Django and Unfold ignore the account scope, so they are left out.
 UNSCOPED_ROUTES = {"index", "search", "autocomplete", "app_list", "view_on_site"}
-REPLACED_ROUTES = {"password_change", "password_change_done"}
+REPLACED_ROUTES = {"login", "password_change", "password_change_done"}
 
 
 class Site(UnfoldAdminSite):
     final_catch_all_view = False
-    login_template = "dragoman/account/login.html"
 
     def has_permission(self, request: HttpRequest) -> bool:
         return request.user.is_active
@@ -31,23 +28,6 @@ class Site(UnfoldAdminSite):
     def get_urls(self) -> list[URLPattern]:
         left_out = UNSCOPED_ROUTES | REPLACED_ROUTES
         return [url for url in super().get_urls() if getattr(url, "name", None) not in left_out]
-
-    def login(self, request: HttpRequest, extra_context: dict[str, Any] | None = None) -> HttpResponse:
-        """`unsent` holds the fields of a form that was posted to `next` after its session had ended."""
-        previous_user = request.user
-        unsent = request.POST.get("unsent")
-        response = super().login(request, {"title": "Sign in", "unsent": unsent})
-        if request.user is previous_user:
-            return response
-        if unsent is not None and was_someone_elses(request):
-            messages.warning(
-                request, "The form that was waiting had been filled in by someone else, so it was not sent."
-            )
-            response = HttpResponseRedirect(reverse("admin:index"))
-        elif unsent is not None:
-            response = self.resend_page(request, response["Location"], QueryDict(unsent), at_once=True)
-        remember_browser(response, request.user, request.POST["username"].strip().lower())
-        return response
 
     def resend_page(self, request: HttpRequest, address: str, fields: QueryDict, *, at_once: bool) -> HttpResponse:
         """A page whose form posts these fields to the address, with a current CSRF token."""

@@ -9,9 +9,10 @@ from typing import Any
 from django.contrib.auth.models import User
 from django.db import transaction
 
+from accounts import sign_in
 from accounts.models import Account
 from audit import changes
-from dragoman import tenants
+from dragoman import tenants, users
 from dragoman.cli import base
 
 
@@ -31,13 +32,17 @@ def adding_user(command: base.Command, options: dict[str, Any], new_role: str) -
     A generated password is the only thing printed on stdout, so that a script can capture it.
     """
     password = sys.stdin.readline().rstrip("\r\n") if options["password_stdin"] else None
+    email = users.clean_email(options["email"])
     with transaction.atomic():
-        is_new = not User.objects.filter(username=options["email"].strip().lower()).exists()
+        is_new = not User.objects.filter(username=email).exists()
+        was_invited = sign_in.invited_users().filter(email=email).exists()
         is_generated = is_new and password is None
         if is_generated:
-            password = tenants.random_password()
-        user = tenants.get_or_create_user(options["email"], password)
+            password = users.random_password()
+        user = tenants.get_or_create_user(email, password, base.operator_name())
         yield user
+    if was_invited and password is not None:
+        command.stderr.write("The password and second factors that were chosen after an invitation no longer work.")
     if is_generated:
         command.stderr.write(f"{user.username} is {new_role}. Their password:")
         command.stdout.write(str(password))

@@ -19,8 +19,10 @@ from joserfc.jwk import RSAKey
 
 from tests.audit.company_network import CompanyNetwork
 from tests.harness.agents import Agent, task
+from tests.harness.identity_provider import IdentityProvider
 from tests.harness.rpc import Rpc
-from tests.harness.services import eventually, made_secrets
+from tests.harness.services import eventually, free_port, made_secrets
+from tests.harness.signing_in import Visitor, app_code
 from tests.harness.stack import Stack
 
 KINDS = ("header", "query", "cookie", "bearer", "basic", "oauth2", "google")
@@ -100,10 +102,12 @@ def planted():
     secrets = {name: f"{uuid.uuid4().hex}{uuid.uuid4().hex[:4]}" for name in KINDS + OTHERS}
     private_key = RSAKey.generate_key(2048).as_pem(private=True).decode()
     secrets["google"] = private_key.splitlines()[10]
+    port = free_port()
     with (
         closing(peer_for(secrets)) as peer,
         CompanyNetwork() as network,
         Stack("production", LOG_LEVEL="DEBUG", TRUSTED_PROXIES="127.0.0.1,10.0.0.0/8", **network.settings) as stack,
+        closing(IdentityProvider(f"http://127.0.0.1:{port}")) as provider,
         closing(Traffic(stack.redis.port)) as traffic,
     ):
         printed = []
@@ -124,7 +128,20 @@ def planted():
         secrets["key"] = run("key", "create", "shop", *ACCOUNT)
         secrets["token"] = run("token", "create", *ACCOUNT, "--role", "owner")
         secrets["encryption-key"] = stack.env["ENCRYPTION_KEYS"]
-        stack.start()
+        secrets["client-secret"] = provider.settings["OIDC_CLIENT_SECRET"]
+        provider.set("employee", email="e@acme.test")
+        run(
+            "member",
+            "add",
+            "two@acme.test",
+            *ACCOUNT,
+            "--role",
+            "viewer",
+            "--password-stdin",
+            stdin=secrets["password"],
+        )
+        stack.env |= provider.settings
+        stack.start(port)
         shop = Rpc(f"{stack.url}/a2a/acme/shop", secrets["key"])
         yield SimpleNamespace(
             stack=stack,
@@ -207,15 +224,39 @@ def use_admin(planted):
         assert {"/admin/registry/credential/add/", "/admin/audit/invocation/ID/change/"} <= seen
 
 
+def use_sign_in(planted):
+    """The pages that show an app's key and the recovery codes are left out, as is the form that holds `unsent`."""
+    secrets = planted.secrets
+    with closing(Visitor(planted.stack.url)) as visitor:
+        visitor.use_password("two@acme.test", secrets["password"])
+        secrets["app-key"], codes = visitor.add_app(secrets["password"])
+        secrets["recovery-code"] = codes[0]
+        yield visitor.get("/admin/security/").text
+        waiting = {"next": "/admin/registry/credential/add/", "unsent": f"secret={secrets['refused']}"}
+        yield visitor.use_password("two@acme.test", secrets["password"], **waiting).text
+    with closing(Visitor(planted.stack.url)) as visitor:
+        yield (page := visitor.use_provider("employee")).text
+        assert "e@acme.test" in page.text
+
+
+def stored_sessions(stack):
+    """A dump has them compressed, which would hide a secret from the search."""
+    script = (
+        "from django.contrib.sessions.models import Session as S; print([s.get_decoded() for s in S.objects.all()])"
+    )
+    return stack.run("shell", "--no-imports", "--command", script)
+
+
 def test_no_secret_is_found_anywhere(planted):
     stack = planted.stack
-    places = {use.__name__: "\n".join(use(planted)) for use in (use_a2a, use_api, use_admin)}
+    places = {use.__name__: "\n".join(use(planted)) for use in (use_a2a, use_api, use_admin, use_sign_in)}
     planted.run("export", *ACCOUNT)
     planted.run("doctor")
     dump = [stack.postgres.bin / "pg_dump", stack.env["DATABASE_URL"]]
     places |= {
         "database": subprocess.run(dump, capture_output=True, text=True, check=True).stdout,
         "redis": b"".join(planted.traffic.chunks).decode(),
+        "sessions": stored_sessions(stack),
         "logs": stack.logs,
         "commands": "\n".join(planted.printed),
     }
@@ -228,6 +269,7 @@ def test_no_secret_is_found_anywhere(planted):
     received = "\n".join(f"{each.path} {each.headers} {each.body}" for each in planted.peer.requests)
     assert found(received) == {*KINDS, "model", "access-token", "id-token", "webhook", "address"} - {"google"}
     assert "key: ***" in places["use_api"].lower() and "please fail" in places["database"]
+    assert "'unsent'" in places["sessions"] and "recovery_codes" in places["database"]
     assert "PUBLISH" in places["redis"].upper() and "INFO" in places["logs"]
 
 
@@ -242,6 +284,9 @@ def test_keys_rotate_under_load_and_the_old_one_can_go(planted):
     stack, only_new = planted.stack, {"ENCRYPTION_KEYS": made_secrets()["ENCRYPTION_KEYS"]}
     planted.shop.send("please fail")  # which leaves exchanges under the old key
     planted.network.use(stack.url)
+    with closing(Visitor(stack.url)) as visitor:
+        visitor.use_password("o@acme.test", planted.secrets["password"])
+        app_key, _ = visitor.add_app(planted.secrets["password"])
     too_soon = stack.attempt("worker", **only_new)
     assert too_soon.returncode == 1 and "ENCRYPTION_KEYS lacks the key" in too_soon.stderr
     stack.env["ENCRYPTION_KEYS"] = f"{only_new['ENCRYPTION_KEYS']},{stack.env['ENCRYPTION_KEYS']}"
@@ -261,3 +306,9 @@ def test_keys_rotate_under_load_and_the_old_one_can_go(planted):
     assert "credential secret: 14 of 14" in planted.printed[-1] and "invocation response" in planted.printed[-1]
     assert "caller token token: " in planted.printed[-1] and "retired_keys: 1 of 1" in planted.printed[-1]
     assert planted.run("audit", "verify", *ACCOUNT, **only_new).startswith("The chain is intact")
+    stack.webs[0].kill()
+    stack.env |= only_new
+    stack.webs[0].start()
+    with closing(Visitor(stack.url)) as visitor:
+        visitor.submit(visitor.use_password("o@acme.test", planted.secrets["password"]).url, code=app_code(app_key))
+        assert visitor.role_in("acme") == "owner"

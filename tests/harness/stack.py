@@ -66,8 +66,8 @@ class Stack:
     def apply(self, account, bundle, **env):
         return self.run("apply", "-", "--account", account, stdin=json.dumps(bundle), **env)
 
-    def add_web(self, *options):
-        port = services.free_port()
+    def add_web(self, *options, port=None):
+        port = port or services.free_port()
         self.webs.append(Process(self.command("serve", "--port", port, *options), port, env=self.env, cwd=self.home))
         return self.webs[-1]
 
@@ -75,10 +75,10 @@ class Stack:
         self.workers.append(Process(self.command("worker", *options), env=self.env, cwd=self.home))
         return self.workers[-1]
 
-    def start(self):
+    def start(self, port=None):
         if self.kind == "production":
             self.add_worker()
-        self.add_web()
+        self.add_web(port=port)
         return self
 
     @property

@@ -16,7 +16,7 @@ def store_content_as_it_is(apps: Any, schema_editor: Any) -> None:
 
 class Migration(migrations.Migration):
     dependencies = [
-        ("accounts", "0002_account_queue"),
+        ("accounts", "0002_queues_and_sign_in"),
         ("workflows", "0001_initial"),
     ]
 

@@ -11,7 +11,7 @@ from django.utils import timezone
 
 from accounts.models import Invitation, Member, Token
 from accounts.roles import Right, Role
-from dragoman import tenants
+from dragoman import offboarding, tenants
 from dragoman.admin import addresses
 from dragoman.admin.base import TenantAdmin, page
 from dragoman.admin.forms import expiry_field
@@ -47,9 +47,11 @@ class MemberAdmin(TenantAdmin):
 
     def changelist_view(self, request: AdminRequest, **extra_context: Any) -> HttpResponseBase:
         pending = Invitation.objects.filter(revoked_at=None, expires_at__gt=timezone.now())
+        left_behind = offboarding.secrets_left_behind() if request.actor.can(Right.GOVERN) else {}
         context = {
             "members": self.get_queryset(request),
             "invitations": pending.order_by("-pk"),
+            "left_behind": {maker: _with_descriptions(secrets) for maker, secrets in left_behind.items()},
             "roles": ROLE_DESCRIPTIONS,
             "form": InvitationForm(),
             **extra_context,
@@ -82,12 +84,29 @@ class MemberAdmin(TenantAdmin):
         tenants.set_member(request.actor, obj.user, role)
         return self.redirect_with_message(request, f"The role of {obj} is {role}.", "changelist")
 
-    @page("<object_id>/remove/", post=Right.GOVERN)
+    @page("<object_id>/remove/", get=Right.GOVERN, post=Right.GOVERN)
     def remove(self, request: AdminRequest, obj: Member) -> HttpResponseBase:
-        tenants.set_member(request.actor, obj.user, None)
+        if request.method == "GET":
+            secrets = _with_descriptions(offboarding.secrets_made_by(str(obj)))
+            return self.render(request, "account/remove_member", "Remove a member", member=obj, secrets=secrets)
+        revoked = offboarding.remove_member(request.actor, obj, request.POST.getlist("revoke"))
         if obj.user == request.user:
             return HttpResponseRedirect(addresses.ROOT)
-        return self.redirect_with_message(request, f"{obj} is removed.", "changelist")
+        return self.redirect_with_message(request, f"{obj} is removed. {_revoked_text(revoked)}", "changelist")
+
+    @page("left-behind/revoke/", post=Right.GOVERN)
+    def revoke_left_behind(self, request: AdminRequest) -> HttpResponseBase:
+        maker = request.POST.get("maker", "")
+        revoked = offboarding.revoke_made_by(request.actor, maker, request.POST.getlist("revoke"))
+        return self.redirect_with_message(request, _revoked_text(revoked) or "Nothing was revoked.", "changelist")
+
+
+def _with_descriptions(secrets: list[offboarding.Secret]) -> list[tuple[offboarding.Secret, str]]:
+    return [(secret, offboarding.describe(secret)) for secret in secrets]
+
+
+def _revoked_text(secrets: list[offboarding.Secret]) -> str:
+    return f"Revoked: {', '.join(map(offboarding.describe, secrets))}." if secrets else ""
 
 
 @admin.register(Token, site=site)

@@ -1,27 +1,26 @@
-"""Creating an account, accepting an invitation and changing a password."""
+"""Creating an account, and accepting an invitation."""
 
 from typing import Any
 
 from django import forms
 from django.contrib import messages
-from django.contrib.auth import login, update_session_auth_hash
-from django.contrib.auth.forms import PasswordChangeForm, SetPasswordForm
+from django.contrib.auth.forms import SetPasswordForm
 from django.contrib.auth.models import User
 from django.core.exceptions import PermissionDenied
 from django.db import transaction
 from django.http import HttpRequest, HttpResponseBase, HttpResponseRedirect
-from django.urls import reverse
 from django.views.decorators.cache import never_cache
 from django.views.decorators.debug import sensitive_post_parameters
 from django.views.decorators.http import require_http_methods
 
 from accounts import sign_in
-from accounts.models import Account, display_name
+from accounts.models import Account, Invitation, display_name
 from dragoman import tenants
-from dragoman.admin import addresses
+from dragoman.admin import addresses, login
 from dragoman.admin.base import show_problems
 from dragoman.admin.forms import text_field
 from dragoman.admin.requests import post_data
+from dragoman.admin.sign_in.passwords import with_short_help
 from dragoman.admin.site import site
 from plumbing.errors import Invalid
 
@@ -53,27 +52,11 @@ def new_account(request: Any) -> HttpResponseBase:
     return site.render(request, "form", "New account", form=form, submit="Create")
 
 
-def _with_short_help(form: "SetPasswordForm[User]") -> "SetPasswordForm[User]":
-    form.fields["new_password1"].help_text = "At least 8 characters, and not a common one."
-    form.fields["new_password2"].help_text = ""
-    return form
-
-
+@never_cache
 @sensitive_post_parameters()
 @require_http_methods(["GET", "POST"])
-def change_password(request: Any) -> HttpResponseBase:
-    form = _with_short_help(PasswordChangeForm(request.user, post_data(request)))
-    if not form.is_valid():
-        return site.render(request, "form", "Change your password", form=form)
-    update_session_auth_hash(request, form.save())
-    messages.success(request, "Your password is changed.")
-    return HttpResponseRedirect(reverse("admin:index"))
-
-
-@never_cache
-@require_http_methods(["GET", "POST"])
 def invitation(request: HttpRequest, secret: str) -> HttpResponseBase:
-    """An invitee who is signed in only confirms. Anyone else chooses a password."""
+    """An invitee who is signed in only confirms. A newcomer chooses a password, and anyone else signs in first."""
     invite = tenants.find_invitation(secret)
     if not invite:
         response = site.render(request, "account/invitation", "This invitation cannot be used")
@@ -81,18 +64,30 @@ def invitation(request: HttpRequest, secret: str) -> HttpResponseBase:
         return response
 
     user: Any = request.user
-    is_signed_in = user.is_active and display_name(user).lower() == invite.email
-    form = _with_short_help(SetPasswordForm(User(email=invite.email), post_data(request)))
-    if request.method == "POST" and (is_signed_in or form.is_valid()):
-        try:
-            with transaction.atomic():
-                if not is_signed_in:
-                    user = sign_in.create_invited(invite.email, form.cleaned_data["new_password1"])
-                tenants.accept_invitation(invite, user)
-        except Invalid as error:
-            return site.render(request, "account/invitation", str(error))
-        login(request, user)
-        return _redirect_to_account(invite.account)
+    is_invitee = user.is_active and display_name(user).lower() == invite.email
+    form = None
+    if not is_invitee and tenants.may_choose_password(invite):
+        form = with_short_help(SetPasswordForm(User(email=invite.email), post_data(request)))
+    try:
+        if is_invitee and request.method == "POST":
+            tenants.accept_invitation(invite, user)
+            return _redirect_to_account(invite.account)
+        if form and form.is_valid():
+            return _join_with_password(request, invite, form.cleaned_data["new_password1"])
+    except Invalid as error:
+        messages.error(request, str(error))
 
-    context = {"invitation": invite, "form": None if is_signed_in else form}
+    context = {"invitation": invite, "is_invitee": is_invitee, "form": form, **login.ways_to_sign_in()}
     return site.render(request, "account/invitation", f"Join {invite.account}", **context)
+
+
+def _join_with_password(request: HttpRequest, invite: Invitation, password: str) -> HttpResponseBase:
+    if tenants.is_member_elsewhere(invite):
+        # Of two users with one address and one password, only the first could ever sign in.
+        known = sign_in.authenticate(request, invite.email, password)
+        if known:
+            return login.sign_in_as(request, known, request.path)
+    with transaction.atomic():
+        user = sign_in.create_invited(invite.email, password)
+        tenants.accept_invitation(invite, user)
+    return login.sign_in_as(request, user, addresses.home_of(invite.account.slug))

@@ -3,10 +3,12 @@
 from typing import Any
 
 from django import forms
+from django.conf import settings
 from django.contrib import admin
 from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse, HttpResponseBase, JsonResponse
 
+from accounts import groups
 from accounts.models import Account
 from accounts.roles import Actor, Right
 from dragoman import tenants
@@ -46,6 +48,10 @@ class SettingsForm(ConcurrentEditForm):
     def settings(self) -> dict[str, Any]:
         return self.cleaned_data
 
+    @classmethod
+    def applies(cls) -> bool:
+        return True
+
 
 class OwnerForm(SettingsForm):
     title = "General"
@@ -80,6 +86,28 @@ class PolicyForm(SettingsForm):
         return {"trust_policy": self.cleaned_data}
 
 
+class GroupsForm(SettingsForm):
+    title = "Single sign-on"
+
+    group_roles = forms.CharField(
+        label="Roles of groups",
+        required=False,
+        widget=forms.Textarea({"rows": 4, "spellcheck": "false"}),
+        help_text="One on each line, such as platform-team=editor. Someone in several groups gets the first role.",
+    )
+
+    def initial_from(self, account: Account) -> dict[str, Any]:
+        return {"group_roles": "\n".join(map(groups.as_text, account.group_roles))}
+
+    def settings(self) -> dict[str, Any]:
+        lines = self.cleaned_data["group_roles"].splitlines()
+        return {"group_roles": [groups.parse(line) for line in lines if line.strip()]}
+
+    @classmethod
+    def applies(cls) -> bool:
+        return bool(settings.OIDC_ISSUER)
+
+
 class NetworksField(forms.CharField):
     def __init__(self, label: str) -> None:
         widget = forms.Textarea({"rows": 2, "spellcheck": "false"})
@@ -110,7 +138,7 @@ class OperatorForm(SettingsForm):
     )
 
 
-FORMS = {"general": OwnerForm, "policy": PolicyForm, "operator": OperatorForm}
+FORMS = {"general": OwnerForm, "policy": PolicyForm, "groups": GroupsForm, "operator": OperatorForm}
 
 
 @admin.register(Account, site=site)
@@ -119,7 +147,7 @@ class SettingsAdmin(TenantAdmin):
         return Account.objects.none()  # These pages only ever show the request's own account.
 
     def changelist_view(self, request: AdminRequest, **bound_forms: SettingsForm) -> HttpResponseBase:
-        cards = {name: form(request.actor) for name, form in FORMS.items()} | bound_forms
+        cards = {name: form(request.actor) for name, form in FORMS.items() if form.applies()} | bound_forms
         return self.render(request, "account/settings", "Settings", cards=cards)
 
     @page("save/", post=Right.GOVERN)

@@ -32,7 +32,7 @@ KINDS = [
     "signing key",
 ]
 # These changes tell who was given access and who read what. Only owners and auditors see them.
-RESTRICTED_KINDS = ["invitation", "token", "exchange", "operator"]
+RESTRICTED_KINDS = ["invitation", "token", "exchange", "operator", "sign-in"]
 
 # Part of a name is enough, so that a short id or a token's name finds its changes.
 LOOKUPS = {"kind": "kind", "name": "name__icontains", "actor": "actor__icontains"}

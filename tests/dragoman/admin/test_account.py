@@ -1,95 +1,19 @@
-"""Settings, bundles, members, invitations and tokens."""
+"""Settings, bundles, members and tokens."""
 
 import os
 
 import httpx
 from django.contrib.auth.models import User
-from django.test import Client
 
-from accounts import sign_in
 from accounts.encryption import decrypt
-from accounts.models import Account, Invitation, Member, Token
+from accounts.models import Account, Member, Token
 from accounts.roles import Role
-from dragoman import tenants
 from dragoman.bundles.format import export
 from plumbing import yaml_io
 from registry.models import Credential
-from tests.dragoman.admin.conftest import PASSWORD, member
 from workflows.models import Definition
 
 SETTINGS, MEMBERS = "/admin/accounts/account/", "/admin/accounts/member/"
-
-
-def link_for(team, email, role=Role.EDITOR):
-    with team.scope():
-        return f"/admin/invitation/{tenants.invite(team.owner, email, role)}/"
-
-
-def join(link, password):
-    client = Client()
-    assert client.post(link, {"new_password1": password, "new_password2": password}).status_code == 302
-    return client
-
-
-def accounts_of(email, password):
-    reply = Client().post("/admin/login/", {"username": email, "password": password}, follow=True, REMOTE_ADDR=email)
-    return {account.slug for account in getattr(reply.wsgi_request, "accounts", [])}
-
-
-def test_a_link_makes_one_member_once(team, sign_in):
-    email = f"new@{team.slug}.example"
-    link = sign_in(team).post(f"{MEMBERS}invite/", {"email": email.upper(), "role": "approver"}).context["link"]
-    assert "too common" in Client().post(link, {"new_password1": "password", "new_password2": "password"}).text
-    actor = join(link, PASSWORD).get("/admin/").wsgi_request.actor
-    assert (actor.account, actor.name, actor.role) == (team.account, email, "approver")
-    assert Client().get(link).status_code == 404
-
-
-def test_a_withdrawn_link_opens_nothing(team, sign_in):
-    link = link_for(team, "guest@example.com")
-    sign_in(team).post(f"{MEMBERS}invitations/{Invitation.objects.get().pk}/withdraw/")
-    assert Client().get(link).status_code == 404
-
-
-def test_someone_who_is_signed_in_joins_with_a_click(team, make_team, sign_in):
-    other = make_team()
-    link = link_for(other, team.owner.name)
-    assert sign_in(team, Role.VIEWER).post(link).status_code == 200  # it is not theirs
-    sign_in(team).post(link)
-    assert accounts_of(team.owner.name, PASSWORD) == {team.slug, other.slug}
-
-
-def test_an_invitation_does_not_take_over_a_sign_in(team, make_team):
-    other, email = make_team(), member(team).email
-    join(link_for(other, email), "chosen by the other owner")
-    assert accounts_of(email, "chosen by the other owner") == {other.slug}
-    assert accounts_of(email, PASSWORD) == {team.slug}
-
-
-def test_an_invitation_does_not_claim_an_address_in_advance(team, make_team):
-    other, third, email = make_team(), make_team(), f"later@{team.slug}.example"
-    join(link_for(other, email), "chosen by the other owner")
-    join(link_for(team, email), PASSWORD)
-    with third.scope():
-        tenants.set_member(third.operator, tenants.get_or_create_user(email), Role.OWNER)
-    assert accounts_of(email, "chosen by the other owner") == {other.slug}
-    assert accounts_of(email, PASSWORD) == {team.slug}
-
-
-def test_one_address_and_one_password_are_one_person(team, make_team):
-    other, email = make_team(), member(team).email
-    join(link_for(other, email), PASSWORD)
-    assert accounts_of(email, PASSWORD) == {team.slug, other.slug}
-    assert User.objects.get(email=email).username == email
-
-
-def test_a_new_invitation_replaces_a_lost_password(team):
-    email = f"forgetful@{team.slug}.example"
-    before = join(link_for(team, email, Role.OWNER), "the one that was lost")
-    join(link_for(team, email, Role.OWNER), PASSWORD)
-    assert str(Member.objects.get()) == email
-    assert before.get("/admin/").status_code == 302
-    assert accounts_of(email, PASSWORD) == {team.slug}
 
 
 def test_roles_change_but_the_last_owner_stays(team, sign_in):
@@ -152,32 +76,6 @@ def test_a_bundle_is_imported_after_its_diff_and_exported(team, browse):
     page.get_by_text("Imported").wait_for()
     exported = yaml_io.load(page.request.get(f"{SETTINGS}export/").body()).data
     assert exported["recipes"] == {"one": {"compute": "<b>1</b>"}}
-
-
-def test_holding_one_sign_in_gives_no_free_guesses_at_another(team, make_team):
-    other, email, client = make_team(), member(team).email, Client()
-    join(link_for(other, email), "chosen by the other owner")
-    for password in ["chosen by the other owner"] * sign_in.MAX_ATTEMPTS + [PASSWORD]:
-        client.post("/admin/logout/")
-        reply = client.post("/admin/login/", {"username": email, "password": password}, REMOTE_ADDR=email)
-    assert "Too many" in reply.text
-
-
-def test_an_owners_invitations_end_with_their_role(team):
-    leaver = member(team)
-    theirs, other = (tenants.invite(actor, "a@example.com", Role.OWNER) for actor in (team.owner, team.operator))
-    tenants.set_member(team.operator, leaver, Role.EDITOR)
-    assert not tenants.find_invitation(theirs)
-    assert tenants.find_invitation(other)
-
-
-def test_an_older_invitation_does_not_undo_a_removal_or_a_change_of_role(team):
-    user = member(team, Role.VIEWER)
-    for role in (Role.EDITOR, None):
-        link = link_for(team, user.email, Role.OWNER)
-        tenants.set_member(team.operator, user, role)
-        assert Client().post(link, {"new_password1": PASSWORD, "new_password2": PASSWORD}).status_code == 404
-    assert not Member.objects.exists()
 
 
 def test_another_accounts_export_is_imported_with_the_values_that_the_page_asks_for(

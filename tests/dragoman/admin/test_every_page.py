@@ -47,8 +47,6 @@ def world(team, peer):
 @pytest.fixture(params=SCREENS)
 def page(request, team, browse):
     """The page of the operator, who may open everything."""
-    if not AXE.exists():
-        raise Missing("axe-core is not installed: run scripts/check")
     page = browse(team, **SCREENS[request.param])
     User.objects.filter(username=team.owner.name).update(is_superuser=True)
     return page
@@ -56,6 +54,8 @@ def page(request, team, browse):
 
 def faults_of(page):
     """What is wrong with the page that is open, each with the page's address."""
+    if not AXE.exists():
+        raise Missing("axe-core is not installed: run scripts/check")
     page.wait_for_function("document.fonts.status === 'loaded' && !document.querySelector('html[x-cloak]')")
     page.evaluate(AXE.read_text())
     return [f"{page.url} {fault}" for fault in page.evaluate(SERIOUS_VIOLATIONS) + page.evaluate(TOO_WIDE)]

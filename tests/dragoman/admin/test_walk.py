@@ -12,7 +12,7 @@ from protocol.a2a.server import _ROUTES
 from tests.dragoman.admin.walking import PAYLOAD, SECRET, World, routes
 
 # What each role may send other than a GET. This is written apart from the product's own table of rights.
-PERSONAL = r"/admin/(login|logout|password_change|invitation)/|/yaml/$"
+PERSONAL = r"/admin/(login|logout|password_change|set_password|security|invitation)/|/yaml/$"
 WRITES = {
     Role.VIEWER: "$^",
     Role.AUDITOR: r"/(exchange|wire|seal)/$",

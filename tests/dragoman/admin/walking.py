@@ -68,6 +68,7 @@ class World:
             key = Key.objects.get().pk
             self.values = {"name": name, "run_id": self.run, "key": key, "caller": Caller.objects.get().pk}
             self.values |= {"invitation": Invitation.objects.get().pk, "secret": "dgi_unknown", "format": "jsonl"}
+            self.values |= {"pk": 0}  # of a passkey
             self.api_values = {"recipes": f"{name}-recipe", "callers": name, "keys": key, "runs": self.run}
             self.api_values |= {"inbox": item.pk, "invocations": call, "events": event.event_id}
             for model, pages in site._registry.items():

@@ -18,6 +18,14 @@ from dragoman.cli.base import acting_in
 with acting_in("acme") as actor:
     log_action(actor, "changed", "note", " padded ", before={AWKWARD!a}, after={{"b": 10**30, "a": 1.0}})
 """
+ADD_WAYS_TO_SIGN_IN = """
+from allauth.mfa.totp.internal.auth import TOTP
+from django.core.cache import cache
+from dragoman import single_sign_on
+identity = single_sign_on.admit({"sub": "1", "email": "ada@example.com", "email_verified": True, "groups": ["a"]})
+TOTP.activate(identity.user, "A" * 32)
+cache.set("a used code", "y", 3600)
+"""
 EVERY_ROW = """
 import json
 from django.apps import apps
@@ -70,7 +78,7 @@ def source(request):
         restore(stack, read_facts(stack.kind)["peer"]["url"])
         stack.run_all(
             ["migrate"],
-            ["shell", "--no-imports", "--command", LOG_AWKWARD_TEXT],
+            ["shell", "--no-imports", "--command", LOG_AWKWARD_TEXT + ADD_WAYS_TO_SIGN_IN],
             ["audit", "verify", "--account", "acme"],
         )
         yield stack

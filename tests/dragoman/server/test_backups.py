@@ -1,8 +1,9 @@
 """The manual's commands for backup, restore and the move, run one after another on the same data."""
 
-from tests.dragoman.server.support import desk, http, publish, relay_to, shell, signed_in, state
+from tests.dragoman.server.support import desk, http, publish, relay_to, shell, state
 from tests.harness import manual
 from tests.harness.services import eventually
+from tests.harness.signing_in import Visitor, app_code
 from tests.harness.stack import Stack
 
 PAGE = "docs/guides/back-up-and-upgrade.md"
@@ -31,6 +32,9 @@ def test_data_survives_a_backup_the_move_and_a_restore(make_agent):
         key = publish(embedded, bundle)
         password = embedded.run("member", "add", "ada@example.com", "--account", "acme", "--role", "owner")
         client = desk(embedded.start().url, key)
+        with Visitor(embedded.url) as visitor:
+            visitor.use_password("ada@example.com", password)
+            app_key, _ = visitor.add_app(password)
         done = client.send(AWKWARD, metadata={"skillId": "relay"})
         asking = client.send("go", metadata={"skillId": "question"})
         signing_keys = http.get(f"{client.url}/.well-known/jwks.json").json()
@@ -63,6 +67,8 @@ def test_data_survives_a_backup_the_move_and_a_restore(make_agent):
         assert state(client.send("that one", taskId=asking["id"])) == "completed"
         assert state(client.send("again", metadata={"skillId": "relay"})) == "completed"
         assert peer.requests[-1].headers["Authorization"] == "Bearer a-secret-of-theirs"
-        signed_in(production.url, "ada@example.com", password)
+        with Visitor(production.url) as visitor:
+            visitor.submit(visitor.use_password("ada@example.com", password).url, code=app_code(app_key))
+            assert visitor.role_in("acme") == "owner"
         production.run("account", "create", "second")  # the sequences go on from where they were
         production.run("audit", "verify", "--account", "acme")

@@ -1,5 +1,6 @@
 """What stops a start says why."""
 
+import runpy
 import subprocess
 import sys
 
@@ -8,7 +9,7 @@ from django.core.exceptions import ImproperlyConfigured
 
 from config.settings import environment, services
 from tests.harness.services import free_port, made_secrets
-from tests.harness.stack import Stack
+from tests.harness.stack import ROOT, Stack
 
 
 @pytest.fixture(scope="module")
@@ -91,6 +92,20 @@ def test_a_bad_value_is_named_and_not_repeated(monkeypatch, read, value, said):
 def test_a_worker_refuses_a_bad_setting_in_one_line(production, setting, said):
     [line] = refusal(production, "worker", **setting).splitlines()
     assert said in line
+
+
+@pytest.mark.parametrize(
+    ("variables", "said"),
+    [
+        ({"OIDC_REQUIRED": "true"}, "needs all of"),
+        ({"OIDC_ISSUER": "http://id.example.com", "OIDC_CLIENT_ID": "a", "OIDC_CLIENT_SECRET": "b"}, "https URL"),
+    ],
+)
+def test_single_sign_on_that_is_incomplete_or_unsafe_is_refused(monkeypatch, variables, said):
+    for name, value in variables.items():
+        monkeypatch.setenv(name, value)
+    with pytest.raises(ImproperlyConfigured, match=said):
+        runpy.run_path(ROOT / "config/settings/sign_in.py")
 
 
 def test_an_old_sqlite_is_refused(monkeypatch, tmp_path):

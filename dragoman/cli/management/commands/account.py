@@ -1,9 +1,11 @@
 from argparse import ArgumentParser, BooleanOptionalAction
 from typing import Any
 
+from accounts import groups
 from accounts.models import Account
 from dragoman import tenants
 from dragoman.cli import base
+from plumbing.errors import Invalid
 
 # The settings that list networks, each with the word that its options use.
 NETWORKS = {"allowed_networks": "network", "webhook_networks": "webhook-network"}
@@ -49,6 +51,8 @@ def _add_setting_options(parser: ArgumentParser) -> None:
     parser.add_argument("--queue", metavar="NAME", help=_help("queue"))
     parser.add_argument("--keep-exchanges", choices=Account.Keep.values)
     parser.add_argument("--trust", metavar="LEVEL=VERDICT", help=_help("trust_policy"), **repeated)
+    parser.add_argument("--group", metavar="GROUP=ROLE", help=_help("group_roles"), **repeated)
+    parser.add_argument("--remove-group", metavar="GROUP", **repeated)
 
 
 def _help(field: str) -> str:
@@ -69,4 +73,16 @@ def _settings(account: Account, options: dict[str, Any]) -> dict[str, Any]:
     for rule in options["trust"]:
         level, _, verdict = rule.partition("=")
         settings["trust_policy"][level] = verdict
+    settings["group_roles"] = _group_roles(account, options)
     return settings
+
+
+def _group_roles(account: Account, options: dict[str, Any]) -> list[groups.GroupRole]:
+    """A group that is given again keeps its place in the order, and a new one goes last."""
+    rules = {rule["group"]: rule for rule in account.group_roles}
+    for group in options["remove_group"]:
+        if rules.pop(group, None) is None:
+            raise Invalid(f"The account gives no role to the group {group}.")
+    for rule in map(groups.parse, options["group"]):
+        rules[rule["group"]] = rule
+    return list(rules.values())

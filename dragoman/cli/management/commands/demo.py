@@ -14,7 +14,7 @@ from accounts.models import Account
 from accounts.roles import Actor, Role
 from accounts.scope import scope
 from audit.models import Change, Invocation
-from dragoman import tenants
+from dragoman import tenants, users
 from dragoman.bundles.apply import apply
 from dragoman.bundles.environment import resolve_environment
 from dragoman.cli import base
@@ -78,7 +78,7 @@ class Command(base.Command):
 
     def run_demo(self, address: str) -> None:
         write = self.stdout.write
-        password = tenants.random_password()
+        password = users.random_password()
         user = tenants.get_or_create_user(EMAIL, password)
         sales = _team("sales", user)  # A sign-in opens the account that was made first.
         logistics = _team("logistics", user)

@@ -1,0 +1,1 @@
+"""Signing in: passwords, second factors and single sign-on, on django-allauth."""
