@@ -36,10 +36,11 @@ class Invocation(HighWriteModel):
         HTTP = "http", "HTTP"
         RUN = "run"  # inbound, through no hosted agent
         EVENT = "event"
+        CHANNEL = "channel"
 
     id = models.UUIDField(primary_key=True, default=uuid.uuid4)
     direction = models.CharField(max_length=8, choices=Direction)
-    kind = models.CharField(max_length=5, choices=Kind, default=Kind.AGENT)
+    kind = models.CharField(max_length=16, choices=Kind, default=Kind.AGENT)
     agent = models.CharField(max_length=64)
     skill = models.TextField(blank=True)
     caller = models.TextField(blank=True)

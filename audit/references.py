@@ -18,6 +18,7 @@ PLACES = (
     ("endpoint",),
     ("base_url",),
     ("model",),
+    ("url",),
     ("http", "base_url"),
     ("oidc", "issuer"),
 )

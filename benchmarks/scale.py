@@ -85,7 +85,7 @@ def waiting(report: Report) -> None:
         for name in ("approval", "timer"):
             uvloop.run(start_tasks(full.target(name), 5000))
         full.wait_until_idle()
-        eventually(lambda: not full.sql("SELECT count(mail_due_at) FROM workflows_inboxitem"), 300)
+        eventually(lambda: not full.sql("SELECT count(due_at) FROM registry_outboxmessage"), 300)
         assert full.sql("SELECT count(*) FROM workflows_run WHERE ended_at IS NULL") == 10_000
         full_before = cpu_seconds(full.workers[0])
         empty_before = cpu_seconds(empty.workers[0])

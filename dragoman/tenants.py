@@ -19,7 +19,7 @@ from accounts.networks import AllowedNetwork
 from accounts.roles import Actor, Right, Role
 from accounts.scope import all_accounts, scope
 from audit import changes
-from dragoman import users
+from dragoman import invitation_mail, users
 from plumbing import mail, validation
 from plumbing.errors import Invalid, Problem, errors_at
 from registry.models import Trust
@@ -216,6 +216,7 @@ def invite(actor: Actor, email: str, role: str) -> str:
     secret = invitation.generate(timedelta(days=INVITATION_DAYS).total_seconds())
     invitation.save()
     changes.log_action(actor, "created", "invitation", invitation.name_for_log, after=role)
+    invitation_mail.send(invitation, secret)
     return secret
 
 

@@ -10,6 +10,7 @@ from plumbing.database import releasing_connection
 from protocol.a2a.card import Security
 from protocol.errors import CallError
 from registry.authorizers import CredentialAuthorizer, credential_error, decrypt_secret
+from registry.channel_models import Channel
 from registry.http.connections import Deadline
 from registry.http.masking import HiddenAddress, hidden_address
 from registry.http.transport import GuardedTransport, outbound_policy
@@ -38,6 +39,10 @@ class Directory:
     @cached_property
     def models(self) -> dict[str, LanguageModel]:
         return self.load(LanguageModel)
+
+    @cached_property
+    def channels(self) -> dict[str, Channel]:
+        return self.load(Channel)
 
     def acts_for_person(self, credential: str | None) -> bool:
         found = self.credentials.get(credential or "")

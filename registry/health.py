@@ -14,6 +14,7 @@ from plumbing.database import releasing_connection
 from protocol.errors import CallError
 from registry import cards, trust
 from registry.agents import refetch
+from registry.channels import agent_alerts
 from registry.directory import Directory
 from registry.http.masking import hidden_address
 from registry.models import Agent, Credential, HealthCheck
@@ -45,9 +46,13 @@ def check(directory: Directory, agent: Agent, breakages: cards.Breakages) -> Hea
             return result
         if fetched:
             credential = Credential.objects.filter(name=current.spec.credential or "").first()
+            reasons_before = agent_alerts.held_reasons(current)
             cards.accept_or_hold(current, fetched, breakages, credential)
+            agent_alerts.card_checked(current, reasons_before)
             current.trust = trust.level_of(current)
             changes.save_and_log(Actor(directory.account, "health check"), current, "agent")
+        if error and current.healthy:
+            agent_alerts.became_unhealthy(current, error)
         Agent.objects.filter(pk=agent.pk).update(
             healthy=not error,
             latency_ms=latency,
@@ -90,11 +95,12 @@ def note_failed_call(agent: Agent, error: CallError) -> None:
     if error.code not in AUTHENTICATION_ERRORS:
         return
     last_error = _describe_refusal(masked(agent.hide(error.message)))
-    with scope(agent.account_id), releasing_connection():
+    with scope(agent.account_id), releasing_connection(), transaction.atomic():
         if not _concerns_every_call(error.code, Credential.objects.filter(name=agent.spec.credential or "").first()):
             return
         unchanged = Agent.objects.filter(pk=agent.pk, updated_at=agent.updated_at, healthy=True)
-        unchanged.update(healthy=False, last_error=last_error)
+        if unchanged.update(healthy=False, last_error=last_error):
+            agent_alerts.became_unhealthy(agent, last_error)
 
 
 def _describe_refusal(message: str) -> str:

@@ -13,7 +13,7 @@ from accounts.models import Account, Configured, TenantModel
 from plumbing.json_text import dumps
 from protocol.a2a.card import Card, Interface
 from protocol.a2a.gateway_card import copied_fields
-from registry import binding
+from registry import binding, channel_models  # noqa: F401 (Django finds those tables through this module)
 from registry.credential_types import CredentialSpec, from_spec
 from registry.credential_types.base import CredentialType
 from registry.http.masking import HiddenAddress, hidden_address
@@ -54,7 +54,7 @@ class Credential(Configured):
     def misuse(self, url: str) -> str:
         """Why an entry with this address (empty if it has none) cannot use the credential. Empty if it can."""
         if self.is_address and url:
-            return "A secret_url is a whole address, so it serves only an HTTP recipe that has no base_url."
+            return "A secret_url is a whole address, so it serves only an HTTP recipe with no base_url, Slack or Teams."
         if not self.is_address and not url:
             return "Only a secret_url can serve an HTTP recipe that has no base_url."
         if self.type.needs_tls and not url.lower().startswith("https://"):

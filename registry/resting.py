@@ -20,7 +20,8 @@ from audit.previews import masked
 from plumbing.database import releasing_connection
 from plumbing.errors import Conflict
 from protocol.errors import CallError
-from registry.models import NO_REST, REST_LAPSES_AFTER, Rest, Target
+from registry.channels import agent_alerts
+from registry.models import NO_REST, REST_LAPSES_AFTER, Agent, Rest, Target
 
 # Between these, the pause before a probe is as long as the rest has lasted.
 SHORTEST_PAUSE = timedelta(seconds=2)
@@ -124,6 +125,8 @@ def note_failure(target: Target, error: CallError, step: Hashable) -> None:
         changes.lock_account(target.account_id)
         if _row(target).filter(resting_since=None).update(**rest._asdict()):
             changes.log_change(_system_actor(target), "rested", target.kind, target.name, after=error.code)
+            if isinstance(target, Agent):
+                agent_alerts.became_unhealthy(target, f"It is resting after repeated failures. {rest.rest_reason}")
 
 
 def note_failed_probe(target: Target, error: CallError) -> None:

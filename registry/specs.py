@@ -1,4 +1,4 @@
-"""The entries for agents and models, as bundles, the admin and the API write them, and checks of their values."""
+"""The entries for agents, models and channels, as bundles, the admin and the API write them, and their checks."""
 
 import re
 from collections.abc import Iterable, Iterator, Mapping
@@ -50,6 +50,19 @@ class ModelSpec(TargetSpec):
     credential: Name | None = None
     extra_body: dict[str, Any] = {}
     headers: dict[str, str] = {}
+
+
+Alert = Literal["run_failed", "approval_waiting", "agent_unhealthy", "card_held", "budget", "audit_head"]
+
+
+class ChannelSpec(Struct, forbid_unknown_fields=True):
+    """A channel. Its `type` decides which of `url`, `credential` and `to` it takes."""
+
+    type: Literal["slack", "teams", "email", "webhook"]
+    url: str | Env = ""
+    credential: Name | None = None
+    to: list[str] = []
+    alerts: list[Alert] = []
 
 
 def value_of(given: str | Env) -> str:

@@ -48,7 +48,15 @@ def server(django_db_blocker):
 def make_team(server):
     from tests.harness.teams import Team
 
-    return lambda **settings: Team(server.url, **settings)
+    made = []
+
+    def make(**settings):
+        made.append(Team(server.url, **settings))
+        return made[-1]
+
+    yield make
+    for team in made:
+        team.stop_messages()
 
 
 @pytest.fixture
@@ -83,3 +91,21 @@ def stack(request):
     """Each stack, in real processes that tests share. A test that stops any of them makes a Stack of its own."""
     with Stack(request.param) as made:
         yield made.start()
+
+
+@pytest.fixture
+def receiver(make_server):
+    """A server that takes whatever a channel posts."""
+    return make_server(lambda request: b"ok")
+
+
+@pytest.fixture
+def smtp(closing, settings):
+    """The installation's mail server."""
+    from tests.harness.smtp import Smtp
+
+    mail_server = closing(Smtp())
+    settings.EMAIL_HOST = "127.0.0.1"
+    settings.EMAIL_PORT = mail_server.port
+    settings.EMAIL_BACKEND = "django.core.mail.backends.smtp.EmailBackend"
+    return mail_server

@@ -27,6 +27,7 @@ def known_to(catalog: Catalog) -> checks.Known:
         agents={name: agent.card for name, agent in catalog.agents.items()},
         models=catalog.models.keys(),
         credentials=catalog.credentials.keys(),
+        channels=catalog.channels.keys(),
         functions=functions_of(catalog.account.slug).keys(),
     )
 

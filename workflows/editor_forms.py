@@ -15,7 +15,9 @@ Widget = Literal[
     "number",
     "duration",
     "choice",
+    "channel",  # the name of one of the account's channels
     "checkbox",
+    "texts",  # a list of templates
     "value",  # any value: a literal, an expression, or lists and objects of those
     "schema",  # a JSON Schema
 ]

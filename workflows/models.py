@@ -223,13 +223,13 @@ class InboxItem(TenantModel):
     step = models.TextField()
     kind = models.CharField(max_length=16, choices=Kind)
     role = models.CharField(max_length=10, choices=Role, default=Role.APPROVER)
+    to = JSONText(null=True, help_text="The addresses of the only members who may decide it.")
     asker = models.CharField(max_length=64, help_text="The workflow or agent that asks.")
     message = models.TextField()
     schema = JSONText(null=True)
     attachments = JSONText(null=True, help_text="The data and file parts that came with the question.")
     created_at = models.DateTimeField(default=timezone.now)
     expires_at = models.DateTimeField(null=True)
-    mail_due_at = models.DateTimeField(null=True, default=timezone.now)
 
     state = models.CharField(max_length=10, choices=State, default=State.OPEN)
     decided_by = models.TextField(blank=True)
@@ -238,10 +238,7 @@ class InboxItem(TenantModel):
     answer = JSONText(null=True)
 
     class Meta:
-        indexes = [
-            models.Index(fields=["account", "state", "created_at"], name="inbox_state"),
-            models.Index(fields=["mail_due_at"], condition=Q(mail_due_at__isnull=False), name="inbox_mail"),
-        ]
+        indexes = [models.Index(fields=["account", "state", "created_at"], name="inbox_state")]
 
     def __str__(self) -> str:
         return f"{self.get_kind_display()} for {self.asker}"

@@ -30,7 +30,7 @@ class Reference(NamedTuple):
     """A name that must exist in the account."""
 
     path: Path
-    kind: Literal["agent", "skill", "recipe", "workflow", "model", "credential", "function"]
+    kind: Literal["agent", "skill", "recipe", "workflow", "model", "credential", "function", "channel"]
     name: str  # for a skill, AGENT/SKILL
 
 

@@ -6,18 +6,13 @@ from audit.retention import cutoffs
 from plumbing.tasks import periodic_task
 from workflows import health, recipe_tests
 from workflows.engine.worker import Worker
-from workflows.runs import external_events, mail, payload_storage, queue, retention, slots
+from workflows.runs import external_events, payload_storage, queue, retention, slots
 
 
 @shared_task(name=queue.ADVANCE_RUNS)
 def advance_runs(run_ids: list[str]) -> None:
     """Advance each run until it ends or reaches a wait that needs no thread. Runs that are not due are skipped."""
     Worker.current().advance([UUID(run_id) for run_id in run_ids])
-
-
-@periodic_task("workflows.send_inbox_mail", seconds=2, only_if=mail.is_any_due)
-def send_inbox_mail() -> None:
-    mail.send_due()
 
 
 @periodic_task("workflows.sweep_slots", seconds=2, only_if=slots.exist)

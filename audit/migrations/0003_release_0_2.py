@@ -11,9 +11,16 @@ class Migration(migrations.Migration):
             model_name="invocation",
             name="kind",
             field=models.CharField(
-                choices=[("agent", "Agent"), ("model", "Model"), ("http", "HTTP"), ("run", "Run"), ("event", "Event")],
+                choices=[
+                    ("agent", "Agent"),
+                    ("model", "Model"),
+                    ("http", "HTTP"),
+                    ("run", "Run"),
+                    ("event", "Event"),
+                    ("channel", "Channel"),
+                ],
                 default="agent",
-                max_length=5,
+                max_length=16,
             ),
         ),
     ]

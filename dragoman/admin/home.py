@@ -17,6 +17,7 @@ from dragoman.admin.audit.calls import latest_calls
 from dragoman.admin.requests import AdminRequest
 from dragoman.admin.runs.inbox import is_waiting, item_context
 from dragoman.admin.site import site
+from registry.channels import outbox
 from registry.models import Agent
 from workflows.models import Definition, InboxItem
 
@@ -38,6 +39,7 @@ def home(request: AdminRequest) -> HttpResponseBase:
     waiting = InboxItem.objects.filter(is_waiting()).order_by("created_at")
     needing_attention = Agent.objects.filter(Q(healthy=False) | Q(held__isnull=False))
     context: dict[str, Any] = {
+        "failed_messages": outbox.recently_failed(request.actor),
         "no_worker": not has_worker(request.actor.account),
         "agents_needing_attention": needing_attention.defer("document", "reading")[:ROWS_SHOWN],
         "waiting": [item_context(request.actor, item) for item in waiting[:ROWS_SHOWN]],

@@ -37,6 +37,8 @@ GROUPS = {
         NavigationItem("Catalogue", "travel_explore", "registry_listing_changelist"),
         NavigationItem("Credentials", "key", "registry_credential_changelist"),
         NavigationItem("Models", "neurology", "registry_languagemodel_changelist"),
+        NavigationItem("Channels", "notifications", "registry_channel_changelist"),
+        NavigationItem("Outbox", "outbox", "registry_outboxmessage_changelist"),
     ],
     "Audit": [
         NavigationItem("Calls", "receipt_long", "audit_invocation_changelist"),

@@ -147,8 +147,13 @@ class RunStep(PayloadSerializer):
 
 
 class InboxItemSerializer(PayloadSerializer):
-    payload_fields = ("message", "schema", "attachments", "comment", "answer")
+    payload_fields = ("to", "message", "schema", "attachments", "comment", "answer")
     run_id = serializers.UUIDField()
+    to = serializers.ListField(
+        child=serializers.CharField(),
+        allow_null=True,
+        help_text="If it is set, only these members may decide the item. An API token is none of them.",
+    )
     message = serializers.CharField(allow_null=True)
     comment = serializers.CharField(allow_null=True)
     schema = payload_field("What an answer that is data must fit.")
@@ -165,6 +170,7 @@ class InboxItemSerializer(PayloadSerializer):
             "step",
             "kind",
             "role",
+            "to",
             "asker",
             "state",
             "created_at",

@@ -11,6 +11,7 @@ from dragoman.api.configuration import AccountView, BundleView, HeldCardView, Op
 from dragoman.api.events import EventView, EventWaitView
 from dragoman.api.inbox import InboxView
 from dragoman.api.invocations import InvocationView
+from dragoman.api.outbox import ChannelView, OutboxView
 from dragoman.api.runs import RunView, StepView
 from dragoman.api.sections import section_view
 from dragoman.api.triggers import DeliveryView, TriggerRunView
@@ -71,6 +72,11 @@ urlpatterns = [
     *route("inbox/<uuid:id>/approve", InboxView, post="approve"),
     *route("inbox/<uuid:id>/reject", InboxView, post="reject"),
     *route("inbox/<uuid:id>/answer", InboxView, post="answer"),
+    *route("channels/<name:name>/test", ChannelView, post="test"),
+    *route("channels/<name:name>/retry", ChannelView, post="retry"),
+    *route("outbox", OutboxView, get="list"),
+    *route("outbox/<uuid:id>", OutboxView, get="retrieve"),
+    *route("outbox/<uuid:id>/retry", OutboxView, post="retry"),
     *route("invocations", InvocationView, get="list"),
     *route("invocations/export", InvocationView, get="download"),
     *route("invocations/<uuid:id>", InvocationView, get="retrieve"),

@@ -17,6 +17,7 @@ from hosted.models import Trigger
 from hosted.triggers import schedules
 from plumbing.errors import Invalid
 from plumbing.validation import suggest
+from registry.channels import sending
 from workflows import manual_calls
 from workflows.engine.worker import Worker
 from workflows.models import Run
@@ -81,6 +82,8 @@ class LocalBackend:
     def _ensure_worker(self, run: Run) -> Json:
         """Make sure that a worker will advance the run, and return the run as it stands."""
         if not settings.REDIS_URL:  # No server may be running, so this process does the work.
+            if not has_worker(self.actor.account):
+                self.stack.callback(sending.send_now, self.actor.account)
             self.stack.callback(Worker(only=run.pk).start().stop)
         elif not has_worker(self.actor.account):
             command = f"dragoman worker --queues {self.actor.account.queue}"

@@ -25,6 +25,8 @@ from audit.models import Invocation, Total
 from hosted.a2a import push
 from plumbing.sql import NOW, fetch
 from protocol.types import State
+from registry.channel_models import OutboxMessage
+from registry.channels import sending
 from workflows.engine.leases import takeovers
 
 CONTENT_TYPE = CONTENT_TYPE_PLAIN_0_0_4
@@ -45,6 +47,7 @@ class InstallationCollector(Collector):
         yield from _calls()
         yield from _runs()
         yield from _push()
+        yield from _outbox()
         yield GaugeMetricFamily(
             "dragoman_workers",
             "Workers that are alive.",
@@ -122,4 +125,17 @@ def _push() -> Iterator[Metric]:
         "dragoman_push_backlog",
         "Webhooks that have events still to be delivered.",
         push.backlog().count(),
+    )
+
+
+def _outbox() -> Iterator[Metric]:
+    yield GaugeMetricFamily(
+        "dragoman_outbox_backlog",
+        "Messages and mail that are still to be delivered.",
+        sending.backlog().count(),
+    )
+    yield GaugeMetricFamily(
+        "dragoman_outbox_failed",
+        "Messages and mail in the outbox that have been given up.",
+        OutboxMessage.objects.filter(state=OutboxMessage.State.FAILED).count(),
     )

@@ -10,6 +10,7 @@ from hosted import publishing
 from hosted.models import HostedAgent
 from plumbing import yaml_io
 from protocol.types import Message, Part
+from registry.channel_models import Channel, OutboxMessage
 from tests.harness.rpc import Rpc
 from tests.harness.services import eventually
 from workflows.models import InboxItem, Run, Step
@@ -68,6 +69,12 @@ class Team:
             waiting = InboxItem.objects.filter(state="open").order_by("step")
             eventually(lambda: waiting.count() >= count, what="the inbox")
             return list(waiting)
+
+    def stop_messages(self):
+        """The worker outlives the test, and must not go on sending to a port that another test's server may get."""
+        with self.scope():
+            Channel.objects.all().delete()
+            OutboxMessage.objects.all().delete()
 
     def client(self, agent, caller="default"):
         with self.scope():

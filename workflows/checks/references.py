@@ -61,6 +61,7 @@ def _unknown_names(spec: specs.Definition, known: Known) -> Iterator[Problem]:
         "model": partial(_unknown, "model", names=known.models),
         "credential": partial(_unknown, "credential", names=known.credentials),
         "function": partial(_unknown, "function", names=known.functions),
+        "channel": partial(_unknown, "channel", names=known.channels),
     }
     for reference in spec.references():
         message = checks[reference.kind](reference.name)

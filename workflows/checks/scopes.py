@@ -52,6 +52,7 @@ class Known:
     models: Collection[str] = ()
     credentials: Collection[str] = ()
     functions: Collection[str] = ()
+    channels: Collection[str] = ()
 
 
 @dataclass(frozen=True)

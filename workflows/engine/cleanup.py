@@ -16,6 +16,7 @@ from protocol.errors import CallError
 from protocol.types import TERMINAL, State
 from registry import delegation
 from registry.agent_client import AgentClient
+from registry.channels import outbox
 from registry.http.connections import deadline_in
 from workflows.engine import queueing
 from workflows.engine.execution import Execution
@@ -97,8 +98,11 @@ def _close(execution: Execution, state: StepState, status: State, error: str) ->
 
 
 def withdraw_item(execution: Execution, item_id: str) -> None:
+    """Withdraw an inbox item unless it has been decided, and in either case the messages that still announce it."""
+
     def update() -> None:
         InboxItem.objects.filter(pk=item_id, state=InboxItem.State.OPEN).update(state=InboxItem.State.WITHDRAWN)
+        outbox.withdraw(execution.lease.run_id, item_id)
 
     with execution.journal.lock:
         execution.journal.edit().extras.append(update)

@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Sequence
 from datetime import UTC, datetime
 from typing import Any, NamedTuple
-from uuid import uuid4
+from uuid import UUID, uuid4
 
 import msgspec
 
@@ -15,6 +15,7 @@ from audit.previews import masked
 from plumbing.database import releasing_connection
 from plumbing.text import storable
 from protocol.types import SCHEMA_MEDIA_TYPE, Message, Part, State, part_of
+from workflows.engine import announcements
 from workflows.engine.attempts import Attempt, Interrupted
 from workflows.engine.cleanup import withdraw_item
 from workflows.engine.execution import Execution
@@ -41,9 +42,17 @@ class Prompt(NamedTuple):
 
 
 def approval(
-    attempt: Attempt, asker: str, message: str, role: str = "approver", expires: float | None = None
+    attempt: Attempt,
+    asker: str,
+    message: str,
+    *,
+    role: str = "approver",
+    expires: float | None = None,
+    to: list[str] | None = None,
+    channel: str | None = None,
 ) -> Outcome:
-    item = _from_inbox(attempt, InboxItem.Kind.APPROVAL, asker, Prompt(message), expires, role=role)
+    asked = _new_item(attempt, InboxItem.Kind.APPROVAL, asker, Prompt(message), role=role, to=to)
+    item = _from_inbox(attempt, asked, expires, channel=channel)
     assert item and item.decided_at
     return Outcome({"by": item.decided_by, "at": item.decided_at.isoformat(), "comment": item.comment})
 
@@ -54,7 +63,7 @@ def ask_member(
     """`is_obsolete` is asked now and then. Once it holds, the question is withdrawn, and the answer has no parts."""
 
     def body(attempt: Attempt) -> Outcome:
-        item = _from_inbox(attempt, kind, asker, prompt, _question_timeout(attempt), is_obsolete)
+        item = _from_inbox(attempt, _new_item(attempt, kind, asker, prompt), _question_timeout(attempt), is_obsolete)
         return _stored(_answer_in(item) if item else Message("user", []))
 
     return _as_step(parent, name, body)
@@ -88,13 +97,11 @@ def _answer_in(item: InboxItem) -> Message:
     return Message("user", [part_of(item.answer)])
 
 
-def _add_to_inbox(
-    attempt: Attempt, kind: str, asker: str, prompt: Prompt, expires: float | None = None, **more: Any
-) -> None:
-    execution = attempt.execution
-    item = InboxItem(
-        account_id=execution.lease.account_id,
-        run_id=execution.lease.run_id,
+def _new_item(attempt: Attempt, kind: str, asker: str, prompt: Prompt, **more: Any) -> InboxItem:
+    lease = attempt.execution.lease
+    return InboxItem(
+        account_id=lease.account_id,
+        run_id=lease.run_id,
         step=attempt.record.path,
         kind=kind,
         asker=asker,
@@ -103,45 +110,58 @@ def _add_to_inbox(
         attachments=msgspec.to_builtins(list(prompt.attachments)) or None,
         **more,
     )
-    with execution.journal.lock:
+
+
+def _end_of_wait(attempt: Attempt) -> datetime | None:
+    ends_at = min(attempt.state.expires_at or math.inf, attempt.deadline())
+    return datetime.fromtimestamp(ends_at, UTC) if ends_at < math.inf else None
+
+
+def _add_to_inbox(attempt: Attempt, item: InboxItem, expires: float | None = None, channel: str | None = None) -> None:
+    journal = attempt.execution.journal
+    with journal.lock:
         if expires is not None:
             attempt.state.expires_at = time.time() + expires
-        ends_at = min(attempt.state.expires_at or math.inf, attempt.deadline())
-        if ends_at < math.inf:
-            item.expires_at = datetime.fromtimestamp(ends_at, UTC)
+        item.expires_at = _end_of_wait(attempt)
         attempt.state.inbox_item = str(item.pk)
         attempt.state.asked_at = time.time()
-        execution.journal.edit().extras.append(lambda: item.save(force_insert=True))
+        journal.edit().extras.append(lambda: item.save(force_insert=True))
+        announcements.begin(attempt, item, channel)
         attempt.record.status = "waiting"
-        attempt.show_input({"message": prompt.text})
+        attempt.show_input({"message": item.message})
 
 
 def _from_inbox(
     attempt: Attempt,
-    kind: str,
-    asker: str,
-    prompt: Prompt,
+    asked: InboxItem,
     expires: float | None,
     is_obsolete: Callable[[], bool] | None = None,
-    **more: Any,
+    channel: str | None = None,
 ) -> InboxItem | None:
     """The item once it is decided, or None if `is_obsolete` came to hold first."""
     execution = attempt.execution
-    if not attempt.state.inbox_item:
-        _add_to_inbox(attempt, kind, asker, prompt, expires, **more)
+    if attempt.state.inbox_item:
+        asked.pk = UUID(attempt.state.inbox_item)
+        asked.expires_at = _end_of_wait(attempt)
+        announcements.finish_interrupted(attempt, asked, channel)
+    else:
+        _add_to_inbox(attempt, asked, expires, channel)
         execution.report()
     item_id = attempt.state.inbox_item
     expires_at = attempt.state.expires_at or math.inf
     item = None
     while item is None:
         if is_obsolete and is_obsolete():
-            withdraw_item(execution, item_id)
             break
         look_at = next_look(attempt) if is_obsolete else math.inf
-        if attempt.wait(lambda: item_id in execution.decisions, min(expires_at, look_at)):
+        wake_at = min(expires_at, look_at, announcements.next_at(attempt))
+        if attempt.wait(lambda: item_id in execution.decisions, wake_at):
             item = execution.decisions[item_id]
         elif expires_at <= time.time():
             item = _expire(execution, item_id)
+        else:
+            announcements.make_due(attempt, asked, channel)
+    withdraw_item(execution, item_id)
     attempt.state.inbox_item = ""
     execution.report()
     return item and _unless_refused(item)
@@ -209,4 +229,4 @@ def _put_to_caller(attempt: Attempt, prompt: Prompt) -> None:
         attempt.record.status = "waiting"
         attempt.show_input({"message": text})
         if execution.lease.namespace is None:  # there is no A2A caller, so a member can answer too
-            _add_to_inbox(attempt, InboxItem.Kind.QUESTION, execution.lease.name, prompt)
+            _add_to_inbox(attempt, _new_item(attempt, InboxItem.Kind.QUESTION, execution.lease.name, prompt))

@@ -15,7 +15,7 @@ from plumbing.text import storable
 from protocol.a2a.answers import parts_of
 from protocol.errors import CallError
 from protocol.types import Artifact, Part, State, text_of
-from workflows.engine import asking, compensation, flow, streaming
+from workflows.engine import asking, compensation, flow, notifying, streaming
 from workflows.engine.attempts import Attempt, Interrupted, failure_of
 from workflows.engine.checkpoints import Release
 from workflows.engine.cleanup import clean_up
@@ -191,6 +191,7 @@ def _fail(execution: Execution, failure: Failure, request: str | None) -> None:
             "error_code": storable(failure.code, 200),
             "error_message": storable(reason, 4000),
         }
+        notifying.alert_of_failure(execution, failure)
         _release(execution, None)
 
 

@@ -2,10 +2,12 @@
 
 from typing import Any
 
+from django.core.exceptions import PermissionDenied
 from django.db import transaction
 from django.utils import timezone
 
-from accounts.roles import Actor, Right, Role
+from accounts.models import Member
+from accounts.roles import RIGHTS, Actor, Right, Role
 from audit import changes
 from plumbing.errors import Conflict, Invalid
 from plumbing.text import storable
@@ -19,6 +21,21 @@ def right_for(item: InboxItem) -> Right:
     if item.kind != InboxItem.Kind.APPROVAL:
         return Right.ANSWER
     return Right.GOVERN if item.role == Role.OWNER else Right.APPROVE
+
+
+def _is_open_to(item: InboxItem, name: str) -> bool:
+    return not item.to or name.lower() in item.to
+
+
+def may_decide(actor: Actor, item: InboxItem) -> bool:
+    """An item's `to` narrows who may decide it, and gives nobody a right that their role lacks."""
+    return actor.can(right_for(item)) and _is_open_to(item, actor.name)
+
+
+def deciders(item: InboxItem) -> list[Member]:
+    roles = [role for role, rights in RIGHTS.items() if right_for(item) in rights]
+    members = Member.objects.filter(role__in=roles, user__is_active=True).select_related("user")
+    return [member for member in members if _is_open_to(item, str(member))]
 
 
 def approve(actor: Actor, item: InboxItem, comment: str = "") -> None:
@@ -45,6 +62,8 @@ def answer(actor: Actor, item: InboxItem, value: Any) -> None:
 @transaction.atomic
 def _decide(actor: Actor, item: InboxItem, state: str, comment: str = "", answer: Any = None) -> None:
     actor.require(right_for(item))
+    if not may_decide(actor, item):
+        raise PermissionDenied(f"Only {' or '.join(item.to)} may decide this approval.")
     run = actions.lock_run(item.run_id)
     now = timezone.now()
     comment = storable(comment, 4000)

@@ -96,6 +96,7 @@ class StepState(Struct, omit_defaults=True):
     asked_at: float = 0
     expires_at: float | None = None
     question_timeout: float | None = None
+    announce_at: list[float] = []  # when people are still to be told of the inbox item
     token_request: TokenRequest | None = None
 
     # Waiting for an event

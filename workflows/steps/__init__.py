@@ -7,6 +7,7 @@ from workflows.steps.definition import RecipeStep, WorkflowStep
 from workflows.steps.event import EventStep
 from workflows.steps.fail import FailStep
 from workflows.steps.for_each import ForEachStep
+from workflows.steps.notify import NotifyStep
 from workflows.steps.parallel import ParallelStep
 from workflows.steps.repeat import RepeatStep
 from workflows.steps.set import SetStep
@@ -24,6 +25,7 @@ KINDS = (
     RepeatStep,
     ApprovalStep,
     AskStep,
+    NotifyStep,
     WaitStep,
     EventStep,
     FailStep,

@@ -1,24 +1,30 @@
 """The `approval` step: wait for a member to approve or reject."""
 
+from collections.abc import Iterator
 from typing import Any, Literal
 
 from msgspec import Struct
 
-from plumbing.validation import Duration
+from plumbing.errors import Problem
+from plumbing.validation import Duration, Name
+from registry.channels.configuration import recipient_problems
+from workflows import expressions
 from workflows.checks.scopes import Known, Scope, record
 from workflows.editor_forms import Editor, Field
 from workflows.engine import human_input
 from workflows.engine.attempts import Attempt
 from workflows.engine.frames import Frame
-from workflows.runs.outcomes import Outcome
+from workflows.runs.outcomes import Outcome, StepError
 from workflows.schemas import Shape
-from workflows.specs import Step
+from workflows.specs import Reference, Step
 
 
 class Approval(Struct, forbid_unknown_fields=True):
     message: str
     role: Literal["approver", "owner"] = "approver"
     expires: Duration | None = None
+    to: list[str] | str | None = None  # an address or a list of them, which expressions may give
+    channel: Name | None = None
 
 
 class ApprovalStep(Step, kw_only=True):
@@ -40,17 +46,60 @@ class ApprovalStep(Step, kw_only=True):
                 choices=((None, "An approver or an owner"), ("owner", "An owner")),
             ),
             Field(("approval", "expires"), "Expires after", "duration", placeholder="Never, or such as 2d"),
+            Field(("approval", "channel"), "Also tell this channel", "channel"),
+            Field(
+                ("approval", "to"),
+                "Only these members decide",
+                "texts",
+                placeholder="A member's email address",
+                help="With none, any member who has the role may decide.",
+            ),
         ),
     )
 
     approval: Approval
 
     def templates(self) -> dict[str, Any]:
-        return {"approval": {"message": self.approval.message}}
+        return {"approval": {"message": self.approval.message, "to": self.approval.to}}
+
+    def references(self) -> Iterator[Reference]:
+        if self.approval.channel:
+            yield Reference(("approval", "channel"), "channel", self.approval.channel)
+
+    def problems(self) -> list[Problem]:
+        to = self.approval.to
+        is_computed = any(expressions.templates(to))
+        return [] if to is None or is_computed else _address_problems(to)
 
     def output_shape(self, scope: Scope, known: Known) -> Shape:
         return scope.shape(record({"by": {}, "at": {}, "comment": {}}))
 
     def run(self, attempt: Attempt, frame: Frame) -> Outcome:
-        message = frame.text("approval.message", self.approval.message)
-        return human_input.approval(attempt, frame.name, message, self.approval.role, self.approval.expires)
+        approval = self.approval
+        return human_input.approval(
+            attempt,
+            frame.name,
+            frame.text("approval.message", approval.message),
+            role=approval.role,
+            expires=approval.expires,
+            to=self._named_members(frame),
+            channel=approval.channel,
+        )
+
+    def _named_members(self, frame: Frame) -> list[str] | None:
+        if self.approval.to is None:
+            return None
+        to = frame.value("approval.to", self.approval.to)
+        problems = _address_problems(to)
+        if problems:
+            raise StepError("invalid_input", str(problems[0]))
+        return [address.lower() for address in (to if isinstance(to, list) else [to])]
+
+
+def _address_problems(to: Any) -> list[Problem]:
+    path = ("approval", "to")
+    if not to:  # Going on would let every approver decide.
+        return [Problem("It names nobody. Give at least one email address.", path)]
+    if isinstance(to, list):
+        return list(recipient_problems(to, path))
+    return [problem._replace(path=path) for problem in recipient_problems([to], path)]

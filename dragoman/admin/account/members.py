@@ -18,6 +18,7 @@ from dragoman.admin.forms import expiry_field
 from dragoman.admin.requests import AdminRequest
 from dragoman.admin.site import site
 from hosted.views import base_url_of
+from plumbing import mail
 from plumbing.errors import Invalid
 
 ROLE_DESCRIPTIONS = {
@@ -65,7 +66,8 @@ class MemberAdmin(TenantAdmin):
             return self.changelist_view(request, form=form)
         secret = tenants.invite(request.actor, **form.cleaned_data)
         link = base_url_of(request) + reverse("admin:invitation", args=[secret])
-        return self.changelist_view(request, link=link, invited=form.cleaned_data, days=tenants.INVITATION_DAYS)
+        invited = form.cleaned_data | {"by_mail": mail.is_configured()}
+        return self.changelist_view(request, link=link, invited=invited, days=tenants.INVITATION_DAYS)
 
     @page("invitations/<int:invitation>/withdraw/", post=Right.GOVERN)
     def withdraw(self, request: AdminRequest, invitation: int) -> HttpResponseBase:

@@ -25,6 +25,7 @@ KINDS = [
     "trust",
     "card",
     "run",
+    "message",
     *InboxItem.Kind.values,
     "account",
     "member",

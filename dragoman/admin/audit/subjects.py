@@ -6,6 +6,7 @@ from django.db.models import QuerySet
 from django.urls import reverse
 
 from audit.models import Change, Invocation
+from registry.channel_models import OutboxMessage
 from workflows.models import InboxItem, Run
 
 SHORT_ID_LENGTH = 8
@@ -21,6 +22,7 @@ def _objects_by_kind() -> dict[str, QuerySet[Any]]:
     items = InboxItem.objects.only("kind", "asker")
     return {
         "run": Run.objects.only("name", "agent"),
+        "message": OutboxMessage.objects.only("channel"),
         "exchange": Invocation.objects.only("direction", "agent"),
         **dict.fromkeys(InboxItem.Kind.values, items),
     }

@@ -45,6 +45,7 @@ def targets(catalog: Catalog) -> dict[str, Any]:
         "recipe": _describe_definitions(released, "recipe"),
         "workflow": _describe_definitions(released, "workflow"),
         "model": [{"name": name} for name in catalog.models],
+        "channel": [{"name": name} for name in catalog.channels],
         "credential": [
             {"name": name, "is_address": credential.is_address} for name, credential in catalog.credentials.items()
         ],

@@ -17,6 +17,7 @@ from dragoman.admin.templatetags.dragoman import ago, local_time
 from dragoman.bundles.credential_uses import addresses_in_use
 from hosted.models import HostedAgent, Trigger
 from registry import binding
+from registry.channel_models import Channel
 from registry.credential_types import CREDENTIAL_FIELDS
 from registry.credential_types.signing import SigningSecret
 from registry.models import Agent, Credential, LanguageModel
@@ -27,7 +28,7 @@ from workflows.runs.actions import current_catalog
 @admin.register(Credential, site=site)
 class CredentialAdmin(EntryAdmin):
     entry_form = CredentialForm
-    referring_models = (Agent, LanguageModel)
+    referring_models = (Agent, Channel, LanguageModel)
     list_display = ["name", "type", "sent_only_to", "secret_set"]
     empty_text = (
         "A credential is a secret of yours for calling an agent, a model or an API. Once given, it is never shown."

@@ -46,7 +46,7 @@ def item_context(actor: Actor, item: InboxItem) -> dict[str, Any]:
         "state": state,
         # The message is a payload, but it was written for whoever may decide the item.
         "may_read": has_right_to_decide or actor.can(Right.READ_PAYLOADS),
-        "may_decide": has_right_to_decide and state == InboxItem.State.OPEN,
+        "may_decide": inbox.may_decide(actor, item) and state == InboxItem.State.OPEN,
     }
 
 
@@ -91,6 +91,7 @@ class InboxAdmin(TenantAdmin):
             "inputs": _related_inputs(obj) if request.actor.can(Right.READ_PAYLOADS) else [],
             "earlier": decided.order_by("-decided_at")[:5],
             "next": others.filter(is_waiting()).order_by("created_at").first(),
+            "has_no_decider": obj.to and not inbox.deciders(obj),
             **item_context(request.actor, obj),
         }
         return self.render(request, "inbox/item", str(obj), **context)

@@ -14,6 +14,7 @@ from dragoman.admin.requests import AdminRequest, actor_context, cleaned_query
 from dragoman.admin.runs import payloads
 from dragoman.admin.runs.progress import STATES_BY_URGENCY, Node, RunProgress
 from dragoman.admin.runs.timeline import format_duration, timeline
+from registry.channels import outbox
 from workflows.models import Definition, InboxItem, Run, Step
 from workflows.runs.step_state import StepState, state_of
 
@@ -58,7 +59,8 @@ def snapshot(request: AdminRequest, run: Run) -> dict[str, Any]:
         return render_fragment(request, f"runs/{template}", run=run, progress=progress, **context)
 
     if node:
-        detail = render("step", **_step_context(progress, node, may_read))
+        sent = outbox.visible_to(request.actor).filter(run_id=run.pk, step=node.path).order_by("created_at")
+        detail = render("step", outbox=sent[:MAX_LISTED], **_step_context(progress, node, may_read))
     else:
         detail = render("whole", payloads=dialogue and dialogue.payloads)
     return {

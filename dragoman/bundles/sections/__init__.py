@@ -2,6 +2,7 @@
 
 from dragoman.bundles.sections.agents import Agents
 from dragoman.bundles.sections.base import Section
+from dragoman.bundles.sections.channels import Channels
 from dragoman.bundles.sections.credentials import Credentials
 from dragoman.bundles.sections.definitions import Recipes, Workflows
 from dragoman.bundles.sections.hosted_agents import HostedAgents
@@ -13,6 +14,7 @@ ALL: list[Section] = [
     Credentials(),
     Agents(),
     LanguageModels(),
+    Channels(),
     Recipes(),
     Workflows(),
     HostedAgents(),

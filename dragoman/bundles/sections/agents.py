@@ -7,6 +7,7 @@ from dragoman.bundles.proposal import Proposal
 from dragoman.bundles.sections.base import CredentialUse, Section, Stage
 from plumbing.errors import Problem
 from registry import agents, fallbacks, trust
+from registry.channels import agent_alerts
 from registry.models import Agent
 from registry.specs import AgentSpec
 from workflows import card_changes
@@ -37,8 +38,11 @@ class Agents(Section):
             yield CredentialUse(name, agent.spec.credential, agent.given_address)
 
     def store(self, proposal: Proposal) -> Iterable[Change | None]:
+        stored = Agent.objects.filter(held__isnull=False).only("name", "held")
+        held_before = {agent.name: agent_alerts.held_reasons(agent) for agent in stored}
         yield from super().store(proposal)
         for name in proposal.entries[self.name]:
             agent = proposal.after.agents[name]
+            agent_alerts.card_checked(agent, held_before.get(name, []))
             if agent.spec.trust == "verified" and proposal.actor.operator and agent.as_published:
                 trust.set_verified(proposal.actor, agent, True)

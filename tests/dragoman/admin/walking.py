@@ -15,6 +15,7 @@ from dragoman import tenants
 from dragoman.admin.urls import site  # with every page registered
 from hosted.models import Caller, Key
 from registry import trust
+from registry.channel_models import OutboxMessage
 from registry.models import Agent, Listing
 from workflows.models import Definition, Run
 from workflows.runs import external_events
@@ -24,7 +25,8 @@ PAYLOAD, SECRET = "PAYLOAD-MARK", "SECRET-MARK"
 PARAMETER = re.compile(r"<(?:\w+:)?(\w+)>")
 # What workers, and refusals being recorded, change by themselves.
 RESTLESS_TABLES = {"Checkpoint", "Tally", "RateWindow", "Invocation", "Webhook", "PushAttempt", "Event", "Step"}
-RESTLESS_COLUMNS = {"sequence", "last_used_at", "mail_due_at", "due_at", "leased", "fence", "commits"}
+RESTLESS_TABLES |= {"OutboxMessage"}
+RESTLESS_COLUMNS = {"sequence", "last_used_at", "due_at", "leased", "fence", "commits"}
 
 
 class World:
@@ -35,12 +37,14 @@ class World:
         name, text = self.name, f"{mark} text"
         steps = [
             {"id": "call", "agent": name, "text": "{{ input }}"},
+            {"id": "tell", "notify": {"channel": name, "subject": "{{ input }}", "message": "{{ input }}"}},
             {"id": "review", "approval": {"message": text}},
         ]
         team.set(name=text, keep_exchanges="always")
         team.apply(
             {
                 "credentials": {name: {"type": "basic", "username": text, "secret": SECRET}},
+                "channels": {name: {"type": "email", "to": [f"{mark}@example.com"], "alerts": ["card_held"]}},
                 "agents": {name: {"card": peer.url, "credential": name, "description": text}},
                 "models": {name: {"base_url": peer.url, "model": text}},
                 "recipes": {f"{name}-recipe": {"description": text, "compute": 1}},
@@ -58,11 +62,12 @@ class World:
             tenants.invite(team.owner, f"{mark}@example.com", Role.VIEWER)
             event = external_events.send_as_member(team.owner, name, PAYLOAD, PAYLOAD, Origin())
             self.token = tenants.create_token(team.owner, Role.VIEWER, text)[1]
-            self.run, call = Run.objects.get().pk, Invocation.objects.get(direction="outbound").pk
+            self.run, call = Run.objects.get().pk, Invocation.objects.get(direction="outbound", kind="agent").pk
             self.objects = {model: model.objects.first() for model in site._registry if hasattr(model, "account")}
             self.objects |= {
                 Listing: trust.share(team.owner, Agent.objects.get()),
                 Member: Member.objects.get(),
+                OutboxMessage: OutboxMessage.objects.get(topic="notify"),
                 Change: Change.objects.get(kind="credential"),
             }
             key = Key.objects.get().pk
@@ -71,6 +76,7 @@ class World:
             self.values |= {"pk": 0}  # of a passkey
             self.api_values = {"recipes": f"{name}-recipe", "callers": name, "keys": key, "runs": self.run}
             self.api_values |= {"inbox": item.pk, "invocations": call, "events": event.event_id}
+            self.api_values["outbox"] = self.objects[OutboxMessage].pk
             for model, pages in site._registry.items():
                 if issubclass(model, Definition):
                     self.objects[model] = pages.get_queryset(None).get()

@@ -5,6 +5,9 @@ from types import SimpleNamespace
 from audit.models import Invocation
 from hosted import publishing
 from hosted.models import HostedAgent
+from registry.channel_models import Topic
+from registry.channels import outbox
+from registry.channels.notices import Notice
 from tests.harness.agents import task
 from tests.harness.services import eventually
 from workflows.models import Run
@@ -45,6 +48,7 @@ def populate(team, peer):
             "agents": {"peer": {"card": peer.url}},
             "models": {"default": {"base_url": peer.url, "model": "small"}},
             "triggers": {"daily": {"every": "1d", "run": "echo"}},
+            "channels": {"ops": {"type": "email", "to": ["ops@example.com"]}},
             "workflows": {"relay": {"steps": [{"id": "peer", "agent": "peer", "input": "{{ input }}"}]}},
         }
     )
@@ -57,5 +61,8 @@ def populate(team, peer):
         key = publishing.create_key(team.owner, HostedAgent.objects.get(), "acme")[0]
         event = external_events.send_as_member(team.owner, "paid", SECRET_WORD, SECRET_WORD, Origin())
         call = Invocation.objects.get(agent="peer")
+        message = outbox.new_message(team.account, Topic.NOTIFY, Notice("Hi", SECRET_WORD), channel="ops")
+        message.save()
     things = {"failed": failed, "done": done, "question": question, "approval": approval, "key": key, "call": call}
+    things["message"] = message
     return SimpleNamespace(event=event.event_id, **{name: thing.pk for name, thing in (started | things).items()})

@@ -17,6 +17,7 @@ ENTRIES = {
     "credentials/key": {"type": "bearer"},
     "agents/peer": {"card": "PEER"},
     "models/default": {"base_url": "PEER", "model": "large"},
+    "channels/ops": {"type": "email", "to": ["ops@example.com"]},
     "recipes/echo": {"compute": "{{ input }}"},
     "workflows/failing": {"steps": [{"id": "only", "set": 1}]},
     "hosted/desk": {"skills": ["echo"]},
@@ -52,6 +53,11 @@ TABLE = [
     ("GET", "invocations/{call}/", None, ALL),
     ("GET", "invocations/{call}/exchange/", None, "owner auditor"),
     ("GET", "invocations/export/", None, "owner editor auditor"),
+    ("GET", "outbox/", None, ALL),
+    ("GET", "outbox/{message}/", None, ALL),
+    ("POST", "outbox/{message}/retry/", None, BUILDERS),
+    ("POST", "channels/ops/test/", None, BUILDERS),
+    ("POST", "channels/ops/retry/", None, BUILDERS),
     ("GET", "inbox/", None, ALL),
     ("GET", "inbox/{approval}/", None, ALL),
     ("POST", "inbox/{approval}/approve/", {}, "owner approver"),
@@ -85,7 +91,7 @@ def test_each_role(team, make_api, make_agent, role):
             assert response.status_code == 409, (path, response.text)
         if role == "viewer" or (role == "approver" and "inbox" not in path) or "credentials" in path:
             assert SECRET_WORD not in response.text, path
-        elif method == "GET" and re.match("runs|inbox|events|invocations/({call}/|export/)?$", path):
+        elif method == "GET" and re.match("runs|inbox|outbox|events|invocations/({call}/|export/)?$", path):
             assert SECRET_WORD in response.text, path
 
 

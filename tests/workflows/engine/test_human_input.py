@@ -4,11 +4,9 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from django.core import mail
 from django.core.exceptions import PermissionDenied
 
 from audit.models import Change
-from dragoman import tenants
 from plumbing.database import releasing_connection
 from plumbing.errors import Conflict, Invalid
 from tests.harness.agents import echo, task
@@ -24,18 +22,6 @@ CALL = {"id": "call", "agent": "peer", "text": "Order"}
 def shown(client, task, text):
     """The task, once its status says this."""
     return eventually(lambda: said(seen := client.call("GetTask", {"id": task["id"]})) == text and seen)
-
-
-def test_an_approval_is_mailed_to_those_who_may_decide_it(team):
-    for role in ("owner", "approver", "editor", "viewer"):
-        tenants.set_member(team.operator, tenants.get_or_create_user(team.actor(role).name), role)
-    define(team, SIGN)
-    team.start("flow")
-    [item] = team.inbox()
-    eventually(InboxItem.objects.filter(mail_due_at=None).exists)
-    [sent] = [message for message in mail.outbox if team.slug in message.subject]
-    assert sorted(sent.to) == [team.actor("approver").name, team.owner.name]
-    assert sent.body.startswith(f"Refund 40?\n\n{team.url}/admin/workflows/inboxitem/{item.pk}/")
 
 
 def test_of_many_clicks_one_decides_and_is_recorded(team, make_agent):

@@ -15,7 +15,7 @@ from protocol.errors import AgentError, CallError, Code
 from protocol.types import INTERRUPTED, TERMINAL, Event, Message, Part, SendOptions, State, Status, Task, words_of
 from registry.agent_client import AgentClient
 from registry.http.connections import deadline_in
-from workflows.engine import human_input
+from workflows.engine import human_input, notifying
 from workflows.engine.agents import conversations
 from workflows.engine.agents.call import AgentCall
 from workflows.engine.agents.remote_stream import StreamKeeper
@@ -270,6 +270,9 @@ class GatewayCall(AgentCall):
         if code and entry.status.state in TERMINAL:
             columns = {"error_code": code, "error_message": storable(self.agent.hide(reason), 4000)}
             self.execution.journal.edit().run |= columns
+            notifying.alert_of_failure(
+                self.execution, Failure(code, columns["error_message"], state=entry.status.state)
+            )
 
     def _relay_error(self, error: AgentError, failure: StepError) -> None:
         """Give the caller the agent's error. Raises `failure`, unless the task still waits for an answer."""

@@ -3,6 +3,7 @@
 import { bindToPlace } from "./bindings.js";
 import { checkbox, choiceField, fieldRow, helpText, literalField, textField } from "./controls.js";
 import { schemaField } from "./schema.js";
+import { nameChoices, targets } from "./targets.js";
 import { valueField } from "./values.js";
 
 /**
@@ -28,10 +29,20 @@ const WIDGETS = {
     const offered = choices.map(([value, text]) => [value ?? undefined, text]);
     return choiceField(place, label, offered, { help });
   },
+  channel(place, { label, required }) {
+    const offered = nameChoices(targets.channel);
+    if (!required) offered.unshift([undefined, "None"]);
+    const help = !targets.channel.length && "No channel is set up yet.";
+    return choiceField(place, label, offered, { help });
+  },
   checkbox(place, { label, help, required }) {
     const write = (isChecked) => place.set(isChecked || required ? isChecked : undefined);
     const box = checkbox(place.value === true, label, write);
     return bindToPlace(place, dragoman.el("div", { class: "field" }, box, helpText(help)));
+  },
+  texts(place, { label, placeholder, help, required }) {
+    const expects = { type: "array", item: { type: "string", placeholder } };
+    return valueField(place, label, { expects, help, isRequired: required });
   },
   value: (place, { label, placeholder, help, required }) =>
     valueField(place, label, { expects: { placeholder }, help, isRequired: required }),
@@ -39,7 +50,7 @@ const WIDGETS = {
 };
 
 /** Fields with these widgets share a row when they follow one another. */
-const NARROW_WIDGETS = new Set(["code", "number", "duration", "choice"]);
+const NARROW_WIDGETS = new Set(["code", "number", "duration", "choice", "channel"]);
 
 /**
  * @param {Place} place of the step or the recipe

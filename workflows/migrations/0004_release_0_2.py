@@ -10,7 +10,7 @@ import accounts.fields
 class Migration(migrations.Migration):
     dependencies = [
         ("accounts", "0003_release_0_2"),
-        ("workflows", "0002_payloads_and_attachments"),
+        ("workflows", "0003_inbox_mail_to_outbox"),
     ]
 
     operations = [
@@ -30,17 +30,6 @@ class Migration(migrations.Migration):
                 ),
                 ("token", accounts.fields.Encrypted()),
                 ("expires_at", models.FloatField(help_text="In seconds since 1970.")),
-                (
-                    "account",
-                    models.ForeignKey(
-                        db_constraint=False,
-                        db_index=False,
-                        editable=False,
-                        on_delete=django.db.models.deletion.CASCADE,
-                        related_name="+",
-                        to="accounts.account",
-                    ),
-                ),
             ],
             options={
                 "abstract": False,
@@ -56,21 +45,6 @@ class Migration(migrations.Migration):
                 ("key", models.TextField()),
                 ("created_at", models.DateTimeField(default=django.utils.timezone.now)),
                 ("expires_at", models.DateTimeField(help_text="When the step times out.", null=True)),
-                (
-                    "account",
-                    models.ForeignKey(
-                        editable=False,
-                        on_delete=django.db.models.deletion.CASCADE,
-                        related_name="+",
-                        to="accounts.account",
-                    ),
-                ),
-                (
-                    "run",
-                    models.ForeignKey(
-                        on_delete=django.db.models.deletion.CASCADE, related_name="event_waits", to="workflows.run"
-                    ),
-                ),
             ],
         ),
         migrations.CreateModel(
@@ -91,25 +65,6 @@ class Migration(migrations.Migration):
                 ("sender", models.TextField()),
                 ("created_at", models.DateTimeField(default=django.utils.timezone.now)),
                 ("expires_at", models.DateTimeField(db_index=True)),
-                (
-                    "account",
-                    models.ForeignKey(
-                        editable=False,
-                        on_delete=django.db.models.deletion.CASCADE,
-                        related_name="+",
-                        to="accounts.account",
-                    ),
-                ),
-                (
-                    "wait",
-                    models.OneToOneField(
-                        help_text="Empty while it is kept.",
-                        null=True,
-                        on_delete=django.db.models.deletion.CASCADE,
-                        related_name="event",
-                        to="workflows.eventwait",
-                    ),
-                ),
             ],
             options={
                 "verbose_name": "event",
@@ -126,25 +81,78 @@ class Migration(migrations.Migration):
                 ("target_model", models.CharField(max_length=64)),
                 ("target_name", models.CharField(max_length=64)),
                 ("granted", models.BooleanField(default=False, help_text="Otherwise the step is queued.")),
-                (
-                    "account",
-                    models.ForeignKey(
-                        editable=False,
-                        on_delete=django.db.models.deletion.CASCADE,
-                        related_name="+",
-                        to="accounts.account",
-                    ),
-                ),
-                (
-                    "run",
-                    models.ForeignKey(
-                        db_constraint=False,
-                        on_delete=django.db.models.deletion.CASCADE,
-                        related_name="+",
-                        to="workflows.run",
-                    ),
-                ),
             ],
+        ),
+        migrations.RemoveIndex(
+            model_name="inboxitem",
+            name="inbox_mail",
+        ),
+        migrations.RemoveField(
+            model_name="inboxitem",
+            name="mail_due_at",
+        ),
+        migrations.AddField(
+            model_name="inboxitem",
+            name="to",
+            field=accounts.fields.JSONText(help_text="The addresses of the only members who may decide it.", null=True),
+        ),
+        migrations.AddField(
+            model_name="callertoken",
+            name="account",
+            field=models.ForeignKey(
+                db_constraint=False,
+                db_index=False,
+                editable=False,
+                on_delete=django.db.models.deletion.CASCADE,
+                related_name="+",
+                to="accounts.account",
+            ),
+        ),
+        migrations.AddField(
+            model_name="eventwait",
+            name="account",
+            field=models.ForeignKey(
+                editable=False, on_delete=django.db.models.deletion.CASCADE, related_name="+", to="accounts.account"
+            ),
+        ),
+        migrations.AddField(
+            model_name="eventwait",
+            name="run",
+            field=models.ForeignKey(
+                on_delete=django.db.models.deletion.CASCADE, related_name="event_waits", to="workflows.run"
+            ),
+        ),
+        migrations.AddField(
+            model_name="externalevent",
+            name="account",
+            field=models.ForeignKey(
+                editable=False, on_delete=django.db.models.deletion.CASCADE, related_name="+", to="accounts.account"
+            ),
+        ),
+        migrations.AddField(
+            model_name="externalevent",
+            name="wait",
+            field=models.OneToOneField(
+                help_text="Empty while it is kept.",
+                null=True,
+                on_delete=django.db.models.deletion.CASCADE,
+                related_name="event",
+                to="workflows.eventwait",
+            ),
+        ),
+        migrations.AddField(
+            model_name="slot",
+            name="account",
+            field=models.ForeignKey(
+                editable=False, on_delete=django.db.models.deletion.CASCADE, related_name="+", to="accounts.account"
+            ),
+        ),
+        migrations.AddField(
+            model_name="slot",
+            name="run",
+            field=models.ForeignKey(
+                db_constraint=False, on_delete=django.db.models.deletion.CASCADE, related_name="+", to="workflows.run"
+            ),
         ),
         migrations.AddIndex(
             model_name="eventwait",

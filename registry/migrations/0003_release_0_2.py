@@ -1,9 +1,13 @@
+import django.db.models.deletion
 from django.db import migrations, models
+
+import accounts.fields
 
 
 class Migration(migrations.Migration):
     dependencies = [
-        ("registry", "0001_initial"),
+        ("accounts", "0003_release_0_2"),
+        ("registry", "0002_outbox"),
     ]
 
     operations = [
@@ -65,5 +69,33 @@ class Migration(migrations.Migration):
             model_name="languagemodel",
             name="resting_since",
             field=models.DateTimeField(null=True),
+        ),
+        migrations.CreateModel(
+            name="Channel",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("name", models.CharField(max_length=64)),
+                ("definition", accounts.fields.JSONText(null=True)),
+                ("updated_at", models.DateTimeField(auto_now=True)),
+                (
+                    "heads_due_at",
+                    models.DateTimeField(db_index=True, help_text="When to look for a new audit head.", null=True),
+                ),
+                ("heads_sent", models.TextField(blank=True)),
+                (
+                    "account",
+                    models.ForeignKey(
+                        editable=False,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="+",
+                        to="accounts.account",
+                    ),
+                ),
+            ],
+            options={
+                "ordering": ["name"],
+                "abstract": False,
+                "constraints": [models.UniqueConstraint(fields=("account", "name"), name="channel_name")],
+            },
         ),
     ]
