@@ -12,7 +12,7 @@ from accounts.scope import scope
 from audit import tags
 from audit.fingerprints import with_fingerprints
 from audit.models import Change
-from plumbing.sql import execute, rows_of
+from plumbing.sql import BULK_ROWS, execute, rows_of
 
 SET_TAGS = f"UPDATE audit_change SET tag = t.tag FROM {rows_of(Change, 'id, tag')} WHERE audit_change.id = t.id"
 
@@ -65,7 +65,7 @@ def _insert(actor: Actor, new_changes: list[NewChange]) -> list[Change]:
     ]
     # The tag needs the row's id, and the sealer must never see the row without its tag.
     with transaction.atomic(savepoint=False), scope(account_id):
-        Change.objects.bulk_create(rows)
+        Change.objects.bulk_create(rows, batch_size=BULK_ROWS)
         execute(SET_TAGS, [{"id": row.pk, "tag": tags.record_tag(account_id, row.pk)} for row in rows])
     return rows
 

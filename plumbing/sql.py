@@ -14,6 +14,7 @@ from plumbing.database import POSTGRES
 Row = TypeVar("Row")
 Batch = tuple[str, list[Any]]  # a statement, and its rows
 LARGEST_ROWS = 32 * 2**20  # bytes: PostgreSQL copies a parameter several times, and refuses one of a gigabyte
+BULK_ROWS = 1000  # for one `bulk_create`: PostgreSQL refuses a statement with more than 65,535 parameters
 NOW = "date_part('epoch', statement_timestamp())" if POSTGRES else "((julianday('now') - 2440587.5) * 86400)"
 
 _BINARY_FORMAT = 1

@@ -13,6 +13,7 @@ from audit import changes
 from audit.changes import NewChange
 from audit.models import Change
 from plumbing.errors import Problem
+from plumbing.sql import BULK_ROWS
 from workflows import definitions
 from workflows.models import Definition, Version
 
@@ -41,6 +42,7 @@ def release(actor: Actor, versions: list[Version], failed_tests: dict[str, list[
             updated.append(definition)
         Definition.objects.bulk_create(
             updated,
+            batch_size=BULK_ROWS,
             update_conflicts=True,
             unique_fields=["account", "name"],
             update_fields=RELEASED_FIELDS,
@@ -55,7 +57,7 @@ def _insert_versions(actor: Actor, versions: Sequence[Version], failed_tests: di
         version.number = last_numbers.get(version.name, 0) + 1
         version.author = actor.name
         version.forced = version.name in failed_tests
-    Version.objects.bulk_create(versions)
+    Version.objects.bulk_create(versions, batch_size=BULK_ROWS)
 
 
 def _make_live(definition: Definition, version: Version) -> None:

@@ -15,9 +15,8 @@ from hosted.triggers import checks
 from hosted.triggers.timetables import first_times
 from plumbing import cpu
 from plumbing.errors import Invalid, Problem
+from plumbing.sql import BULK_ROWS
 from workflows.catalog import Catalog
-
-BATCH = 500
 
 
 class Triggers(Section):
@@ -76,14 +75,14 @@ class Triggers(Section):
                 new_changes.append(NewChange("changed", self.kind, name, before.definition, trigger.definition))
                 if _timing(before.spec) != _timing(trigger.spec):
                     rescheduled.append(trigger)
-        Trigger.objects.bulk_create(created, BATCH)
-        Trigger.objects.bulk_update(changed, ["definition", "updated_at"], BATCH)
-        Trigger.objects.bulk_update(rescheduled, ["next_at", "due_at"], BATCH)
+        Trigger.objects.bulk_create(created, BULK_ROWS)
+        Trigger.objects.bulk_update(changed, ["definition", "updated_at"], BULK_ROWS)
+        Trigger.objects.bulk_update(rescheduled, ["next_at", "due_at"], BULK_ROWS)
         return log_changes(proposal.actor, new_changes)
 
     def remove(self, actor: Actor, names: list[str], *, is_pruned: bool) -> Iterable[Change]:
-        for start in range(0, len(names), BATCH):
-            rows = Trigger.objects.filter(name__in=names[start : start + BATCH])
+        for start in range(0, len(names), BULK_ROWS):
+            rows = Trigger.objects.filter(name__in=names[start : start + BULK_ROWS])
             new_changes = [NewChange("removed", self.kind, row.name, row.definition) for row in rows]
             rows.delete()
             yield from log_changes(actor, new_changes)

@@ -1,8 +1,10 @@
 """On SQLite every other write waits while a bundle is stored, so a large one must take few statements."""
 
+import pytest
 from django.db import connection
 
 from audit import verification
+from hosted.models import Trigger
 from workflows.models import Definition, Version
 
 COUNT = 1100  # more than one batch
@@ -35,3 +37,10 @@ def test_many_recipes_are_created_changed_and_pruned_in_bulk(team):
     assert not Definition.objects.exists()
     assert Version.objects.count() == 2 * COUNT
     assert verification.verify(team.account).intact
+
+
+@pytest.mark.postgresql
+def test_a_bundle_may_have_more_values_than_one_statement_takes(team):
+    triggers = {f"t{number}": {"every": "365d", "run": "one"} for number in range(8000)}
+    assert len(team.apply({"recipes": {"one": {"compute": 1}}, "triggers": triggers})) == 8001
+    assert Trigger.objects.count() == 8000
