@@ -7,12 +7,12 @@ from uuid import UUID
 
 import django_filters
 from django import forms
-from django.db.models import QuerySet
+from django.db.models import Exists, OuterRef, QuerySet
 from django_filters.fields import IsoDateTimeField
 from drf_spectacular.utils import extend_schema_field
 
 from accounts.scope import all_accounts
-from audit.models import IGNORED, UNUSUAL_KIND, UNUSUAL_STATUS, Invocation
+from audit.models import ENTRY_KINDS, IGNORED, UNUSUAL_KIND, UNUSUAL_STATUS, Invocation
 from protocol.types import State
 
 NEWEST_FIRST = ("-started_at", "-id")  # the order that the indexes serve
@@ -68,6 +68,9 @@ class InvocationFilter(django_filters.FilterSet):
     until = TimeFilter("started_at", "lt", label="Until", help_text="Begun before this.")
     agent = django_filters.CharFilter()
     caller = django_filters.CharFilter()
+    via = django_filters.CharFilter(
+        label="Via", method="filter_via", help_text="The hosted agent, recipe or workflow at which its run came in."
+    )
     task = django_filters.CharFilter("task_id", label="Task")
     run = RunIdFilter(label="Run", method="filter_run", help_text="A run's id, or its first 8 characters.")
     kind = django_filters.ChoiceFilter(choices=Invocation.Kind.choices, method="filter_kind")
@@ -82,6 +85,13 @@ class InvocationFilter(django_filters.FilterSet):
             matching = Invocation.objects.filter(run_id__range=id_range)
             run_ids = list(matching.values_list("run_id", flat=True).distinct())
         return calls.filter(run_id__in=run_ids)
+
+    def filter_via(self, calls: QuerySet[Invocation], name: str, entry: str) -> QuerySet[Invocation]:
+        # The base manager leaves out the account, which the run implies, so that SQLite takes the index by run.
+        entries = Invocation._base_manager.filter(
+            run_id=OuterRef("run_id"), direction=Invocation.Direction.INBOUND, kind__in=ENTRY_KINDS, agent=entry
+        )
+        return calls.filter(Exists(entries))
 
     # SQLite uses a partial index only if the query repeats its condition.
 

@@ -17,7 +17,7 @@ from django.utils import timezone
 from accounts import signing_keys
 from accounts.encryption import WrongKey, decrypt
 from accounts.signing_keys import KeyRing
-from audit import digests, tags, tallies
+from audit import digests, edges, tags, tallies
 from audit.digests import PAYLOAD_DIGESTS, PREVIEWS
 from audit.models import Change, Checkpoint, Invocation
 from plumbing.database import POSTGRES
@@ -177,6 +177,7 @@ class InvocationLog(Log):
             )
         execute(SEAL_INVOCATIONS, updates)
         tallies.add(account_id, records)
+        edges.add(account_id, records)
 
         ids = [record["id"] for record in records]
         transaction.on_commit(lambda: sealed.send_robust(Invocation, account_id=account_id, ids=ids))

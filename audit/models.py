@@ -112,6 +112,10 @@ class Invocation(HighWriteModel):
         return milliseconds_between(self.started_at, self.ended_at)
 
 
+# The kinds of inbound call with which a run comes in.
+ENTRY_KINDS = (Invocation.Kind.AGENT, Invocation.Kind.RUN)
+
+
 class Change(TenantModel):
     """The record of a change to an account, or of a sensitive action such as opening an exchange."""
 
@@ -186,6 +190,29 @@ class Tally(Counts, HighWriteModel):
         constraints = [
             models.UniqueConstraint(fields=["account", "hour", "direction", "status", "bucket"], name="tally_once")
         ]
+
+
+class EdgeTally(HighWriteModel):
+    """An account's finished calls between one pair, in the hour or the day in which they began. See `audit.edges`."""
+
+    hours = models.SmallIntegerField(help_text="How long its period is.")
+    start = models.DateTimeField()
+    direction = models.CharField(max_length=8)
+    source = models.CharField(max_length=200, blank=True)
+    kind = models.CharField(max_length=16, blank=True)
+    target = models.CharField(max_length=64, blank=True)
+    calls = models.BigIntegerField()
+    failures = models.BigIntegerField()
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(
+                fields=["account", "hours", "start", "direction", "source", "kind", "target"], name="edge_once"
+            )
+        ]
+
+    def __str__(self) -> str:
+        return f"{self.calls} from {self.source} to {self.target}"
 
 
 class Total(Counts):

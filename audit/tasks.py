@@ -1,4 +1,4 @@
-from audit import retention, seal
+from audit import edges, retention, seal
 from plumbing.tasks import periodic_task
 
 
@@ -11,3 +11,8 @@ def seal_records() -> None:
 def purge_payloads() -> None:
     for account, before in retention.cutoffs():
         retention.purge_payloads(account, before)
+
+
+@periodic_task("audit.delete_old_edges", seconds=6 * 3600)
+def delete_old_edges() -> None:
+    edges.delete_old()

@@ -1,11 +1,13 @@
-"""The home page: charts of the calls, and what needs someone's attention."""
+"""The home page: charts and a map of the calls, and what needs someone's attention."""
 
 from datetime import timedelta
 from operator import attrgetter
 from typing import Any, NamedTuple
 
+from django.contrib.admin.templatetags.admin_urls import admin_urlname
 from django.db.models import Q
 from django.http import HttpResponseBase
+from django.urls import reverse
 from django.utils import timezone
 from django.views.decorators.http import require_GET
 
@@ -14,11 +16,13 @@ from audit import tallies
 from audit.models import Invocation
 from audit.records import FAILURES
 from dragoman.admin.audit.calls import latest_calls
+from dragoman.admin.call_map import call_map
 from dragoman.admin.requests import AdminRequest
 from dragoman.admin.runs.inbox import is_waiting, item_context
 from dragoman.admin.site import site
+from registry import resting
 from registry.channels import outbox
-from registry.models import Agent
+from registry.models import Agent, Target
 from workflows.models import Definition, InboxItem
 
 
@@ -37,11 +41,12 @@ def home(request: AdminRequest) -> HttpResponseBase:
     if not hasattr(request, "actor"):
         return site.render(request, "account/none", "Welcome")
     waiting = InboxItem.objects.filter(is_waiting()).order_by("created_at")
-    needing_attention = Agent.objects.filter(Q(healthy=False) | Q(held__isnull=False))
+    needing_attention = Agent.objects.filter(Q(healthy=False) | Q(held__isnull=False), enabled=True)
     context: dict[str, Any] = {
         "failed_messages": outbox.recently_failed(request.actor),
         "no_worker": not has_worker(request.actor.account),
         "agents_needing_attention": needing_attention.defer("document", "reading")[:ROWS_SHOWN],
+        "closed_targets": _closed_targets(),
         "waiting": [item_context(request.actor, item) for item in waiting[:ROWS_SHOWN]],
     }
     if latest_calls(1):
@@ -51,6 +56,15 @@ def home(request: AdminRequest) -> HttpResponseBase:
         context["has_agent"] = Agent.objects.exists()
         context["has_definition"] = Definition.objects.exists()
     return site.render(request, "home", "Home", **context)
+
+
+def _closed_targets() -> list[tuple[Target, str]]:
+    """Each target that is resting or switched off, with the address of its page."""
+    closed = []
+    for model in Target.__subclasses__():
+        for target in (resting.resting(model) | model.objects.filter(enabled=False)).order_by("-enabled")[:ROWS_SHOWN]:
+            closed.append((target, reverse(admin_urlname(model._meta, "change"), args=[target.pk])))
+    return closed
 
 
 def _latest_failures() -> list[Invocation]:
@@ -74,6 +88,7 @@ def _chart_context(period_name: str) -> dict[str, Any]:
         "periods": PERIODS,
         "period": period_name,
         "chart": {"hours": period.hours_per_point, "points": points, "zone": timezone.get_current_timezone_name()},
+        "map": call_map(since),
         "total": total,
         "failure_rate": 100 * total.failures / (total.calls or 1),
     }
