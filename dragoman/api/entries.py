@@ -1,5 +1,6 @@
 """How the API shows the entries of a bundle's sections."""
 
+from functools import cache
 from typing import Any
 
 from rest_framework import serializers
@@ -15,7 +16,7 @@ from hosted.trigger_specs import TriggerSpec
 from hosted.triggers import schedules
 from registry import binding, cards
 from registry.credential_types import CredentialSpec
-from registry.models import Agent, Credential, Trust
+from registry.models import Agent, Credential, Target, Trust
 from registry.specs import AgentSpec, Env
 from workflows.expressions.times import time_text
 from workflows.runs.actions import current_catalog
@@ -46,7 +47,11 @@ class CredentialEntry(EntrySerializer):
         return binding.display_names(credential.addresses, self._in_use[credential.name])
 
 
-class AgentEntry(EntrySerializer):
+class TargetEntry(EntrySerializer):
+    resting = serializers.BooleanField(source="is_resting", help_text="It kept failing, so only probes are sent.")
+
+
+class AgentEntry(TargetEntry):
     definition = field_of(AgentSpec)
     title = serializers.CharField(source="card.name")
     dialect = serializers.CharField(source="interface.dialect")
@@ -124,9 +129,11 @@ SERIALIZERS: dict[str, type[EntrySerializer]] = {
 }
 
 
+@cache  # the schema allows one class for each name
 def serializer_for(section: Section) -> type[EntrySerializer]:
     """The section's own serializer, or one with only the name, the time and the definition."""
     if section.name in SERIALIZERS:
         return SERIALIZERS[section.name]
     name = section.spec.__name__.removesuffix("Spec") + "Entry"
-    return type(name, (EntrySerializer,), {"definition": field_of(section.spec)})
+    base = TargetEntry if issubclass(section.model, Target) else EntrySerializer
+    return type(name, (base,), {"definition": field_of(section.spec)})

@@ -14,8 +14,10 @@ from dragoman.api.invocations import InvocationView
 from dragoman.api.outbox import ChannelView, OutboxView
 from dragoman.api.runs import RunView, StepView
 from dragoman.api.sections import section_view
+from dragoman.api.targets import target_view
 from dragoman.api.triggers import DeliveryView, TriggerRunView
 from dragoman.bundles import sections
+from registry.models import Target
 
 
 class NameConverter(StringConverter):
@@ -37,6 +39,10 @@ def section_routes() -> list[URLPattern]:
         view = section_view(section)
         patterns += route(section.name, view, get="list")
         patterns += route(f"{section.name}/<name:name>", view, **DETAIL_ACTIONS)
+        if issubclass(section.model, Target):
+            view = target_view(section)
+            for action in ("disable", "enable", "end_rest"):
+                patterns += route(f"{section.name}/<name:name>/{action.replace('_', '-')}", view, post=action)
     return patterns
 
 

@@ -91,6 +91,22 @@ def apply_caller(actor: Actor, hosted: str, name: str, entry: Any) -> list[Chang
         return apply(actor, bundle)
 
 
+def switch(actor: Actor, section: str, name: str, *, enabled: bool) -> list[Change]:
+    """Set or clear `enabled: false` in one entry, and leave the rest of it as it is."""
+
+    def bundle() -> Any:
+        obj = stored_objects(section).filter(name=name).first()
+        if obj is None:
+            raise Conflict(f"{name} has been removed.")
+        entry = entry_of(obj) | {"enabled": False}
+        if enabled:
+            del entry["enabled"]
+        return {section: {name: entry}}
+
+    with _paths_relative_to(section, name):
+        return apply(actor, bundle)
+
+
 @contextmanager
 def _paths_relative_to(*top: str) -> Iterator[None]:
     try:

@@ -5,16 +5,15 @@ from typing import Any
 
 from django.contrib import admin, messages
 from django.http import HttpResponseBase, HttpResponseRedirect
-from django.utils.html import format_html
 
 from accounts.roles import Right
 from audit.changes import last_removed_at
 from audit.models import Invocation
 from dragoman.admin.audit.calls import latest_calls
 from dragoman.admin.base import page
-from dragoman.admin.entries import EntryAdmin
 from dragoman.admin.registry.card_preview import preview_card
 from dragoman.admin.registry.forms import AgentForm
+from dragoman.admin.registry.targets import TargetAdmin, state_badges
 from dragoman.admin.repeats import allow_repeat
 from dragoman.admin.requests import AdminRequest
 from dragoman.admin.site import site
@@ -33,10 +32,9 @@ CHECKS_SHOWN = 48
 
 
 @admin.register(Agent, site=site)
-class AgentAdmin(EntryAdmin):
+class AgentAdmin(TargetAdmin):
     referring_models = (HostedAgent,)
     entry_form = AgentForm
-    form_template = "registry/target"
     list_display = ["name", "card_name", "state", "trust", "protocol", "checked"]
     add_label = "Register an agent"
     empty_text = "Register any A2A agent by its address, then call it from workflows or the playground."
@@ -46,11 +44,15 @@ class AgentAdmin(EntryAdmin):
     def card_name(self, agent: Agent) -> str:
         return agent.card.name[:80]
 
-    def state(self, agent: Agent) -> str:
-        health_badge = badge("healthy", "good") if agent.healthy else badge("unhealthy", "bad")
+    def state(self, agent: Any) -> str:
+        badges = []
+        if not agent.healthy:
+            badges.append(badge("unhealthy", "bad"))
+        elif agent.enabled and not agent.is_resting:
+            badges.append(badge("healthy", "good"))
         if agent.held:
-            return format_html("{} {}", health_badge, badge("card held", "wary"))
-        return health_badge
+            badges.append(badge("card held", "wary"))
+        return state_badges(agent, *badges)
 
     def protocol(self, agent: Agent) -> str:
         return f"A2A {agent.interface.dialect.value}, {agent.interface.binding}"
@@ -103,6 +105,7 @@ class AgentAdmin(EntryAdmin):
         endorsers = list(listing.endorsed_by.values_list("pk", flat=True)) if listing else []
         context: dict[str, Any] = {
             "agent": obj,
+            "availability": self.availability(obj),
             "checks": checks[::-1],
             "endpoint": obj.recorded_address if isinstance(obj.given_address, Env) else obj.interface.url,
             "document": obj.hide(pretty(obj.document)),

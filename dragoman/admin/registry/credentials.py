@@ -11,6 +11,7 @@ from audit.previews import masked
 from dragoman.admin.base import page
 from dragoman.admin.entries import EntryAdmin
 from dragoman.admin.registry.forms import CredentialForm, LanguageModelForm
+from dragoman.admin.registry.targets import TargetAdmin
 from dragoman.admin.requests import AdminRequest
 from dragoman.admin.site import site
 from dragoman.admin.templatetags.dragoman import ago, local_time
@@ -79,11 +80,10 @@ class CredentialAdmin(EntryAdmin):
 
 
 @admin.register(LanguageModel, site=site)
-class LanguageModelAdmin(EntryAdmin):
+class LanguageModelAdmin(TargetAdmin):
     entry_form = LanguageModelForm
     referring_models = (HostedAgent,)
-    form_template = "registry/target"
-    list_display = ["name", "remote_name", "base_url", "credential"]
+    list_display = ["name", "remote_name", "state", "base_url", "credential"]
     empty_text = (
         "A model is an OpenAI-compatible endpoint. Prompt recipes call it, and hosted agents read prose with it."
     )
@@ -110,4 +110,12 @@ class LanguageModelAdmin(EntryAdmin):
         }
         data = {"Headers": spec.headers, "Extra body": spec.extra_body}
         users = self.links_to_users(request, obj)
-        return self.render(request, "registry/facts", obj.name, facts=facts, data=data, users=users)
+        return self.render(
+            request,
+            "registry/facts",
+            obj.name,
+            facts=facts,
+            data=data,
+            users=users,
+            availability=self.availability(obj),
+        )

@@ -7,7 +7,7 @@ from django import forms
 
 from accounts.roles import Actor, Right
 from audit.references import PLACES
-from dragoman.admin.forms import EntryForm, secret_field, set_choices, text_field
+from dragoman.admin.forms import EntryForm, names_in_section, secret_field, set_choices, text_field
 from dragoman.admin.registry.fields import HeadersField, LinesField, MappingField, TextBlock
 from dragoman.bundles.format import entry_of
 from plumbing.errors import Invalid
@@ -17,6 +17,7 @@ from registry.models import Credential, Trust
 from registry.specs import Env, recorded_address
 
 NEW_CREDENTIAL = "+"  # the choice that creates a credential. It is not a valid name
+TARGET_KEYS = ("fallback", "max_concurrent")
 ENV_REFERENCE = re.compile(r"\{\s*env:\s*(\S+?)\s*\}")
 
 
@@ -110,6 +111,12 @@ class TargetForm(RegistryForm):
         "Headers",
         "Optional: sent with each call, one Name: value a line. Keep secrets out of them.",
     )
+    fallback = forms.ChoiceField(
+        required=False, help_text="Optional: called in its place when it is certain that nothing ran here."
+    )
+    max_concurrent = forms.IntegerField(
+        label="Calls at once", required=False, min_value=1, help_text="Optional: further calls wait in a queue."
+    )
     credential = forms.ChoiceField(required=False)
     secret_again = secret_field(
         "Its secret, again",
@@ -120,9 +127,13 @@ class TargetForm(RegistryForm):
         super().__init__(actor, obj, data, **options)
         names = [credential.name for credential in Credential.objects.all() if not credential.is_address]
         set_choices(self.fields["credential"], names, ("", "None"), (NEW_CREDENTIAL, "A new credential…"))
+        others = [name for name in names_in_section(self.section) if not obj or name != obj.name]
+        set_choices(self.fields["fallback"], others, ("", "None"))
         self.fields["secret_again"].widget.attrs["data-when"] = f"credential not {NEW_CREDENTIAL}"
         for name in (
             "headers",
+            "fallback",
+            "max_concurrent",
             "credential",
             "secret_again",
         ):  # These go after a subclass's fields.
@@ -161,8 +172,8 @@ class TargetForm(RegistryForm):
 
 class AgentForm(TargetForm):
     section = "agents"
-    keys = ("card", "endpoint", "description", "extensions", "headers", "credential")
-    advanced_fields = ("endpoint", "description", "extensions", "headers")
+    keys = ("card", "endpoint", "description", "extensions", "headers", "credential", *TARGET_KEYS)
+    advanced_fields = ("endpoint", "description", "extensions", "headers", *TARGET_KEYS)
 
     card = text_field(
         "Address",
@@ -200,8 +211,8 @@ class AgentForm(TargetForm):
 
 class LanguageModelForm(TargetForm):
     section = "models"
-    keys = ("base_url", "model", "extra_body", "headers", "credential")
-    advanced_fields = ("extra_body", "headers")
+    keys = ("base_url", "model", "extra_body", "headers", "credential", *TARGET_KEYS)
+    advanced_fields = ("extra_body", "headers", *TARGET_KEYS)
 
     base_url = text_field(
         "Base URL",

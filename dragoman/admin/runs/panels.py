@@ -103,6 +103,8 @@ def _step_context(progress: RunProgress, node: Node, may_read: bool) -> dict[str
         "state": status,
         "attempts": [(attempt, format_duration(attempt.started_at, attempt.ended_at)) for attempt in attempts],
         "latest": latest,
+        "fallback": step_state.fallback,
+        "is_queued": step_state.is_queued,
         "is_tolerated": step_state.tolerated,
         "wakes_at": None if run.ended_at else _wake_time(step_state, status),
         "payloads": payloads.step_payloads(run, latest_with_payloads) if latest_with_payloads else [],

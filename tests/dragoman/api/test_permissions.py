@@ -25,6 +25,8 @@ ENTRIES = {
     "triggers/daily": {"every": "2d", "run": "echo"},
 }
 OPENAPI = {"document": "{openapi: 3.1.0, paths: {/ping: {get: {}}}}"}
+TARGETS = [path for path in ENTRIES if path.startswith(("agents/", "models/", "mcp_servers/"))]
+TARGET_ACTIONS = ("disable", "enable", "end-rest")
 TABLE = [
     ("GET", "account/", None, ALL),
     ("GET", "bundle/", None, ALL),
@@ -34,6 +36,7 @@ TABLE = [
     *(("GET", f"{path.rpartition('/')[0]}/", None, ALL) for path in ENTRIES),
     *(("GET", f"{path}/", None, ALL) for path in ENTRIES),
     *(("PUT", f"{path}/", entry, BUILDERS) for path, entry in ENTRIES.items()),
+    *(("POST", f"{path}/{action}/", None, BUILDERS) for path in TARGETS for action in TARGET_ACTIONS),
     ("GET", "hosted/desk/keys/", None, ALL),
     ("POST", "hosted/desk/keys/", {}, BUILDERS),
     ("DELETE", "hosted/desk/keys/{key}/", None, BUILDERS),
