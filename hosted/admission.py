@@ -32,17 +32,21 @@ class Identity(NamedTuple):
     expires_at: float = math.inf  # when the key or token expires, in seconds since 1970
 
 
-def _presented_secrets(request: HttpRequest) -> list[str]:
+def presented_secrets(request: HttpRequest) -> list[str]:
     scheme, _, token = request.META.get("HTTP_AUTHORIZATION", "").partition(" ")
     given = [request.META.get("HTTP_X_API_KEY", ""), token if scheme.lower() == "bearer" else ""]
     return [secret.strip() for secret in given if secret.strip()]
 
 
+def is_token(secret: str) -> bool:
+    return secret.count(".") == 2
+
+
 async def verified_token(snapshot: AgentSnapshot, request: HttpRequest) -> oidc.Token | None:
     """The request's token, if it has one and the agent takes tokens. This may wait for the issuer."""
     if snapshot.spec.oidc:
-        for secret in _presented_secrets(request):
-            if secret.count(".") == 2:
+        for secret in presented_secrets(request):
+            if is_token(secret):
                 return await oidc.verify(snapshot, secret)
     return None
 
@@ -51,7 +55,7 @@ def identify(snapshot: AgentSnapshot, request: HttpRequest, token: oidc.Token | 
     """The caller that the token or the request's key belongs to. This reads nothing from the database."""
     if token:
         return Identity(_caller_with_subject(snapshot, token.subject), token.expires_at)
-    secrets = _presented_secrets(request)
+    secrets = presented_secrets(request)
     for secret in secrets:
         key, principal = snapshot.keys.get(Key.digest_of(secret), (None, None))
         if key and principal and key.is_valid:

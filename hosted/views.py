@@ -33,8 +33,9 @@ PREFLIGHT_HEADERS = {
     "Access-Control-Max-Age": "86400",
     **ANY_ORIGIN,
 }
-# The part of a URL pattern that names a hosted agent.
-AGENT_PATTERN = r"(?P<account>[-a-zA-Z0-9_]{1,64})/(?P<agent>[-a-zA-Z0-9_]{1,64})"
+# The parts of a URL pattern that name an account, and one of its hosted agents.
+ACCOUNT_PATTERN = r"(?P<account>[-a-zA-Z0-9_]{1,64})"
+AGENT_PATTERN = ACCOUNT_PATTERN + r"/(?P<agent>[-a-zA-Z0-9_]{1,64})"
 
 CallT = TypeVar("CallT", bound=Call)
 
@@ -77,7 +78,7 @@ class InboundView(APIView, Generic[CallT]):
         call = self.new_call(request, agent, content)
         self.call = call
         try:
-            catalog = await snapshots.catalog_of(account)
+            catalog = await self.find_account(account)
             call.account = catalog.account
             memory.current().owner = catalog.account.pk
             await self.find_target(catalog, agent)
@@ -95,6 +96,9 @@ class InboundView(APIView, Generic[CallT]):
         except Exception:
             logger.exception("A call to %s/%s met a fault", account, agent)
             return self._refuse(ProtocolError(Code.INTERNAL_ERROR, "Something went wrong on our side."))
+
+    async def find_account(self, slug: str) -> Catalog:
+        return await snapshots.catalog_of(slug)
 
     def new_call(self, request: HttpRequest, agent: str, body: bytes) -> CallT:
         """The request's call. A large body is empty here: `admit` reads it into `call.body`."""
