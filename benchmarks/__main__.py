@@ -6,13 +6,14 @@ import platform
 import resource
 import sys
 
-from benchmarks import fairness, growth, idle, interfaces, large, limits, scale, versus
+from benchmarks import fairness, gateway, growth, idle, interfaces, large, limits, scale, versus
 from benchmarks.report import Report
 
 BENCHMARKS = {
     "sdk": versus.sdk,
     "reads": versus.reads,
     "relay": versus.relay,
+    "gateway": gateway.gateway,
     "steps": versus.steps,
     "restate": versus.restate,
     "files": large.files,

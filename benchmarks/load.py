@@ -35,6 +35,7 @@ class Connection(asyncio.Protocol):
         self.parser = httptools.HttpResponseParser(self)
         self.chunks: list[bytes] = []
         self.reply: asyncio.Future[tuple[int, bytes]] | None = None
+        self.on_piece: Callable[[bytes], None] | None = None  # is told of each piece of a body as it arrives
 
     @classmethod
     async def open(cls, target: Target) -> "Connection":
@@ -56,6 +57,8 @@ class Connection(asyncio.Protocol):
 
     def on_body(self, body: bytes) -> None:
         self.chunks.append(body)
+        if self.on_piece:
+            self.on_piece(body)
 
     def on_message_complete(self) -> None:
         self.reply.set_result((self.parser.get_status_code(), b"".join(self.chunks)))

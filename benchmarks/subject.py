@@ -12,6 +12,7 @@ from tests.harness.services import Postgres, eventually
 from tests.harness.stack import Stack
 
 ACCOUNT = "bench"
+CALLERS = {"default": {"rate_limit": "100000000/m"}}
 RECIPES = {
     "echo": {"compute": "{{ input }}"},
     "count": {"python": "count"},
@@ -39,9 +40,14 @@ class Dragoman(Stack):
     def add_account(self, account: str, agents: Any = None, **workflows: Any) -> None:
         """Each recipe and workflow becomes the only skill of a hosted agent of the same name."""
         self.run("account", "create", account, "--allow-network", "127.0.0.1/32")
-        callers = {"default": {"rate_limit": "100000000/m"}}
-        hosted = {name: {"skills": [name], "callers": callers} for name in RECIPES | workflows}
+        hosted = {name: {"skills": [name], "callers": CALLERS} for name in RECIPES | workflows}
         self.apply(account, {"agents": agents, "recipes": RECIPES, "workflows": workflows, "hosted": hosted})
+
+    def add_gateways(self, agents: dict[str, Target]) -> None:
+        """Register each agent, and publish a gateway of the same name."""
+        registered = {name: {"card": agent.url} for name, agent in agents.items()}
+        hosted = {name: {"agent": name, "callers": CALLERS} for name in agents}
+        self.apply(ACCOUNT, {"agents": registered, "hosted": hosted})
 
     def target(self, agent: str, account: str = ACCOUNT) -> Target:
         key = self.run("key", "create", agent, "--account", account, "--caller", "default")

@@ -4,12 +4,14 @@ import random
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from functools import partial
+from typing import TypeVar
 
 from benchmarks import peers, work
 from benchmarks.load import CALLERS, Connection, Target, Timings, Work, measure, once
 from benchmarks.report import Report, Requirement
 from benchmarks.subject import Dragoman, copy_rows, postgres
 
+Peer = TypeVar("Peer")
 TASKS = 100_000
 WARM_UP_SECONDS = 2
 TWICE_AS_FAST = Requirement(2, 4)
@@ -65,11 +67,11 @@ def _measure_alone(report: Report, row: Row, ours: Target, dragoman: Dragoman) -
     report.show(f"{row.name}: {row.title}", f"{row.figure(timings):.1f}{row.unit}; CPU ms per call: {costs}")
 
 
-def _unless_alone(report: Report, peer: AbstractContextManager[Target]) -> AbstractContextManager[Target | None]:
+def unless_alone(report: Report, peer: AbstractContextManager[Peer]) -> AbstractContextManager[Peer | None]:
     return nullcontext() if report.alone else peer
 
 
-def _run_rows(report: Report, rows: list[Row], dragoman: Dragoman, theirs: Target | None) -> None:
+def run_rows(report: Report, rows: list[Row], dragoman: Dragoman, theirs: Target | None) -> None:
     for row in rows:
         if not report.wants(row.name):
             continue
@@ -90,8 +92,8 @@ def sdk(report: Report) -> None:
         Row("50kb", "Sends of 50 KB, 32 callers", "echo", work.echo_50kb, Requirement(3, 6), sustained=True),
         Row("1mb", "Sends of 1 MB, 32 callers", "echo", work.echo_1mb, Requirement(3, 6), sustained=True),
     ]
-    with Dragoman() as dragoman, _unless_alone(report, peers.sdk()) as theirs:
-        _run_rows(report, rows, dragoman, theirs)
+    with Dragoman() as dragoman, unless_alone(report, peers.sdk()) as theirs:
+        run_rows(report, rows, dragoman, theirs)
 
 
 def reads(report: Report) -> None:
@@ -100,7 +102,7 @@ def reads(report: Report) -> None:
     earlier = "- n * interval '1 second'"
     new_ids = {"id": new_id, "task_id": f"{new_id}::text", "context_id": "md5('context' || n)"}
     their_database = postgres().new_database()
-    with Dragoman(web_processes=2) as dragoman, _unless_alone(report, peers.sdk(their_database)) as theirs:
+    with Dragoman(web_processes=2) as dragoman, unless_alone(report, peers.sdk(their_database)) as theirs:
         our_database = dragoman.env["DATABASE_URL"]
         once(dragoman.target("echo"), work.echo)
         times = {"created_at": f"created_at {earlier}", "changed_at": f"changed_at {earlier}"}
@@ -127,7 +129,7 @@ def reads(report: Report) -> None:
             Row("get", "GetTask, 32 callers", "echo", get_task),
             Row("list", "ListTasks, pages of 50, 32 callers", "echo", list_tasks),
         ]
-        _run_rows(report, rows, dragoman, theirs)
+        run_rows(report, rows, dragoman, theirs)
 
 
 def relay(report: Report) -> None:
@@ -135,16 +137,16 @@ def relay(report: Report) -> None:
     with (
         peers.trivial_agent() as agent,
         Dragoman(agents={"trivial": {"card": agent.url}}, relay=work.RELAY) as dragoman,
-        _unless_alone(report, peers.contextforge(agent)) as theirs,
+        unless_alone(report, peers.contextforge(agent)) as theirs,
     ):
-        _run_rows(report, [Row("many", "Relayed call, 32 callers", "relay", work.echo)], dragoman, theirs)
+        run_rows(report, [Row("many", "Relayed call, 32 callers", "relay", work.echo)], dragoman, theirs)
 
 
 def steps(report: Report) -> None:
     """A workflow of ten checkpointed Python steps, beside DBOS."""
     rows = [Row("many", "Ten steps, 32 callers", "ten", work.add_ten, Requirement(1, 2))]
-    with Dragoman(ten=work.adding(10)) as dragoman, _unless_alone(report, peers.dbos()) as theirs:
-        _run_rows(report, rows, dragoman, theirs)
+    with Dragoman(ten=work.adding(10)) as dragoman, unless_alone(report, peers.dbos()) as theirs:
+        run_rows(report, rows, dragoman, theirs)
 
 
 def restate(report: Report) -> None:
@@ -153,5 +155,5 @@ def restate(report: Report) -> None:
         Row("many", "Ten steps, 32 callers", "ten", work.add_ten, Requirement(1.5, 2)),
         Row("one", "Ten steps, median of 1 caller", "ten", work.add_ten, Requirement(1, 0.5), callers=1),
     ]
-    with Dragoman(ten=work.adding(10)) as dragoman, _unless_alone(report, peers.restate()) as theirs:
-        _run_rows(report, rows, dragoman, theirs)
+    with Dragoman(ten=work.adding(10)) as dragoman, unless_alone(report, peers.restate()) as theirs:
+        run_rows(report, rows, dragoman, theirs)

@@ -1,5 +1,6 @@
 """Starts each peer, at the best settings found for it on two cores."""
 
+import json
 import os
 import secrets
 import shutil
@@ -41,6 +42,9 @@ CONTEXTFORGE_SECRETS = (
     "DEFAULT_USER_PASSWORD",
 )
 
+# LiteLLM downloads each of these unless it is told to use the copy in its package.
+LITELLM_DOWNLOADS = ("MODEL_COST_MAP", "ANTHROPIC_BETA_HEADERS", "AUTOROUTER_PRESETS", "BLOG_POSTS", "POLICY_TEMPLATES")
+
 
 def _answers(url: str) -> bool:
     try:
@@ -70,8 +74,8 @@ def _script(python: Any, name: str, *arguments: Any, database: str = "") -> Iter
         yield Target(url)
 
 
-def trivial_agent(pause: float = 0) -> AbstractContextManager[Target]:
-    return _script(sys.executable, "trivial_agent", pause)
+def trivial_agent(pause: float = 0, *, streaming: bool = False) -> AbstractContextManager[Target]:
+    return _script(sys.executable, "trivial_agent", pause, streaming)
 
 
 @contextmanager
@@ -162,3 +166,29 @@ def contextforge(agent: Target) -> Iterator[Target]:
         added = httpx.post(f"{url}a2a", json={"agent": entry}, headers=headers, timeout=60, trust_env=False)
         assert added.is_success, added.text
         yield Target(f"{url}a2a/trivial/jsonrpc", headers)
+
+
+@contextmanager
+def litellm(agents: dict[str, Target]) -> Iterator[dict[str, Target]]:
+    """Its gateway to each agent. A master key is asked for. It has no database, so it stores nothing."""
+    key = f"sk-{secrets.token_urlsafe(32)}"
+    agent_list = [
+        {"agent_name": name, "agent_card_params": {"name": name, "url": agent.url, "protocolVersion": "1.0"}}
+        for name, agent in agents.items()
+    ]
+    port = free_port()
+    with tempfile.TemporaryDirectory(prefix="dragoman-litellm-") as folder:
+        config = Path(folder) / "config.yaml"
+        config.write_text(json.dumps({"agent_list": agent_list, "general_settings": {"master_key": key}}))
+        env = {f"LITELLM_LOCAL_{name}": "True" for name in LITELLM_DOWNLOADS}
+        env |= {
+            "CONFIG_FILE_PATH": str(config),
+            "LITELLM_MODE": "PRODUCTION",
+            "LITELLM_LOG": "ERROR",
+            "DISABLE_ADMIN_UI": "True",
+            "OTEL_INSTRUMENTATION_A2A_SDK_ENABLED": "false",
+        }
+        serve = [python_of("litellm"), "-m", "uvicorn", "litellm.proxy.proxy_server:app", "--port", port]
+        options = ["--workers", 2, "--no-access-log", "--timeout-worker-healthcheck", 120]
+        with _serving([*serve, *options], port, env, folder) as url:
+            yield {name: Target(f"{url}a2a/{name}", {"Authorization": f"Bearer {key}"}) for name in agents}
