@@ -1,8 +1,10 @@
+import django.db.models.deletion
 from django.db import migrations, models
 
 
 class Migration(migrations.Migration):
     dependencies = [
+        ("accounts", "0003_release_0_2"),
         ("audit", "0002_digest_version"),
     ]
 
@@ -22,5 +24,37 @@ class Migration(migrations.Migration):
                 default="agent",
                 max_length=16,
             ),
+        ),
+        migrations.CreateModel(
+            name="EdgeTally",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("hours", models.SmallIntegerField(help_text="How long its period is.")),
+                ("start", models.DateTimeField()),
+                ("direction", models.CharField(max_length=8)),
+                ("source", models.CharField(blank=True, max_length=200)),
+                ("kind", models.CharField(blank=True, max_length=16)),
+                ("target", models.CharField(blank=True, max_length=64)),
+                ("calls", models.BigIntegerField()),
+                ("failures", models.BigIntegerField()),
+                (
+                    "account",
+                    models.ForeignKey(
+                        db_constraint=False,
+                        db_index=False,
+                        editable=False,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="+",
+                        to="accounts.account",
+                    ),
+                ),
+            ],
+            options={
+                "constraints": [
+                    models.UniqueConstraint(
+                        fields=("account", "hours", "start", "direction", "source", "kind", "target"), name="edge_once"
+                    )
+                ],
+            },
         ),
     ]
