@@ -259,6 +259,7 @@ class EventWait(TenantModel):
     key = models.TextField()
     created_at = models.DateTimeField(default=timezone.now)
     expires_at = models.DateTimeField(null=True, help_text="When the step times out.")
+    is_undoing = models.BooleanField(default=False, help_text="If so, it waits even though its run is canceled.")
 
     class Meta:
         indexes = [models.Index(fields=["account", "name", "key", "created_at"], name="event_wait_address")]

@@ -39,6 +39,7 @@ def _begin_waiting(attempt: Attempt, address: EventAddress) -> None:
         name=address.name,
         key=address.key,
         expires_at=None if deadline is None else datetime.fromtimestamp(deadline, UTC),
+        is_undoing=execution.is_undoing,
     )
     with execution.journal.lock:
         attempt.state.event_wait = wait.pk

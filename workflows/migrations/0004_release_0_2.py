@@ -45,6 +45,10 @@ class Migration(migrations.Migration):
                 ("key", models.TextField()),
                 ("created_at", models.DateTimeField(default=django.utils.timezone.now)),
                 ("expires_at", models.DateTimeField(help_text="When the step times out.", null=True)),
+                (
+                    "is_undoing",
+                    models.BooleanField(default=False, help_text="If so, it waits even though its run is canceled."),
+                ),
             ],
         ),
         migrations.CreateModel(

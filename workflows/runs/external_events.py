@@ -11,7 +11,7 @@ from uuid import UUID, uuid4, uuid5
 
 from django.conf import settings
 from django.db import transaction
-from django.db.models import Exists, OuterRef, QuerySet, Subquery
+from django.db.models import Exists, OuterRef, Q, QuerySet, Subquery
 from django.utils import timezone
 
 from accounts.models import Account
@@ -47,7 +47,8 @@ def kept_events() -> QuerySet[ExternalEvent]:
 
 def open_waits() -> QuerySet[EventWait]:
     is_waiting = Exists(_step_of_wait().filter(status=Step.Status.WAITING))
-    waits = EventWait.objects.filter(is_waiting, event=None, run__ended_at=None)
+    goes_on = Q(run__ended_at=None) | Q(is_undoing=True)
+    waits = EventWait.objects.filter(is_waiting, goes_on, event=None)
     return waits.exclude(expires_at__lte=timezone.now())
 
 

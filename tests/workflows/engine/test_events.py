@@ -97,6 +97,16 @@ def test_an_event_that_a_canceled_step_never_stored_goes_to_the_next(team):
     assert send(team, 1).run_id is None
 
 
+def test_the_undo_of_a_canceled_run_can_wait_for_an_event(team):
+    released = {"id": "released", "event": {"name": "released", "key": 1}}
+    define(team, {"id": "hold", "set": 1, "undo": [released]}, PAID)
+    run = waiting(team, 1)
+    actions.cancel_run(team.owner, run)
+    eventually(external_events.open_waits().filter(name="released").exists)
+    assert (send(team, 1).run_id, send(team, 1, name="released").run_id) == (None, run.pk)
+    eventually(Step.objects.filter(path__endswith="/released", status="completed").exists)
+
+
 def test_a_worker_that_dies_before_it_looks_for_a_kept_event_loses_nothing(team, monkeypatch):
     define(team, PAID)
     send(team, 1, "kept")
