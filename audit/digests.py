@@ -1,6 +1,6 @@
 """What the seal covers and how it is hashed. The manual describes this for other verifiers.
 
-To seal a new column, add the next version to INVOCATIONS or CHANGES, such as `2: ("cost",)`. The
+To seal a new column, add the next version to INVOCATIONS or CHANGES, such as `3: ("cost",)`. The
 column must be NULL or "" in existing rows. Never edit a released version: its records would stop
 verifying.
 """
@@ -47,6 +47,14 @@ class DigestVersions:
     def added_after(self, version: int) -> tuple[str, ...]:
         return self.all_fields[len(self.fields[version]) :]
 
+    def covers(self, record: Mapping[str, Any], version: int) -> bool:
+        """Whether the record's newer columns are empty. Nothing in this version would vouch for a value there."""
+        return all(record.get(name) in (None, "") for name in self.added_after(version))
+
+    def version_for(self, record: Mapping[str, Any]) -> int:
+        """The oldest version that covers the record, so that older verifiers can check all that they could before."""
+        return next(version for version in self.fields if self.covers(record, version))
+
     def digest(self, record: Mapping[str, Any], version: int) -> str:
         values = [record[name] for name in self.fields[version] + self.trailing]
         if version == FIRST_VERSION:
@@ -55,13 +63,8 @@ class DigestVersions:
         return hash_values([f"v{version}", *values])
 
     def recompute(self, record: Mapping[str, Any], version: int) -> str | None:
-        """The digest of a sealed record as it is now, or None if it cannot have this version.
-
-        A column that is newer than the record must be empty, since nothing vouches for its value.
-        """
-        if version not in self.fields:
-            return None
-        if any(record.get(name) not in (None, "") for name in self.added_after(version)):
+        """The digest of a sealed record as it is now, or None if it cannot have this version."""
+        if version not in self.fields or not self.covers(record, version):
             return None
         return self.digest(record, version)
 
@@ -92,6 +95,7 @@ INVOCATIONS = DigestVersions(
             "input_tokens",
             "output_tokens",
         ),
+        2: ("person",),
     },
     trailing=PAYLOAD_DIGESTS,
 )

@@ -12,7 +12,7 @@ from django_filters.fields import IsoDateTimeField
 from drf_spectacular.utils import extend_schema_field
 
 from accounts.scope import all_accounts
-from audit.models import ENTRY_KINDS, IGNORED, UNUSUAL_KIND, UNUSUAL_STATUS, Invocation
+from audit.models import ENTRY_KINDS, HAS_PERSON, IGNORED, UNUSUAL_KIND, UNUSUAL_STATUS, Invocation
 from protocol.types import State
 
 NEWEST_FIRST = ("-started_at", "-id")  # the order that the indexes serve
@@ -71,6 +71,7 @@ class InvocationFilter(django_filters.FilterSet):
     via = django_filters.CharFilter(
         label="Via", method="filter_via", help_text="The hosted agent, recipe or workflow at which its run came in."
     )
+    person = django_filters.CharFilter(method="filter_person", help_text="Part of their address or subject.")
     task = django_filters.CharFilter("task_id", label="Task")
     run = RunIdFilter(label="Run", method="filter_run", help_text="A run's id, or its first 8 characters.")
     kind = django_filters.ChoiceFilter(choices=Invocation.Kind.choices, method="filter_kind")
@@ -99,6 +100,9 @@ class InvocationFilter(django_filters.FilterSet):
         if status != State.COMPLETED:
             calls = calls.filter(UNUSUAL_STATUS)
         return calls.filter(status=status)
+
+    def filter_person(self, calls: QuerySet[Invocation], name: str, text: str) -> QuerySet[Invocation]:
+        return calls.filter(HAS_PERSON, person__icontains=text)
 
     def filter_kind(self, calls: QuerySet[Invocation], name: str, kind: str) -> QuerySet[Invocation]:
         if kind != Invocation.Kind.AGENT:

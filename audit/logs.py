@@ -39,7 +39,7 @@ RETIRED_TAG_GRACE = timedelta(hours=1)
 
 HAS_EXCHANGE = ExpressionWrapper(~Q(request="", response=""), BooleanField())
 
-_INVOCATION_SEAL_COLUMNS = "id, sequence, salt, preview_digest, exchange_digest, digest"
+_INVOCATION_SEAL_COLUMNS = "id, sequence, salt, preview_digest, exchange_digest, digest, digest_version"
 SEAL_INVOCATIONS = f"""
     UPDATE audit_invocation
     SET sequence = t.sequence,
@@ -47,7 +47,7 @@ SEAL_INVOCATIONS = f"""
         preview_digest = t.preview_digest,
         exchange_digest = t.exchange_digest,
         digest = t.digest,
-        digest_version = {digests.INVOCATIONS.latest}
+        digest_version = t.digest_version
     FROM {rows_of(Invocation, _INVOCATION_SEAL_COLUMNS)}
     WHERE audit_invocation.id = t.id
 """
@@ -163,7 +163,8 @@ class InvocationLog(Log):
         for sequence, record in enumerate(records, first_sequence):
             record["preview_digest"] = digests.preview_digest(record)
             record["exchange_digest"] = exchange_digests[record["id"]] if record["has_exchange"] else ""
-            digest = self.versions.digest(record, self.versions.latest)
+            version = self.versions.version_for(record)
+            digest = self.versions.digest(record, version)
             entries.append(digests.pack_entry(record["id"].int, digest))
             updates.append(
                 {
@@ -173,6 +174,7 @@ class InvocationLog(Log):
                     "preview_digest": record["preview_digest"],
                     "exchange_digest": record["exchange_digest"],
                     "digest": digest,
+                    "digest_version": version,
                 }
             )
         execute(SEAL_INVOCATIONS, updates)

@@ -12,6 +12,7 @@ IGNORED = "ignored"  # the status of a webhook's delivery that rightly led to no
 
 # The conditions of the partial indexes.
 UNUSUAL_STATUS = ~Q(status="completed")
+HAS_PERSON = ~Q(person="")
 UNUSUAL_KIND = ~Q(kind="agent")
 UNPURGED = ~Q(salt="")
 
@@ -44,6 +45,7 @@ class Invocation(HighWriteModel):
     agent = models.CharField(max_length=64)
     skill = models.TextField(blank=True)
     caller = models.TextField(blank=True)
+    person = models.TextField(db_default="", help_text="Who was behind the caller, if it was matched by claims.")
     address = models.TextField(blank=True, help_text="Where an outbound call went.")
     source_ip = models.CharField(max_length=64, blank=True)
     user_agent = models.TextField(blank=True)
@@ -86,6 +88,7 @@ class Invocation(HighWriteModel):
             models.Index(fields=["account", "direction", "started_at"], name="invocation_direction"),
             models.Index(fields=["account", "agent", "started_at"], name="invocation_agent"),
             models.Index(fields=["account", "caller", "started_at"], name="invocation_caller"),
+            models.Index(fields=["account", "started_at"], condition=HAS_PERSON, name="invocation_person"),
             models.Index(
                 fields=["account", "status", "started_at"], condition=UNUSUAL_STATUS, name="invocation_status"
             ),

@@ -24,6 +24,7 @@ class NewInvocation(Struct, kw_only=True):
     agent: str
     skill: str = ""
     caller: str = ""
+    person: str = ""
     address: str = ""
     source_ip: str = ""
     user_agent: str = ""

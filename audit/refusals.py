@@ -40,7 +40,7 @@ class _Budget:
 
     def add_to_summary(self, refusal: NewInvocation) -> None:
         reason = refusal.error.partition(":")[0]
-        group: tuple[str, ...] = (refusal.agent, refusal.caller, refusal.source_ip, reason)
+        group: tuple[str, ...] = (refusal.agent, refusal.caller, refusal.person, refusal.source_ip, reason)
         if group not in self.summaries and len(self.summaries) >= MAX_SUMMARIES:
             group = ()
             refusal = NewInvocation(

@@ -54,7 +54,7 @@ async def verified_token(snapshot: AgentSnapshot, request: HttpRequest) -> oidc.
 def identify(snapshot: AgentSnapshot, request: HttpRequest, token: oidc.Token | None) -> Identity:
     """The caller that the token or the request's key belongs to. This reads nothing from the database."""
     if token:
-        return Identity(_caller_with_subject(snapshot, token.subject), token.expires_at)
+        return Identity(snapshot.principal_for(token.claims), token.expires_at)
     secrets = presented_secrets(request)
     for secret in secrets:
         key, principal = snapshot.keys.get(Key.digest_of(secret), (None, None))
@@ -68,17 +68,6 @@ def identify(snapshot: AgentSnapshot, request: HttpRequest, token: oidc.Token | 
     if not snapshot.spec.public:
         raise ProtocolError(Code.UNAUTHENTICATED, "Send a key, in `Authorization: Bearer` or in `X-API-Key`.")
     return Identity(snapshot.anonymous)
-
-
-def _caller_with_subject(snapshot: AgentSnapshot, subject: str) -> Principal:
-    callers = snapshot.subjects.get(subject)
-    if not callers:
-        raise ProtocolError(Code.PERMISSION_DENIED, "The token is valid, but no caller has its subject.")
-    # Callers stored by 0.1.0 may share a subject. Choosing one caller could expose another caller's tasks.
-    if len(callers) > 1:
-        message = "The token is valid, but several callers have its subject. The agent's owner must leave it to one."
-        raise ProtocolError(Code.PERMISSION_DENIED, message)
-    return callers[0]
 
 
 def _mark_used(keys: list[Key]) -> None:

@@ -16,6 +16,7 @@ from audit.previews import masked, preview
 from hosted.snapshots import AgentSnapshot, Principal
 from plumbing.database import DB_UNAVAILABLE, in_thread
 from plumbing.text import storable
+from protocol.claims import name_of
 from protocol.errors import ProtocolError, RelayedError
 from protocol.types import Message, State
 from workflows.runs.starting import Origin
@@ -77,6 +78,8 @@ class Call(ABC):
             return
         reason = masked(f"{error.code.name.lower()}: {error.message}")
         invocation = self.refusal_record(status=State.REJECTED, error=reason)
+        if self.is_identified:
+            invocation.person = name_of(self.principal.person)
         if self.message:
             invocation.message_id = self.message.id
             invocation.input_preview = preview(self.message.parts)

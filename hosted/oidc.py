@@ -35,7 +35,7 @@ _REQUIRED_CLAIMS = jwt.JWTClaimsRegistry(
 
 
 class Token(NamedTuple):
-    subject: str
+    claims: jwt.Claims
     expires_at: float  # in seconds since 1970
     for_exchange: PersonToken
 
@@ -70,7 +70,7 @@ async def verify(snapshot: AgentSnapshot, text: str) -> Token:
     expires_at = min(claims["exp"], sys.float_info.max)
     if expires_at <= time.time():  # the token was accepted within the leeway, so the issuer's clock may be behind ours
         expires_at += LEEWAY_SECONDS
-    return Token(claims["sub"], expires_at, PersonToken(text, expires_at))
+    return Token(claims, expires_at, PersonToken(text, expires_at))
 
 
 def _invalid(reason: str) -> ProtocolError:

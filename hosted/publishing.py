@@ -26,7 +26,7 @@ def prepare(actor: Actor, name: str, data: Any) -> HostedAgent:
         with errors_at("oidc"):
             data = data | {"oidc": with_known_addresses(data["oidc"], (agent.definition or {}).get("oidc"))}
             origin_at("issuer", value_of(validation.read(data["oidc"], Issuer).issuer))
-    problems = [*_kind_problems(spec), *_shared_subjects(agent, spec)]
+    problems = [*_kind_problems(spec), *_shared_subjects(agent, spec), *_claim_problems(spec)]
     if spec.skills:
         problems += unknown_caller_skills(spec, spec.skills)
     if len(set(spec.skills)) < len(spec.skills):
@@ -54,6 +54,14 @@ def unknown_caller_skills(spec: HostedSpec, skills: list[str]) -> Iterator[Probl
             if skill not in skills:
                 message = f"{skill} is not one of this agent's skills.{validation.suggest(skill, skills)}"
                 yield Problem(message, ("callers", name, "skills"))
+
+
+def _claim_problems(spec: HostedSpec) -> Iterator[Problem]:
+    for name, caller in spec.callers.items():
+        if caller and caller.claims and caller.subject:
+            yield Problem("A caller has a subject or claims, but not both.", ("callers", name, "claims"))
+        if caller and caller.priority and not caller.claims:
+            yield Problem("Only a caller that has claims has a priority.", ("callers", name, "priority"))
 
 
 def _shared_subjects(agent: HostedAgent, spec: HostedSpec) -> Iterator[Problem]:

@@ -3,17 +3,22 @@
 Each request reads only its account's revision, so a revoked key or a changed skill takes effect at once.
 """
 
-from dataclasses import dataclass
-from uuid import UUID
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import Any
+from uuid import UUID, uuid5
 
 from accounts import signing_keys
 from accounts.scope import scope
+from hosted import matching
 from hosted.models import Caller, HostedAgent, Key
 from plumbing.batching import reader
 from plumbing.database import in_thread
 from plumbing.sql import execute
 from plumbing.validation import Rate
 from protocol.a2a.card import Skill
+from protocol.claims import Person
 from protocol.errors import Code, ProtocolError
 from workflows.catalog import Catalog, Runnable, cached_catalog, catalog_at
 from workflows.runs import caller_tokens, statements
@@ -22,7 +27,7 @@ from workflows.runs.unfinished import reached_from
 
 @dataclass(frozen=True)
 class Principal:
-    """Who is calling: a named caller, or an anonymous user of a public agent."""
+    """Who is calling: a named caller, one person behind it, or an anonymous user of a public agent."""
 
     snapshot: "AgentSnapshot"  # of the agent that is called
     name: str
@@ -31,6 +36,7 @@ class Principal:
     rate_limit: Rate | None
     is_authenticated: bool = True
     allowed: tuple[str, ...] | None = None  # the ids of the skills to which it is limited
+    person: Person | None = None  # if the caller was matched by claims. The namespace is then this person's own
 
     @property
     def card_skills(self) -> list[Skill]:
@@ -61,6 +67,26 @@ class AgentSnapshot:
         for caller in callers:
             if self.spec.oidc and caller.spec.subject:
                 self.subjects.setdefault(caller.spec.subject, []).append(principals[caller.pk])
+        self._by_claims = {caller: principals[caller.pk] for caller in callers if self.spec.oidc and caller.spec.claims}
+
+    def principal_for(self, claims: Mapping[str, Any]) -> Principal:
+        """Who holds a verified token. A caller that names its subject comes before any that matches its claims."""
+        named = self.subjects.get(claims["sub"], [])
+        # Callers stored by 0.1.0 may share a subject. Choosing one caller could expose another caller's tasks.
+        if len(named) > 1:
+            text = "The token is valid, but several callers have its subject. The agent's owner must leave it to one."
+            raise ProtocolError(Code.PERMISSION_DENIED, text)
+        if named:
+            return named[0]
+        shared = self._by_claims[matching.caller_for(self._by_claims, claims)]
+        try:
+            person = Person.of(claims)
+        except ValueError:
+            raise ProtocolError(Code.UNAUTHENTICATED, "The token is not valid: it is malformed.") from None
+        assert self.spec.oidc
+        # The same subject at another issuer is another person.
+        namespace = uuid5(shared.namespace, f"person {self.spec.oidc.url!a} {person.subject!a}")
+        return replace(shared, namespace=namespace, person=person)
 
     def _exchanging_skills(self) -> set[str]:
         """The skills whose runs may make a call as their caller. A gateway's runs go by the name ""."""
@@ -76,10 +102,13 @@ class AgentSnapshot:
             if caller_tokens.is_needed_by(catalog, prose_reader | reached_from(catalog, self.as_of, [skill.spec]))
         }
 
-    def is_open_to(self, namespace: UUID | None) -> bool:
-        """Whether the caller with this namespace can still call: by a valid key, by a subject or anonymously."""
+    def is_open_to(self, namespace: UUID | None, person: Person | None) -> bool:
+        """Whether whoever has this namespace can still call: by a valid key, by a token or anonymously."""
         principals = [principal for key, principal in self.keys.values() if key.is_valid]
         principals += [callers[0] for callers in self.subjects.values() if len(callers) == 1]
+        if person:
+            with suppress(ProtocolError):
+                principals.append(self.principal_for(person.claims))
         if self.spec.public:
             principals.append(self.anonymous)
         return self.account.inbound and any(principal.namespace == namespace for principal in principals)

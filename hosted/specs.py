@@ -8,12 +8,21 @@ from plumbing.validation import Name, Rate
 from registry.specs import Env, value_of
 
 Audience = Annotated[str, Meta(min_length=1)]
+ClaimValue = Annotated[str, Meta(min_length=1)] | bool | int
+Claims = Annotated[dict[str, ClaimValue | Annotated[list[ClaimValue], Meta(min_length=1)]], Meta(min_length=1)]
 
 
 class CallerSpec(Struct, forbid_unknown_fields=True):
     skills: list[str] | None = None  # by default, all
     rate_limit: Rate | None = None
     subject: str = ""  # the `sub` of its tokens, if the agent has an issuer
+    claims: Claims | None = None  # in place of a subject: each person whose token has all of these is this caller
+    priority: int = 0  # of the callers whose claims a token has, the highest is chosen
+
+    @property
+    def accepted_claims(self) -> dict[str, list[ClaimValue]]:
+        """For each claim, the values of which a token must have one."""
+        return {name: value if isinstance(value, list) else [value] for name, value in (self.claims or {}).items()}
 
 
 class Issuer(Struct, forbid_unknown_fields=True):

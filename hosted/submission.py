@@ -15,6 +15,7 @@ from plumbing.errors import Invalid
 from plumbing.text import storable
 from plumbing.validation import suggest
 from protocol.a2a.extensions import skills_named
+from protocol.claims import name_of
 from protocol.errors import Code, ProtocolError
 from protocol.types import Message
 from workflows.catalog import Runnable
@@ -77,6 +78,7 @@ async def submit(
         message,
         name=name,
         caller=principal.name,
+        person=principal.person,
         run_id=run_id,
         task_id=task_id,
         trace=origin.trace_within(invocation),
@@ -98,7 +100,8 @@ async def submit(
 
 def _accepted(principal: Principal, message: Message, origin: Origin, **columns: Any) -> records.NewInvocation:
     snapshot = principal.snapshot
-    return origin.accepted(snapshot.account, snapshot.agent.name, principal.name, message, **columns)
+    person = name_of(principal.person)
+    return origin.accepted(snapshot.account, snapshot.agent.name, principal.name, message, person=person, **columns)
 
 
 def answer(principal: Principal, task: EventLog, message: Message, origin: Origin) -> EventLog:

@@ -68,6 +68,7 @@ class Run(HighWriteModel):
     as_of = models.BigIntegerField()
     options = JSONText()
     caller = models.TextField(blank=True)
+    person = models.TextField(db_default="", help_text="Who was behind the caller, if it was matched by claims.")
     resumed_from = models.UUIDField(null=True)
 
     # As an A2A task.

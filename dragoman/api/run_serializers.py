@@ -31,6 +31,7 @@ class RunSummary(PayloadSerializer):
             "name",
             "state",
             "caller",
+            "person",
             "agent",
             "task_id",
             "created_at",

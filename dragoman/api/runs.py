@@ -64,6 +64,7 @@ class CallRequest(Content):
 class RunFilter(filters.FilterSet):
     since = IsoTimeFilter("created_at", "gte")
     until = IsoTimeFilter("created_at", "lt")
+    person = filters.CharFilter(lookup_expr="icontains", help_text="Part of their address or subject.")
 
     class Meta:
         model = Run

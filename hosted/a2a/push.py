@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from datetime import timedelta
 from functools import partial
 
+import msgspec
 from django.db.models import F, QuerySet
 from django.utils import timezone
 
@@ -27,6 +28,7 @@ from registry.http.transport import GuardedTransport, webhook_policy
 from workflows.catalog import catalog_at
 from workflows.models import Event
 from workflows.runs import events
+from workflows.runs.intake import RunOptions
 from workflows.runs.payload_storage import PayloadLost
 from workflows.runs.payloads import Payloads
 
@@ -120,7 +122,8 @@ def _post(webhook: Webhook, change: events.Change, task: Task) -> None:
 def _check_caller(webhook: Webhook) -> None:
     """A caller who could not ask for the task is not sent it. This fails like a delivery, as a new key may follow."""
     snapshot = snapshots.load(catalog_at(webhook.account_id, webhook.account.revision), webhook.run.agent)
-    if snapshot is None or not snapshot.is_open_to(webhook.run.namespace):
+    person = msgspec.convert(webhook.run.options, RunOptions).person
+    if snapshot is None or not snapshot.is_open_to(webhook.run.namespace, person):
         raise CallError("denied", "The task's caller has no access to the agent at present.")
 
 

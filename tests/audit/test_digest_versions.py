@@ -1,4 +1,4 @@
-"""Digest versions: version 1 stays as it was published, and a second version can be added."""
+"""Digest versions: version 1 stays as it was published, and a further version can be added."""
 
 import json
 import shutil
@@ -29,7 +29,7 @@ def test_a_verifier_written_from_the_first_manual_accepts_an_export(record, audi
     line = json.loads(audit("export"))
     released = (DATA / "embedded" / "audit.jsonl").read_text().splitlines()
     released_keys = {key for text in released for key in json.loads(text)}
-    assert set(line) == released_keys
+    assert set(line) == {*released_keys, "person"}
 
     names = list(line)
     facts = [line[name] for name in names[: names.index("parent_span") + 1]]
@@ -71,7 +71,7 @@ class NextRelease(Stack):
         for file, anchor, addition in [
             ("models.py", "    output_tokens = ", "    cost = models.IntegerField(null=True)\n"),
             ("models.py", "    actor = ", "    person = models.TextField(db_default='')\n"),
-            ("digests.py", "    },\n    trailing=", "        2: ('cost',),\n"),
+            ("digests.py", "    },\n    trailing=", "        3: ('cost',),\n"),
             ("digests.py", "    }\n)", "        2: ('person',),\n"),
         ]:
             path = self.code / "audit" / file
@@ -95,11 +95,11 @@ from dragoman.tenants import operator
 
 account = Account.objects.get(slug="acme")
 
-def add_call(cost):
+def add_call(cost, person=""):
     pk = uuid.uuid4()
     return Invocation.objects.create(
         id=pk, tag=tags.record_tag(account.pk, pk), account=account, direction="outbound",
-        agent="shop", status="completed", ended_at=timezone.now(), cost=cost,
+        agent="shop", status="completed", ended_at=timezone.now(), cost=cost, person=person,
     )
 
 def faults_after(row, **columns):
@@ -118,7 +118,8 @@ with scope(account.pk):
     old = Invocation.objects.get(sequence=1)
     old_change = Change.objects.get(sequence=1)
     paid = add_call(7)
-    free = add_call(None)
+    add_call(None)
+    named = add_call(None, person="ada")
     change = changes.log_action(operator(account, "ada"), "opened", "exchange", "x")
     Change.objects.filter(pk=change.pk).update(person="ada")
     seal.seal(account)
@@ -126,7 +127,9 @@ with scope(account.pk):
         "calls": {
             "new column altered": faults_after(paid, cost=1),
             "new column erased and version lowered": faults_after(paid, cost=None, digest_version=1),
-            "version lowered": faults_after(free, digest_version=1),
+            "version lowered": faults_after(paid, digest_version=2),
+            "person altered": faults_after(named, person="eve"),
+            "person erased and version lowered": faults_after(named, person="", digest_version=1),
             "version raised": faults_after(old, digest_version=2),
             "new column filled in on an old record": faults_after(old, cost=0),
         },
@@ -160,7 +163,7 @@ def test_a_second_version_seals_a_new_column_and_older_records_still_verify(kind
         assert {(line.get("digest_version"), line["cost"]) for line in sealed} == {
             (None, None),
             (2, None),
-            (2, 7),
+            (3, 7),
         }
         (stack.home / "new.jsonl").write_text(exported)
         verdicts = stack.run_all(
@@ -171,5 +174,5 @@ def test_a_second_version_seals_a_new_column_and_older_records_still_verify(kind
         assert verdicts.count("The chain is intact") == 3
 
     todays = verify_export(exported.splitlines(), ECKey.import_key(json.loads(Path(key).read_text())))
-    assert todays.fault_count == 2
+    assert todays.fault_count == 1
     assert all("needs a newer Dragoman" in fault for fault in todays.faults)

@@ -26,7 +26,8 @@ _STEP = {
     "artifacts": _LIST | {"items": _ARTIFACT},
     "error": record({"code": {}, "message": {}}),
 }
-_RUN = record({"id": _TEXT, "caller": {}, "context": _TEXT, "started_at": _TEXT})
+_PERSON = record({"subject": {}, "name": {}, "email": {}, "claims": {}}) | {"type": ["object", "null"]}
+_RUN = record({"id": _TEXT, "caller": {}, "person": _PERSON, "context": _TEXT, "started_at": _TEXT})
 _FAILURE = record({"code": _TEXT, "message": _TEXT, "step": _TEXT})
 _MESSAGE = record({"text": {}, "data": _LIST, "files": {}, "metadata": {}})
 

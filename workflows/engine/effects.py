@@ -14,6 +14,7 @@ from audit import records
 from audit.previews import masked
 from plumbing.sql import sql_timestamp
 from plumbing.text import storable
+from protocol.claims import name_of
 from protocol.errors import CallError
 from protocol.types import State
 from registry.http.transport import GuardedTransport
@@ -135,6 +136,7 @@ class SideEffect:
             account_id=lease.account_id,
             direction="outbound",
             caller=lease.caller,
+            person=name_of(lease.options.person),
             run_id=lease.run_id,
             step=self.attempt.record.path,
             message_id=message_id,

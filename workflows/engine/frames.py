@@ -4,6 +4,8 @@ from collections.abc import Callable, Iterable, Mapping, MutableMapping
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
+import msgspec
+
 from protocol.types import Message, all_data, text_of
 from workflows import expressions
 from workflows.engine.leases import Lease, StepRecord
@@ -69,6 +71,7 @@ def run_names(lease: Lease, message: Message, files: list[File], metadata: dict[
         "run": {
             "id": str(lease.run_id),
             "caller": lease.caller,
+            "person": msgspec.to_builtins(lease.options.person),
             "context": lease.context_id,
             "started_at": lease.options.started_at,
         },

@@ -101,6 +101,11 @@ class Migration(migrations.Migration):
             field=accounts.fields.JSONText(help_text="The addresses of the only members who may decide it.", null=True),
         ),
         migrations.AddField(
+            model_name="run",
+            name="person",
+            field=models.TextField(db_default="", help_text="Who was behind the caller, if it was matched by claims."),
+        ),
+        migrations.AddField(
             model_name="callertoken",
             name="account",
             field=models.ForeignKey(

@@ -273,6 +273,7 @@ def resume_run(actor: Actor, failed: Run, origin: Origin | None = None) -> Run:
         origin and replace(origin, trace=options.trace),
         name=failed.name,
         caller=failed.caller,
+        person=options.person,
         run_id=uuid5(failed.pk, "resumed"),
         trace=options.trace,
         skills=options.skills,

@@ -13,6 +13,7 @@ from audit import records
 from audit.trace import Trace
 from plumbing.json_text import dumps
 from plumbing.sql import write_runs
+from protocol.claims import Person, name_of
 from protocol.types import Message, SendOptions, State
 from registry.delegation import PersonToken
 from workflows.catalog import Catalog
@@ -32,6 +33,7 @@ class RunOptions(Struct, omit_defaults=True):
     gateway: str = ""  # the registered agent that gets the caller's messages, in place of any recipe or workflow
     skill: str | None = None  # of that agent, if the caller has named one
     inspected: bool = False  # someone is watching, so the exchanges of calls that succeed are kept too
+    person: Person | None = None  # behind its caller
     has_token: bool = False  # its caller's token is stored: see `caller_tokens`
     first_run: UUID | None = None  # of a resumed run: the run that began the work, whose `uuid()` values it keeps
 
@@ -51,6 +53,7 @@ class NewRun(Struct, kw_only=True):
     as_of: int
     options: str
     caller: str
+    person: str = ""
     task_id: str
     context_id: str
     agent: str = ""
@@ -74,6 +77,7 @@ class PendingRun:
         *,
         name: str,
         caller: str,
+        person: Person | None = None,
         run_id: UUID | None = None,
         task_id: str = "",
         trace: Trace | None = None,
@@ -96,6 +100,7 @@ class PendingRun:
             model,
             draft,
             inspected=inspected,
+            person=person,
             has_token=token is not None,
             first_run=first_run,
         )
@@ -116,6 +121,7 @@ class PendingRun:
             as_of=catalog.as_of,
             options=dumps(msgspec.to_builtins(options)),
             caller=caller,
+            person=name_of(person),
             task_id=task_id or str(run_id),
             context_id=message.context_id or str(uuid4()),
             created_at=events.changed_at(submitted.status),

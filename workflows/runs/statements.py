@@ -22,16 +22,16 @@ REVISIONS = f"""
 
 _NEW_RUNS = rows_of(
     Run,
-    """id, account_id, name, as_of, options, caller, resumed_from, agent, namespace, task_id, context_id,
+    """id, account_id, name, as_of, options, caller, person, resumed_from, agent, namespace, task_id, context_id,
     size, created_at""",
 )
 INSERT_RUNS = f"""
     INSERT INTO workflows_run (
-        id, account_id, name, as_of, options, caller, resumed_from, agent, namespace, task_id, context_id,
+        id, account_id, name, as_of, options, caller, person, resumed_from, agent, namespace, task_id, context_id,
         size, created_at, changed_at, state, due_at
     )
     SELECT
-        id, account_id, name, as_of, options, caller, resumed_from, agent, namespace, task_id, context_id,
+        id, account_id, name, as_of, options, caller, person, resumed_from, agent, namespace, task_id, context_id,
         size, created_at, created_at, 'submitted', {NOW}
     FROM {_NEW_RUNS}
     WHERE true

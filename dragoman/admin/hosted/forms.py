@@ -18,6 +18,7 @@ from dragoman.admin.forms import (
     validate_name,
     with_form_values,
 )
+from dragoman.admin.registry.fields import MappingField
 from dragoman.bundles.apply import apply_caller
 from hosted import snapshots
 from hosted.models import Caller, HostedAgent
@@ -68,7 +69,7 @@ class HostedAgentForm(EntryForm):
     rate_limit = text_field("Limit for each address without a key", placeholder="60/m")
     issuer = text_field(
         "OIDC issuer",
-        "Optional: it also takes this issuer's tokens, from callers that have a subject.",
+        "Optional: it also takes this issuer's tokens, from callers that have a subject or claims.",
     )
     audience = text_field("OIDC audience", "What those tokens must be made out to. Separate several with spaces.")
 
@@ -115,9 +116,16 @@ class CallerForm(ConcurrentEditForm):
     )
     rate_limit = text_field("Rate limit", "Optional: such as 10/s, 600/m or 5000/d.")
     subject = text_field("OIDC subject", "Optional: the sub claim of its tokens.")
+    claims = MappingField(
+        "OIDC claims",
+        "In place of a subject, such as groups: support. Each person whose token has them all calls as this caller.",
+    )
+    priority = forms.IntegerField(required=False, help_text="If a token matches several callers, the highest wins.")
 
     def __init__(self, agent: HostedAgent, caller: Caller | None, data: Any) -> None:
-        super().__init__(data, initial=caller.definition if caller else None)
+        self.definition = caller.definition if caller else {}
+        claims_text = self.base_fields["claims"].as_text(self.definition.get("claims"))  # type: ignore[attr-defined]
+        super().__init__(data, initial=self.definition | {"claims": claims_text})
         self.agent = agent
         self.caller = caller
         set_choices(self.fields["skills"], [skill.id for skill in skills_of(agent)])
@@ -127,7 +135,8 @@ class CallerForm(ConcurrentEditForm):
             self.stored_state = caller.definition
             del self.fields["name"]
         if not agent.spec.oidc:
-            del self.fields["subject"]
+            for name in ("subject", "claims", "priority"):
+                del self.fields[name]
 
     def clean_name(self) -> str:
         name = validate_name(self.cleaned_data["name"])
@@ -142,7 +151,7 @@ class CallerForm(ConcurrentEditForm):
         name = self.caller.name if self.caller else self.cleaned_data["name"]
         changed = {key: self.cleaned_data[key] for key in self.changed_data if key != "name"}
         try:
-            apply_caller(actor, self.agent.name, name, with_form_values(dict(self.initial), changed))
+            apply_caller(actor, self.agent.name, name, with_form_values(self.definition, changed))
         except Invalid as error:
             show_problems(self, error)
             return None

@@ -189,3 +189,15 @@ def test_push_deliveries_show_their_attempts_but_not_to_a_later_agent_of_that_na
     assert publish(client, "echo")["calls"] == []
     new_deliveries = reverse("admin:hosted_hostedagent_deliveries", args=[HostedAgent.objects.get().pk])
     assert "No push deliveries yet" in client.get(new_deliveries).text
+
+
+def test_a_caller_is_given_claims(team, sign_in):
+    oidc = {"issuer": "https://id.example.com", "audience": "desk"}
+    team.apply({"recipes": {"one": {"compute": 1}}, "hosted": {"desk": {"skills": ["one"], "oidc": oidc}}})
+    agent = HostedAgent.objects.get()
+    fields = {"name": "staff", "claims": "groups: [sales, support]", "priority": "2"}
+    page = sign_in(team).post(f"/admin/hosted/hostedagent/{agent.pk}/callers/add/", fields, follow=True)
+    assert "for each person with groups sales or support, priority 2" in page.text
+    assert agent.callers.get().definition == {"claims": {"groups": ["sales", "support"]}, "priority": 2}
+    form = page.client.get(f"/admin/hosted/hostedagent/{agent.pk}/callers/{agent.callers.get().pk}/")
+    assert "groups:" in form.text

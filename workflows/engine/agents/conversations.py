@@ -7,6 +7,7 @@ from django.db.models import Q
 
 from accounts.scope import scope
 from plumbing.database import releasing_connection
+from protocol.claims import name_of
 from registry.models import Agent
 from workflows.engine.attempts import Attempt
 from workflows.engine.targets import Route
@@ -90,5 +91,5 @@ def _in_earlier_runs(attempt: Attempt, same_step: Q) -> list[dict[str, object]]:
             run__name=lease.name,
         ).exclude(run_id=lease.run_id)
         if lease.namespace is None:
-            steps = steps.filter(run__caller=lease.caller)
+            steps = steps.filter(run__caller=lease.caller, run__person=name_of(lease.options.person))
         return list(steps.order_by("-started_at").values_list("memo", flat=True)[:MAX_STEPS_READ])
