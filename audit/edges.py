@@ -75,7 +75,7 @@ def _empty_row(account_id: int, hours: int, first_hour: int, pair: Pair) -> dict
     return pair._asdict() | {"account_id": account_id, "hours": hours, "start": start, "calls": 0, "failures": 0}
 
 
-def _pair_of(invocation: Record, entries: Mapping[UUID, str]) -> Pair:
+def _pair_of(invocation: Record, entries: Mapping[UUID | None, str]) -> Pair:
     direction = invocation["direction"]
     if direction == Invocation.Direction.OUTBOUND:
         return Pair(direction, entries.get(invocation["run_id"], ""), invocation["kind"], invocation["agent"])
@@ -84,7 +84,7 @@ def _pair_of(invocation: Record, entries: Mapping[UUID, str]) -> Pair:
     return Pair(direction, invocation["caller"][:LONGEST_NAME], "", invocation["agent"])
 
 
-def _entries_of_runs(invocations: Sequence[Record]) -> dict[UUID, str]:
+def _entries_of_runs(invocations: Sequence[Record]) -> dict[UUID | None, str]:
     """Where each run of the outbound calls came in. A short run's inbound call is in the same batch."""
     entries = {}
     wanted = set()

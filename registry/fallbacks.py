@@ -14,7 +14,7 @@ def chain(targets: Mapping[str, T], name: str) -> list[T]:
     """The named target, its fallback, that one's fallback and so on. No target comes twice."""
     found: dict[str, T] = {}
     next_name: str | None = name
-    while next_name in targets and next_name not in found:
+    while next_name and next_name in targets and next_name not in found:
         found[next_name] = targets[next_name]
         next_name = targets[next_name].spec.fallback
     return list(found.values())

@@ -4,7 +4,6 @@ from datetime import timedelta
 from operator import attrgetter
 from typing import Any, NamedTuple
 
-from django.contrib.admin.templatetags.admin_urls import admin_urlname
 from django.db.models import Q
 from django.http import HttpResponseBase
 from django.urls import reverse
@@ -63,7 +62,7 @@ def _closed_targets() -> list[tuple[Target, str]]:
     closed = []
     for model in Target.__subclasses__():
         for target in (resting.resting(model) | model.objects.filter(enabled=False)).order_by("-enabled")[:ROWS_SHOWN]:
-            closed.append((target, reverse(admin_urlname(model._meta, "change"), args=[target.pk])))
+            closed.append((target, reverse(f"admin:registry_{model._meta.model_name}_change", args=[target.pk])))
     return closed
 
 
