@@ -1,5 +1,6 @@
 """Drafts and versions of recipes and workflows, and what depends on what."""
 
+from collections import defaultdict
 from typing import Any
 
 from django.db import transaction
@@ -44,6 +45,19 @@ def check_definition(catalog: Catalog, name: str, kind: str, data: Any) -> Runna
 def users_of(catalog: Catalog, kind: str, name: str) -> list[str]:
     """The live definitions that depend on an agent, definition, model or credential."""
     return [user for user in catalog.versions if (kind, name) in checks.uses(catalog.runnable(user).spec)]
+
+
+def users_at_any_depth(catalog: Catalog, names: set[str]) -> set[str]:
+    """These definitions, and the live ones that use any of them, directly or not."""
+    users = defaultdict(set)
+    for user in catalog.versions:
+        for kind, used in checks.uses(catalog.runnable(user).spec):
+            if kind == "definition":
+                users[used].add(user)
+    found = list(names)
+    for each in found:
+        found += users[each].difference(found)
+    return set(found)
 
 
 def locked(definition: Definition) -> Definition:

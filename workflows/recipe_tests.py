@@ -2,23 +2,21 @@
 
 from collections.abc import Callable
 from datetime import timedelta
-from typing import Any, NamedTuple
 from uuid import uuid4
 
 from django.db import transaction
 from django.utils import timezone
-from msgspec import UNSET
 
 from accounts.models import Account
 from accounts.scope import all_accounts
 from audit import records
 from audit.models import UNUSUAL_STATUS, Invocation
 from audit.trace import Trace
-from plumbing.json_text import dumps
 from plumbing.sql import execute
-from protocol.types import Message, Part, State
+from protocol.types import State
 from workflows import specs
 from workflows.catalog import Catalog, Runnable
+from workflows.engine.attempts import Attempt
 from workflows.engine.checkpoints import Writes
 from workflows.engine.cleanup import clean_up
 from workflows.engine.execution import Execution, Parked
@@ -26,17 +24,13 @@ from workflows.engine.frames import CALL_TIMEOUT
 from workflows.engine.journal import Journal
 from workflows.engine.leases import History, Lease, StepRecord
 from workflows.engine.running import attempt_run
+from workflows.expectations import Result, fault_of, message_for
+from workflows.rehearsals import workflow_tests
 from workflows.runs.intake import RunOptions
 from workflows.runs.outcomes import Failure, Outcome
 
 ABANDONED_AFTER = timedelta(seconds=CALL_TIMEOUT + 60)  # no test lasts this long
 ABANDONED = "unknown_outcome: The process that ran this test stopped. It is not known whether the call took effect."
-
-
-class Result(NamedTuple):
-    name: str
-    fault: str  # empty if it passed
-    output: Any = None
 
 
 class _AuditOnly(Journal):
@@ -76,45 +70,34 @@ class _TestExecution(Execution):
     def runnable(self, name: str) -> Runnable:
         return self._subject if name == self._subject.name else self._catalog.runnable(name)
 
-    def wait(self, check: Callable[[], float], ready: Callable[[], bool] | None, until: float) -> bool:
+    def wait(self, attempt: Attempt, ready: Callable[[], bool] | None, until: float) -> bool:
         if ready and not ready():
             raise Parked
-        return super().wait(check, ready, until)
+        return super().wait(attempt, ready, until)
 
 
-def run_tests(catalog: Catalog, recipe: Runnable, tester: str) -> list[Result]:
-    tests = recipe.spec.tests if isinstance(recipe.spec, specs.Recipe) else []
-    return [_run(catalog, recipe, tester, test, test.name or f"test {number}") for number, test in enumerate(tests, 1)]
-
-
-def _run(catalog: Catalog, recipe: Runnable, tester: str, test: specs.Test, name: str) -> Result:
-    result = _execute(catalog, recipe, tester, test)
-    if isinstance(result, Failure):
-        if result.code == test.error:
-            return Result(name, "")
-        return Result(name, f"It failed with {result.code}: {result.message}")
-    if test.error:
-        return Result(name, f"It should fail with {test.error}, but succeeded.", result.output)
-    difference = "" if test.expect is UNSET else _difference(test.expect, result.output, "output")
-    return Result(name, difference, result.output)
+def run_tests(catalog: Catalog, subject: Runnable, tester: str) -> list[Result]:
+    """A recipe's tests make its real calls. A workflow's make none."""
+    if isinstance(subject.spec, specs.Workflow):
+        return workflow_tests.run_tests(catalog, subject)
+    results = []
+    for number, test in enumerate(subject.spec.tests, 1):
+        result = _execute(catalog, subject, tester, test)
+        output = result.output if isinstance(result, Outcome) else None
+        results.append(Result(test.name or f"test {number}", fault_of(test, result), output))
+    return results
 
 
 def _execute(catalog: Catalog, recipe: Runnable, tester: str, test: specs.Test) -> Outcome | Failure:
-    parts = []
-    if test.input is not UNSET:
-        problems = recipe.input.problems(recipe.input.normalise(test.input))
-        if problems:
-            return Failure("invalid_input", "; ".join(map(str, problems)))
-        parts.append(Part(data=test.input))
-    if test.text is not None:
-        parts.append(Part(text=test.text))
-
+    message = message_for(test, recipe)
+    if isinstance(message, Failure):
+        return message
     options = RunOptions(Trace(), timezone.now().isoformat())
     lease = Lease(
         uuid4(), catalog.account.pk, recipe.name, State.SUBMITTED, 0, options, tester, context_id=str(uuid4())
     )
     execution = _TestExecution(lease, catalog, recipe)
-    execution.restore(History(Message("user", parts or [Part(data={})])))
+    execution.restore(History(message))
     try:
         return attempt_run(execution)
     except Parked:
@@ -136,21 +119,3 @@ def close_abandoned() -> None:
             run_id=None,
             ended_at=None,
         ).update(status=State.FAILED, ended_at=now, error=ABANDONED)
-
-
-def _difference(expected: Any, actual: Any, place: str) -> str:
-    """Describe the first place where `expected` is not a subset of `actual`. Return "" if there is none."""
-    if isinstance(expected, dict) and isinstance(actual, dict):
-        for key, value in expected.items():
-            if key not in actual:
-                return f"{place}.{key} is missing."
-            difference = _difference(value, actual[key], f"{place}.{key}")
-            if difference:
-                return difference
-        return ""
-    if isinstance(expected, list) and isinstance(actual, list) and len(expected) == len(actual):
-        differences = (_difference(value, actual[index], f"{place}[{index}]") for index, value in enumerate(expected))
-        return next(filter(None, differences), "")
-    if expected == actual and isinstance(expected, bool) == isinstance(actual, bool):
-        return ""
-    return f"{place} is {dumps(actual)[:200]}, not {dumps(expected)[:200]}."

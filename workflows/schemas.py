@@ -124,7 +124,7 @@ class Shape:
     """What a schema says for certain about one place in a value, through `$ref`, `allOf` and optional values."""
 
     def __init__(self, root: Schema, parts: list[Schema], cache: dict[tuple[int, ...], "Shape"]) -> None:
-        self._root = root
+        self.root = root
         self._cache = cache
         self._parts = parts
         self._children: dict[str | None, Shape] = {}
@@ -161,15 +161,15 @@ class Shape:
         if name not in self._children:
             if name not in self.names:
                 rest = [part.get("additionalProperties") for part in self._parts if "patternProperties" not in part]
-                return Shape.of(self._root, rest, self._cache)
+                return Shape.of(self.root, rest, self._cache)
             schemas = [part.get("properties", {}).get(name) for part in self._parts]
-            self._children[name] = Shape.of(self._root, schemas, self._cache)
+            self._children[name] = Shape.of(self.root, schemas, self._cache)
         return self._children[name]
 
     def item(self) -> "Shape":
         if None not in self._children:
             schemas = [part.get("items") for part in self._parts if "prefixItems" not in part]
-            self._children[None] = Shape.of(self._root, schemas, self._cache)
+            self._children[None] = Shape.of(self.root, schemas, self._cache)
         return self._children[None]
 
     def at(self, path: Path) -> "Shape":

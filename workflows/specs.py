@@ -68,6 +68,11 @@ class Step(Policy, AnyStep, kw_only=True):
     takes_null: ClassVar[bool] = False  # whether null is a value for that key
     # Whether the step may have outside effects. A workflow's default retry and timeout apply only to such steps.
     is_call: ClassVar[bool] = False
+    # Whether its outcome comes from outside the engine, so that a test mocks it and a replay takes it from the record.
+    is_external: ClassVar[bool] = False
+    needs_answer: ClassVar[bool] = True  # if not, an external step needs no mock
+    is_to_a_person: ClassVar[bool] = False  # if so, a replay keeps its answer although its wording has changed
+    usual_output: ClassVar[dict[str, Any]] = {}  # the fields that a mock may leave out
     is_loop: ClassVar[bool] = False  # whether the inner steps repeat
     # In seconds. If a kind has a default timeout, time spent waiting for a person does not count toward the timeout.
     default_timeout: ClassVar[float | None] = None
@@ -153,10 +158,43 @@ class Definition(Struct, forbid_unknown_fields=True, kw_only=True):
         return ()
 
 
+class Test(Struct, forbid_unknown_fields=True):
+    name: str = ""
+    input: Any = UNSET
+    text: str | None = None
+    expect: Any = UNSET  # a subset of the output
+    error: str | None = None  # or the code that it must fail with
+
+
+class MockError(Struct, forbid_unknown_fields=True):
+    code: str
+    message: str = "A mock's error."
+
+
+class Mock(Struct, forbid_unknown_fields=True):
+    """What a step gives in a test."""
+
+    output: Any = UNSET
+    text: str | None = None
+    files: Any = None
+    error: MockError | None = None
+
+
+class WorkflowTest(Test):
+    """Steps are named by id. One inside a sub-workflow follows the step that calls it: `order/pay`."""
+
+    mocks: dict[str, Mock | list[Mock]] = {}
+    steps: dict[str, dict[str, Any] | list[dict[str, Any]]] = {}  # a subset of what each was sent, and how it ended
+    now: str | None = None  # the time at which the run begins
+    caller: str = "test"
+    metadata: dict[str, Any] = {}
+
+
 class Workflow(Definition, kw_only=True):
     steps: Steps
     defaults: Policy = field(default_factory=Policy)
     on_failure: Steps = []
+    tests: list[WorkflowTest] = []
 
     def walk(self) -> Iterator[tuple[Path, Step]]:
         yield from walk(self.steps)
@@ -166,14 +204,6 @@ class Workflow(Definition, kw_only=True):
         for path, step in self.walk():
             for reference in step.references():
                 yield reference._replace(path=path + reference.path)
-
-
-class Test(Struct, forbid_unknown_fields=True):
-    name: str = ""
-    input: Any = UNSET
-    text: str | None = None
-    expect: Any = UNSET  # a subset of the output
-    error: str | None = None  # or the code that it must fail with
 
 
 class AnyRecipe(KindFamily):

@@ -54,7 +54,7 @@ def apply(
         plan.test(test_results, only_pure=dry_run)
         failed_tests = plan.proposal.failed_tests
         if failed_tests and not force:
-            raise TestsFailed(*chain.from_iterable(failed_tests.values()))
+            raise TestsFailed(*dict.fromkeys(chain.from_iterable(failed_tests.values())))
         with transaction.atomic():
             if changes.lock_account(actor.account.pk).revision == plan.revision:
                 # Starting a run does not change the revision, so new runs are checked here.

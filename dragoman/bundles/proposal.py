@@ -6,7 +6,7 @@ from typing import Any
 from accounts.roles import Actor
 from plumbing.errors import Problem
 from workflows.catalog import Catalog
-from workflows.recipe_tests import Result
+from workflows.expectations import Result
 
 TestResults = dict[tuple[str, str], list[Result]]  # by a recipe's name and text
 
@@ -22,4 +22,4 @@ class Proposal:
     # The next two are keyed by a section's name, and then by an object's name.
     entries: dict[str, dict[str, Any]]  # as the bundle gives them
     objects: dict[str, dict[str, Any]]  # all that the account would have
-    failed_tests: dict[str, list[Problem]] = field(default_factory=dict)  # by a recipe's name
+    failed_tests: dict[str, list[Problem]] = field(default_factory=dict)  # by each change that they hold up

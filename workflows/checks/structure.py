@@ -1,6 +1,6 @@
 """The checks that need nothing but the definition itself."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from typing import Any
 
@@ -13,6 +13,7 @@ from workflows import specs
 from workflows.catalog import read_spec
 from workflows.expressions import ExpressionError, condition_template, templates
 from workflows.expressions.rewriting import compile_template
+from workflows.expressions.times import as_time
 from workflows.schemas import schema_problems
 
 MAX_CONCURRENT_STEPS = 1000
@@ -25,6 +26,7 @@ def parse(kind: str, data: Any) -> specs.Recipe | specs.Workflow:
         *schema_problems(spec.input_schema, ("input_schema",)),
         *schema_problems(spec.output_schema, ("output_schema",)),
         *(_recipe_problems(spec) if isinstance(spec, specs.Recipe) else _workflow_problems(spec)),
+        *_test_problems(spec.tests),
         *_syntax_problems({"output": spec.output, "text": spec.text, "files": spec.files}),
     ]
     if problems:
@@ -43,9 +45,17 @@ def _syntax_problems(value: Any) -> Iterator[Problem]:
 def _recipe_problems(recipe: specs.Recipe) -> Iterator[Problem]:
     yield from _syntax_problems(recipe.templates())
     yield from recipe.problems()
-    for index, test in enumerate(recipe.tests):
+
+
+def _test_problems(tests: Sequence[specs.Test]) -> Iterator[Problem]:
+    for index, test in enumerate(tests):
         if test.expect is not UNSET and test.error is not None:
             yield Problem("A test has 'expect' or 'error', not both.", ("tests", index, "error"))
+        if isinstance(test, specs.WorkflowTest) and test.now is not None:
+            try:
+                as_time(test.now)
+            except ExpressionError as error:
+                yield Problem(error.message, ("tests", index, "now"))
 
 
 def _workflow_problems(workflow: specs.Workflow) -> Iterator[Problem]:

@@ -133,7 +133,7 @@ class Attempt:
 
     def wait(self, ready: Callable[[], bool] | None = None, until: float = math.inf) -> bool:
         """Whether `ready()` came to hold before the time `until`."""
-        return self.execution.wait(self.check, ready, until)
+        return self.execution.wait(self, ready, until)
 
     def stop(self) -> None:
         """Interrupt whatever is going on inside this step."""

@@ -4,7 +4,6 @@ A step reads the clock when one of its expressions first calls `now()`, and the 
 A run's writes are committed in order, so whatever was computed from that time is never stored or sent before it.
 """
 
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
@@ -32,7 +31,7 @@ class StepClock(NamedTuple):
     def now(self) -> float:
         record = self.record if self.record.path else _run_clock(self.execution)
         if self.stage not in record.state.times:
-            record.state.times[self.stage] = time.time()
+            record.state.times[self.stage] = self.execution.now(self.record.path, self.stage)
             self.execution.journal.put_step(record)
         return record.state.times[self.stage]
 
@@ -50,7 +49,7 @@ class ConditionClock(NamedTuple):
         execution = self.execution
         if self.path not in execution.condition_times:
             kept = _kept_times(execution, execution.records.get(self.path))
-            execution.condition_times[self.path] = kept.get(START, time.time())
+            execution.condition_times[self.path] = kept.get(START, execution.now(self.path, START))
         return execution.condition_times[self.path]
 
     def seed(self) -> str:

@@ -51,6 +51,7 @@ class SideEffect:
     def send(self, deliver: Callable[[], T]) -> T:
         """Call `deliver` once the intent is committed."""
         attempt = self.attempt
+        self.execution.before_send(attempt)
         if self.state.sending:
             attempt.restart_clock()
             self._failed(CallError("interrupted", "Its worker stopped before any answer came.", retryable=True))

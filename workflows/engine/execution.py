@@ -10,7 +10,7 @@ import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import wait
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from uuid import UUID
 
 from django.conf import settings
@@ -23,6 +23,7 @@ from plumbing.sql import sql_timestamp
 from plumbing.threads import spawn
 from protocol.types import SETTLED, TERMINAL, Message, State
 from registry.delegation import PersonToken
+from workflows import specs
 from workflows.catalog import Catalog, Runnable, catalog_at
 from workflows.engine import parked
 from workflows.engine.journal import Journal, LeaseLost
@@ -30,10 +31,14 @@ from workflows.engine.leases import OPEN_STATUSES, History, Lease, StepRecord, r
 from workflows.models import ExternalEvent, InboxItem, Slot
 from workflows.runs import caller_tokens, events
 from workflows.runs.events import Entry
-from workflows.runs.outcomes import StepError
+from workflows.runs.outcomes import Outcome, StepError
 from workflows.runs.payload_storage import PayloadLost
 from workflows.runs.payloads import Payloads
 from workflows.runs.reading import EventQuery, read_event_logs
+
+if TYPE_CHECKING:
+    from workflows.engine.attempts import Attempt, Body
+    from workflows.engine.frames import Frame
 
 STEPS_PER_SECOND_STAYED = 200
 
@@ -161,6 +166,22 @@ class Execution:
             return Runnable(self.catalog.account, name, *draft)
         return self.catalog.runnable(name, self.lease.as_of)
 
+    # A rehearsal, which sends nothing, overrides these
+
+    def body_of(self, step: specs.Step, frame: "Frame") -> "Body":
+        return partial(step.run, frame=frame)
+
+    def outcome_of_call(self, attempt: "Attempt", runnable: Runnable, frame: "Frame") -> Outcome | None:
+        """What a recipe or a workflow gives, if it is not to be run."""
+        return None
+
+    def before_send(self, attempt: "Attempt") -> None:
+        """Called before anything is done outside."""
+
+    def now(self, path: str = "", stage: str = "") -> float:
+        """The time for a step's expressions, or for a timer."""
+        return time.time()
+
     # What the caller sees
 
     def set_status(self, entry: Entry, **invocation_columns: Any) -> None:
@@ -202,8 +223,8 @@ class Execution:
 
     # Waiting
 
-    def wait(self, check: Callable[[], float], ready: Callable[[], bool] | None, until: float) -> bool:
-        """Wait until `ready()`, or else until a time. `check` raises if the step must stop, and gives its deadline."""
+    def wait(self, attempt: "Attempt", ready: Callable[[], bool] | None, until: float) -> bool:
+        """Wait until `ready()`, or else until a time. Raises if the step must stop."""
         thread = threading.get_ident()
         while True:
             release_connection()
@@ -217,7 +238,7 @@ class Execution:
                     continue
                 if self.canceled_at is None and ready and ready():
                     return True
-                limit = min(until, check())
+                limit = min(until, attempt.check())
                 now = time.time()
                 if until <= now:
                     return False

@@ -27,6 +27,9 @@ def call(attempt: Attempt, runnable: Runnable, value: Any, outer: Frame) -> Outc
     names = {"input": value, "steps": steps, "run": outer.names["run"], "message": outer.names["message"]}
     answering = outer.answering and spec.output is UNSET
     frame = Frame(runnable.name, names, outer.hops, answering, steps, sent=outer.sent)
+    scripted = attempt.execution.outcome_of_call(attempt, runnable, frame)
+    if scripted:
+        return scripted
     if isinstance(spec, specs.Workflow):
         frame.defaults = spec.defaults
         if spec.on_failure:
@@ -90,7 +93,7 @@ def run_steps(parent: Attempt, steps: list[specs.Step], frame: Frame, prefix: st
 
 def _run_step(parent: Attempt, name: str, step: specs.Step, frame: Frame) -> StepRecord:
     record = parent.execution.records.get(parent.path_of(name))
-    body = partial(step.run, frame=frame)
+    body = parent.execution.body_of(step, frame)
     # A step that has begun in this attempt of its parent has passed its condition, which may read the clock.
     is_undecided = record is None or (record.error and record.state.epoch != parent.epoch)
     if is_undecided and step.condition is not True:

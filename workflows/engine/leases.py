@@ -99,7 +99,7 @@ def _is_question(entry: Entry) -> bool:
     return entry.asks_for_token or (entry.status is not None and entry.status.state == State.INPUT_REQUIRED)
 
 
-class _StepRow(Struct):
+class StoredStep(Struct):
     run_id: UUID | str
     path: str
     attempt: int
@@ -153,7 +153,7 @@ def read_history(lease: Lease, payloads: Payloads) -> History:
         history.add_events(event_log.entries, event_log.last)
     if lease.commits or lease.resumed:
         is_large = lease.size > memory.SMALL
-        rows = _read_steps([lease.run_id])[0] if is_large else reader.call(_read_steps, lease.run_id)
+        rows = read_steps([lease.run_id])[0] if is_large else reader.call(read_steps, lease.run_id)
         for row in rows:
             cpu.take_turn()
             record = row.record(payloads)
@@ -164,13 +164,13 @@ def read_history(lease: Lease, payloads: Payloads) -> History:
 
 def read_open_steps(lease: Lease, payloads: Payloads) -> dict[str, StepRecord]:
     """These have no outcome yet, so they can be read even if a payload is lost."""
-    latest = {row.path: row for row in _read_steps([lease.run_id])[0]}
+    latest = {row.path: row for row in read_steps([lease.run_id])[0]}
     return {path: row.record(payloads) for path, row in latest.items() if row.status in OPEN_STATUSES}
 
 
-def _read_steps(run_ids: list[UUID]) -> list[list[_StepRow]]:
+def read_steps(run_ids: list[UUID]) -> list[list[StoredStep]]:
     by_run = defaultdict(list)
-    for row in fetch(_StepRow, statements.READ_STEPS, [{"run_id": run_id} for run_id in set(run_ids)]):
+    for row in fetch(StoredStep, statements.READ_STEPS, [{"run_id": run_id} for run_id in set(run_ids)]):
         by_run[as_uuid(row.run_id)].append(row)
     return [by_run[run_id] for run_id in run_ids]
 

@@ -77,7 +77,7 @@ def _remainder(spec: Spec, run: Run, statuses: dict[str, str]) -> Spec:
     return msgspec.structs.replace(spec, steps=steps)
 
 
-def reached_from(catalog: Catalog, as_of: int, starts: list[Spec]) -> set[Use]:
+def reached_from(catalog: Catalog, as_of: int | None, starts: list[Spec]) -> set[Use]:
     """All that these definitions use, directly or through the versions that were live at `as_of`."""
     reached: set[Use] = set()
     pending = list(starts)

@@ -56,6 +56,9 @@ class ApprovalStep(Step, kw_only=True):
             ),
         ),
     )
+    is_external = True
+    is_to_a_person = True
+    usual_output = {"by": "someone@example.com", "at": "2030-01-01T00:00:00+00:00", "comment": ""}
 
     approval: Approval
 

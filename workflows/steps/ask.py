@@ -32,6 +32,8 @@ class AskStep(Step, kw_only=True):
         color="amber",
         fields=(Field(("ask", "message"), "Question", "template"), Field(("ask", "schema"), "Answer", "schema")),
     )
+    is_external = True
+    is_to_a_person = True
 
     ask: Ask
 

@@ -15,6 +15,7 @@ from workflows.specs import Schema, Step
 
 class CallStep(Step, kw_only=True):
     is_call = True
+    is_external = True
 
     input: Any = UNSET
     text: str | None = None

@@ -22,6 +22,7 @@ from workflows.steps.call import CallStep
 
 
 class DefinitionStep(CallStep, kw_only=True):
+    is_external = False  # that depends on the definition
     hops: ClassVar[int]  # what the call counts toward LIMIT_HOPS
 
     @property

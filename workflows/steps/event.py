@@ -29,6 +29,7 @@ class EventStep(Step, kw_only=True):
             Field(("event", "key"), "Key", "template", help="What the event must be about, such as an order's id."),
         ),
     )
+    is_external = True
 
     event: EventSpec
 

@@ -1,6 +1,5 @@
 """The `wait` step: wait on a stored timer."""
 
-import time
 from collections.abc import Iterator
 from typing import Any
 
@@ -52,14 +51,14 @@ class WaitStep(Step, kw_only=True):
         except Invalid as error:
             yield Problem(error.problems[0].message, ("wait",))
 
-    def _wake_time(self, frame: Frame) -> float:
+    def _wake_time(self, frame: Frame, now: float) -> float:
         if isinstance(self.wait, Until):
             return as_time(frame.value("wait.until", self.wait.until)).timestamp()
-        return time.time() + as_duration(frame.value("wait", self.wait))
+        return now + as_duration(frame.value("wait", self.wait))
 
     def run(self, attempt: Attempt, frame: Frame) -> Outcome:
         if attempt.state.wake_at is None:
-            attempt.state.wake_at = self._wake_time(frame)
+            attempt.state.wake_at = self._wake_time(frame, attempt.execution.now())
             attempt.save("waiting")
         attempt.wait(until=attempt.state.wake_at)
         return Outcome()

@@ -21,8 +21,9 @@ from plumbing.json_text import dumps
 from protocol.types import State
 from workflows import definitions, draft_credentials
 from workflows.catalog import Catalog
+from workflows.expectations import Result
 from workflows.models import Definition, Run
-from workflows.recipe_tests import Result, run_tests
+from workflows.recipe_tests import run_tests
 from workflows.runs import actions
 
 

@@ -54,7 +54,7 @@ def _authors_inputs(spec: specs.Recipe | specs.Workflow) -> Iterator[Any]:
         except ValueError:
             value = example
         yield value if isinstance(value, dict | list) else example
-    tests = spec.tests if isinstance(spec, specs.Recipe) else []
+    tests = spec.tests
     for test in tests:
         value = test.text if test.input is UNSET else test.input
         if test.error is None and value is not None:

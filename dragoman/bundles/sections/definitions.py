@@ -11,13 +11,15 @@ from dragoman.bundles import releases
 from dragoman.bundles.proposal import Proposal, TestResults
 from dragoman.bundles.sections.base import CredentialUse, Section, Stage
 from plumbing import cpu
-from plumbing.errors import Conflict, Invalid, Problem, errors_at
+from plumbing.errors import Conflict, Invalid, Path, Problem, errors_at
 from registry import agents
 from registry.specs import value_of, with_known_addresses
 from workflows import checks, definitions, specs
 from workflows.catalog import Catalog
+from workflows.expectations import Result
 from workflows.models import Definition, Version
 from workflows.recipe_tests import run_tests
+from workflows.runs.unfinished import reached_from
 
 SHARED_NAMES = "Recipes and workflows share one set of names, and a {kind} has this one."
 
@@ -27,6 +29,7 @@ class Definitions(Section):
 
     model = Definition
     stage = Stage.DEFINITIONS
+    has_tests = True
     is_read_by_runs = False  # A run keeps the versions that it started with.
 
     def stored(self) -> QuerySet[Definition]:
@@ -93,7 +96,6 @@ class Recipes(Definitions):
     name = "recipes"
     kind = "recipe"
     spec = specs.AnyRecipe
-    has_tests = True
 
     def parse(self, proposal: Proposal, name: str, entry: Any) -> Any:
         entry = _with_known_address(entry, proposal.after.versions.get(name))
@@ -122,11 +124,7 @@ class Recipes(Definitions):
             key = (version.name, repr(version.definition))
             if key not in results:
                 results[key] = run_tests(proposal.after, recipe, proposal.actor.name)
-            for index, result in enumerate(results[key]):
-                if result.fault:
-                    path = (self.name, version.name, "tests", index)
-                    problem = Problem(f"The test fails. {result.fault}", path)
-                    proposal.failed_tests.setdefault(version.name, []).append(problem)
+            _note_failures(proposal, (self.name, version.name), results[key], [version.name])
 
 
 class Workflows(Definitions):
@@ -141,6 +139,27 @@ class Workflows(Definitions):
 
     def credential_uses(self, objects: dict[str, Any], catalog: Catalog) -> Iterable[CredentialUse]:
         return []
+
+    def run_tests(self, proposal: Proposal, results: TestResults, *, only_pure: bool) -> None:
+        """A workflow's tests make no call. They run if it changes, or anything that it uses does."""
+        catalog = proposal.after
+        changed = {name for name, version in catalog.versions.items() if version.pk is None}
+        for name in sorted(definitions.users_at_any_depth(catalog, changed)) if changed else ():
+            workflow = catalog.runnable(name)
+            if workflow.kind == self.kind and workflow.spec.tests:
+                cpu.take_turn()
+                used = {used for kind, used in reached_from(catalog, None, [workflow.spec]) if kind == "definition"}
+                causes = changed & {name, *used}
+                _note_failures(proposal, (self.name, name), run_tests(catalog, workflow, proposal.actor.name), causes)
+
+
+def _note_failures(proposal: Proposal, path: Path, results: list[Result], causes: Iterable[str]) -> None:
+    """`causes` are the changed definitions whose release a failed test holds up."""
+    for index, result in enumerate(results):
+        if result.fault:
+            problem = Problem(f"The test fails. {result.fault}", (*path, "tests", index))
+            for cause in causes:
+                proposal.failed_tests.setdefault(cause, []).append(problem)
 
 
 def _with_known_address(entry: dict[str, Any], live: Version | None) -> dict[str, Any]:
