@@ -54,6 +54,23 @@ workflows:
       payment: "{{ steps.pay.output }}"
       approved_by: "{{ steps.review.output.by | default(none) }}"
     text: "{{ input.amount | money }} was refunded on {{ input.order }}."
+    tests:
+      - name: a small refund is paid at once
+        input: {order: A-1, amount: 100}
+        mocks:
+          fraud: &harmless {output: {risk: 0.1}}
+          pay: &paid {output: {reference: R-1}}
+        expect: {approved_by: null}
+        steps: {pay: {input: {order: A-1, amount: 100}}}
+      - name: a refund over 100 is approved, then paid
+        input: {order: A-2, amount: 100.01}
+        mocks: {fraud: *harmless, review: {output: {by: someone@example.com}}, pay: *paid}
+        expect: {payment: {reference: R-1}, approved_by: someone@example.com}
+      - name: a risky refund that is rejected is not paid
+        input: {order: A-3, amount: 20}
+        mocks: {fraud: {output: {risk: 0.9}}, review: {error: {code: rejected}}}
+        error: rejected
+        steps: {pay: {status: skipped}}
 
 hosted:
   refunds:

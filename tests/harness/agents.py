@@ -58,3 +58,11 @@ class Agent(Http):
             "id": request.json["id"],
             "result": {"task": shown} if method == "SendMessage" else shown,
         }
+
+
+class CountingAgent(Agent):
+    """For tests that kill its callers: a request that was cut short before its body is no message."""
+
+    def _respond(self, request):
+        is_cut_short = request.method == "POST" and request.json is None
+        return None if is_cut_short else super()._respond(request)

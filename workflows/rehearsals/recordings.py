@@ -93,7 +93,7 @@ class RecordedScript(Script):
         record = self._records.get(visit.path)
         if record is None or record.status == "skipped":
             if visit.step and not visit.step.needs_answer:
-                return Outcome()
+                return Outcome(visit.step.usual_output)
             raise Unanswered(visit.path, "would run, which it never did")
         if record.status == "canceled":  # by another branch's failure, or by a timeout around it
             raise Interrupted

@@ -211,5 +211,5 @@ def _rendered(step: specs.Step, frame: Frame) -> dict[str, Any]:
 
 
 def _render(frame: Frame, key: str, template: Any) -> Any:
-    is_text = isinstance(template, str) and key.endswith(("text", "message"))
+    is_text = isinstance(template, str) and key.endswith(("text", "message", "subject"))
     return frame.text(key, template) if is_text else frame.value(key, template)

@@ -46,6 +46,10 @@ class NotifyStep(Step, kw_only=True):
         empty_messages={("notify", "channel"): "Choose a channel."},
     )
     is_call = True
+    is_external = True
+    needs_answer = False
+    is_to_a_person = True
+    usual_output = {"id": "00000000-0000-0000-0000-000000000000"}
 
     notify: Notify
 

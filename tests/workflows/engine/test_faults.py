@@ -8,14 +8,15 @@ import random
 import threading
 import time
 from collections import Counter, defaultdict
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 
 import redis
 
-from tests.harness.agents import Agent, task
+from tests.harness.agents import CountingAgent, task
 from tests.harness.services import Postgres, eventually
 from tests.workflows.engine.installation import Installation
 from tests.workflows.engine.trigger_load import TriggerLoad
+from tests.workflows.engine.undo_load import UndoLoad
 
 SEED = os.environ.get("FAULT_SEED")
 BATCH, ROUNDS, LEASE_SECONDS = (10, 4, 15) if SEED else (4, 1, 4)
@@ -39,16 +40,12 @@ def expected(n):
     return {"value": 2 * (4 * n + 4 * n + 14)}
 
 
-class Doubler(Agent):
+class Doubler(CountingAgent):
     """Doubles a value, in a while. The call named `slow` gets a task that has to be polled."""
 
     def __init__(self, seed):
         super().__init__(self.double)
         self.random, self.ids, self.open = random.Random(seed), defaultdict(list), threading.Event()
-
-    def _respond(self, request):
-        cut_short = request.method == "POST" and request.json is None  # its sender was killed before the body
-        return None if cut_short else super()._respond(request)
 
     def double(self, message):
         data = message["parts"][0]["data"]
@@ -107,10 +104,12 @@ def test_no_run_is_lost_and_nothing_is_sent_twice(closing):
     }
     triggers = closing(TriggerLoad())
     triggers.add_to(bundle)
+    undoing = closing(UndoLoad())
+    undoing.add_to(bundle)
     with (
         Installation(bundle, closing(Postgres()), LEASE_SECONDS=LEASE_SECONDS) as stack,
         ThreadPoolExecutor(2 * BATCH) as callers,
-        ThreadPoolExecutor(2 * BATCH) as senders,
+        ThreadPoolExecutor(20 * BATCH) as senders,
     ):
         for _ in range(2):
             stack.add_worker()
@@ -125,6 +124,7 @@ def test_no_run_is_lost_and_nothing_is_sent_twice(closing):
             first = len(submitted) // 2
             for n in range(first, first + BATCH):
                 triggers.submit(stack, senders, chance)
+                undoing.submit(stack, senders, chance)
                 for name in agents:
                     submitted[name, n] = callers.submit(submit, name, n, chance.uniform(0, 1.5))
 
@@ -152,8 +152,9 @@ def test_no_run_is_lost_and_nothing_is_sent_twice(closing):
 
         tasks = {key: future.result() for key, future in submitted.items()}
         triggers.stop(stack)
+        wait(undoing.tasks_submitted)
         runs = stack.settled(300)
-        assert sorted(runs) == sorted([*tasks.values(), *triggers.check(stack)])
+        assert sorted(runs) == sorted([*tasks.values(), *triggers.check(stack), *undoing.check(stack)])
         fates = Counter()
         for (name, n), task_id in tasks.items():
             state, code, message = runs[task_id]

@@ -8,7 +8,7 @@ from datetime import datetime
 import httpx
 
 from plumbing.json_text import decode
-from tests.harness.agents import Agent
+from tests.harness.agents import CountingAgent
 from tests.harness.rpc import Rpc
 from tests.harness.services import eventually
 
@@ -17,17 +17,13 @@ TICK_SECONDS = 1
 TICK = {"every": TICK_SECONDS, "overlap": True, "run": "tick", "input": {"time": "{{ trigger.time }}"}}
 
 
-class TriggerLoad(Agent):
+class TriggerLoad(CountingAgent):
     """Each run tells this agent of its time or of its event. A message that is repeated with its id is one effect."""
 
     def __init__(self):
         super().__init__()
         self.listeners = []
         self.events = []
-
-    def _respond(self, request):
-        cut_short = request.method == "POST" and request.json is None  # its sender was killed before the body
-        return None if cut_short else super()._respond(request)
 
     def add_to(self, bundle):
         def tell(value):
