@@ -109,6 +109,11 @@ class Invocation(HighWriteModel):
         return f"{self.direction} {self.agent}"
 
     @property
+    def protocol(self) -> str:
+        """The dialect in words, such as "A2A 1.0"."""
+        return f"A2A {self.dialect}" if self.dialect[:1].isdigit() else self.dialect.upper()
+
+    @property
     def duration_ms(self) -> int | None:
         if self.ended_at is None:
             return None

@@ -55,6 +55,11 @@ class Call(ABC):
         """What the request asks for, or "" if that is not known yet."""
 
     @property
+    def resource(self) -> str:
+        """The URL that the protocol's clients ask an issuer for a token to, or "" if they name none."""
+        return ""
+
+    @property
     def address(self) -> str:
         return storable(self.request.META.get("REMOTE_ADDR", ""), 64)
 

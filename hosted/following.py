@@ -14,7 +14,7 @@ from plumbing import memory
 from plumbing.database import DB_UNAVAILABLE
 from protocol.errors import Code, ProtocolError
 from protocol.event_stream import KEEP_ALIVE
-from protocol.types import SETTLED, TERMINAL, ArtifactUpdate, Message, State, StatusUpdate
+from protocol.types import SETTLED, TERMINAL, ArtifactUpdate, Message, State, Status, StatusUpdate
 from workflows.runs import events
 from workflows.runs.events import Entry
 from workflows.runs.payload_storage import PayloadLost
@@ -28,8 +28,12 @@ LARGEST_KEPT = 4 * 2**20
 Update = StatusUpdate | ArtifactUpdate
 
 
+def status_of(entries: list[Entry]) -> Status:
+    return next(entry.status for entry in reversed(entries) if entry.status)
+
+
 def state_of(entries: list[Entry]) -> State:
-    return next(entry.status.state for entry in reversed(entries) if entry.status)
+    return status_of(entries).state
 
 
 def _last_status(entries: list[Entry]) -> list[Entry]:
@@ -141,6 +145,8 @@ async def _read_again_when_settled(
 class StreamWriter(ABC):
     """Writes a task's events as the server-sent events of one protocol."""
 
+    deadline = math.inf  # by `time.monotonic`: when the stream ends, even if the task has not settled
+
     @abstractmethod
     def first_frames(self, event_log: EventLog, is_over: bool) -> bytes:
         """The task as it stands when the stream opens."""
@@ -164,14 +170,9 @@ class StreamWriter(ABC):
 
 
 async def stream(
-    call: Call,
-    event_log: EventLog,
-    writer: StreamWriter,
-    at_rest: Container[State] = SETTLED,
-    seconds: float = math.inf,
+    call: Call, event_log: EventLog, writer: StreamWriter, at_rest: Container[State] = SETTLED
 ) -> AsyncIterator[bytes]:
     """The task as it stands, then, unless its state is one of `at_rest`, each change until it next settles."""
-    deadline = time.monotonic() + seconds
     is_over = state_of(event_log.entries) in at_rest
     frames = writer.first_frames(event_log, is_over)
     event_log.entries = []  # thousands of streams may be open
@@ -186,7 +187,7 @@ async def stream(
     with sent, watching(event_log.run_id, event_log.last) as watch, admission.monitored(call, watch):
         watch.notified.set()
         try:
-            while not is_over and (wait := _seconds_left(deadline, KEEP_ALIVE_SECONDS)):
+            while not is_over and (wait := _seconds_left(writer.deadline, KEEP_ALIVE_SECONDS)):
                 is_quiet = not watch.notified.is_set()
                 news = await _news(call, watch, wait, paged=True)
                 frames, state = writer.frames_of(news or EventLog(event_log.run_id))

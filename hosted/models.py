@@ -28,6 +28,10 @@ class HostedAgent(Configured):
         """The agent's URL path. The final slash keeps the name when a client resolves a relative path against it."""
         return f"/a2a/{self.account.slug}/{self.name}/"
 
+    @property
+    def mcp_path(self) -> str:
+        return f"/mcp/{self.account.slug}/{self.name}"
+
 
 class Caller(TenantModel):
     """A named partner who calls a hosted agent. Tasks belong to the caller, so they survive a change of key."""

@@ -5,6 +5,7 @@ import logging
 import sys
 import time
 from collections import defaultdict
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
@@ -45,13 +46,17 @@ class _CachedKeys:
     fetching: asyncio.Future[None] | None = None
     key_set: KeySet | None = None
     requested_at: float = 0
+    identifier: str = ""  # the issuer's URL, as its own metadata spells it
 
 
 _issuers: defaultdict[tuple[int, str], _CachedKeys] = defaultdict(_CachedKeys)
 
 
-async def verify(snapshot: AgentSnapshot, text: str) -> Token:
-    """Raises ProtocolError unless the agent's issuer signed this token for the agent, and it is in force."""
+async def verify(snapshot: AgentSnapshot, text: str, resource: str = "") -> Token:
+    """Raises ProtocolError unless the agent's issuer signed this token for the agent, and it is in force.
+
+    `resource` is the URL that was called, if that may stand in the token for the agent's audience.
+    """
     issuer = snapshot.spec.oidc
     assert issuer
     try:
@@ -66,11 +71,20 @@ async def verify(snapshot: AgentSnapshot, text: str) -> Token:
         raise _invalid("it is malformed") from None
     claims = token.claims
     _check_issuer(claims, issuer)
-    _check_audience(claims, issuer)
+    _check_audience(claims, [*issuer.audiences, resource] if resource else issuer.audiences)
     expires_at = min(claims["exp"], sys.float_info.max)
     if expires_at <= time.time():  # the token was accepted within the leeway, so the issuer's clock may be behind ours
         expires_at += LEEWAY_SECONDS
     return Token(claims, expires_at, PersonToken(text, expires_at))
+
+
+async def issuer_identifier(snapshot: AgentSnapshot) -> str:
+    """The issuer's URL, with a final slash only if the issuer itself writes one. Clients compare the two exactly."""
+    issuer = snapshot.spec.oidc
+    assert issuer
+    with suppress(ProtocolError):
+        await _keys(snapshot, issuer, KEYS_SECONDS)
+    return _issuers[snapshot.account.pk, issuer.url].identifier or issuer.url
 
 
 def _invalid(reason: str) -> ProtocolError:
@@ -83,13 +97,13 @@ def _check_issuer(claims: jwt.Claims, issuer: Issuer) -> None:
         raise _invalid(f"its iss, {quote(claims['iss'])}, is not this agent's issuer")
 
 
-def _check_audience(claims: jwt.Claims, issuer: Issuer) -> None:
+def _check_audience(claims: jwt.Claims, audiences: list[str]) -> None:
     """Check `aud`. A token without `aud`, such as Cognito's access token, is checked by its `client_id`."""
     name = "aud" if "aud" in claims else "client_id"
     if name not in claims:
         raise _invalid("it has no aud")
     named = claims[name] if isinstance(claims[name], list) else [claims[name]]
-    if not any(audience in named for audience in issuer.audiences):
+    if not any(audience in named for audience in audiences):
         raise _invalid(f"its {name} is not this agent's audience")
 
 
@@ -110,6 +124,9 @@ def _fetch(snapshot: AgentSnapshot, issuer: Issuer, keys: _CachedKeys) -> None:
     try:
         http = snapshot.catalog.transport(issuer.url, None, deadline_in(5)).client()
         discovery = http.get(issuer.discovery_url).json()
-        keys.key_set = KeySet.import_key_set(http.get(discovery["jwks_uri"]).json())
+        keys_url = discovery["jwks_uri"]
+        if discovery.get("issuer") in (issuer.url, f"{issuer.url}/"):
+            keys.identifier = discovery["issuer"]
+        keys.key_set = KeySet.import_key_set(http.get(keys_url).json())
     except (CallError, httpx.InvalidURL, JoseError, ValueError, TypeError, KeyError) as error:
         logger.warning("The keys of the issuer %s cannot be fetched: %s", issuer.url, error)

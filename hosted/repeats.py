@@ -23,6 +23,10 @@ from workflows.runs import actions
 from workflows.runs.reading import EventLog, EventQuery, read_event_log
 
 
+class ReusedId(ProtocolError):
+    """A message has the id of a different one."""
+
+
 def run_id_for(principal: Principal, message: Message) -> UUID:
     """The id of the run that a message starts. It is random without a key, since such callers share a namespace."""
     if not principal.is_authenticated:
@@ -48,7 +52,7 @@ def has_received(call: Call, skill: str | None, message: Message, event_log: Eve
 
 def _reused_id_error(call: Call, event_log: EventLog, difference: str) -> ProtocolError:
     text = f"This {call.MESSAGE_ID_NAME} was used {difference}, in the task {event_log.task_id}."
-    return ProtocolError(Code.INVALID_PARAMS, f"{text} Give each message an id of its own.", field="message.messageId")
+    return ReusedId(Code.INVALID_PARAMS, f"{text} Give each message an id of its own.", field="message.messageId")
 
 
 async def submit_once(call: Call, skill: str | None, message: Message, run_id: UUID) -> EventLog:

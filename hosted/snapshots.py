@@ -102,6 +102,13 @@ class AgentSnapshot:
             if caller_tokens.is_needed_by(catalog, prose_reader | reached_from(catalog, self.as_of, [skill.spec]))
         }
 
+    @property
+    def version(self) -> str:
+        """The version that the agent announces. It rises with each release of a skill."""
+        if self.gateway:
+            return self.gateway.card.version
+        return f"1.{sum(skill.version or 0 for skill in self.skills)}.0"
+
     def is_open_to(self, namespace: UUID | None, person: Person | None) -> bool:
         """Whether whoever has this namespace can still call: by a valid key, by a token or anonymously."""
         principals = [principal for key, principal in self.keys.values() if key.is_valid]

@@ -3,7 +3,6 @@
 import json
 import os
 import secrets
-import shutil
 import subprocess
 import sys
 import tempfile
@@ -16,9 +15,8 @@ import httpx
 
 from benchmarks.load import Target
 from benchmarks.subject import postgres
-from tests.harness.peers import QUIET, python_of
-from tests.harness.services import Process, Redis, eventually, free_port, program
-from tests.harness.stack import ROOT
+from tests.harness.peers import QUIET, node_modules_of, python_of
+from tests.harness.services import Process, Redis, eventually, free_port
 
 HERE = Path(__file__).parent
 CONTEXTFORGE_FEATURES_OFF = (
@@ -90,14 +88,8 @@ def dbos() -> Iterator[Target]:
         yield target
 
 
-def _install_restate_server() -> Path:
-    """Install the pinned server under .envs/, and give its binary. Install scripts, which report usage, do not run."""
-    folder = ROOT / ".envs" / "restate-server"
-    folder.mkdir(parents=True, exist_ok=True)
-    shutil.copy(ROOT / "requirements" / "peers" / "restate-server.json", folder / "package.json")
-    options = ["--no-package-lock", "--ignore-scripts", "--no-audit", "--no-fund", "--silent"]
-    subprocess.run([program("npm"), "install", *options], cwd=folder, check=True)
-    return next(folder.glob("node_modules/@restatedev/restate-server-*/bin/restate-server"))
+def _restate_server() -> Path:
+    return next(node_modules_of("restate-server").glob("@restatedev/restate-server-*/bin/restate-server"))
 
 
 @contextmanager
@@ -119,7 +111,7 @@ def restate() -> Iterator[Target]:
     with (
         tempfile.TemporaryDirectory(prefix="dragoman-restate-") as folder,
         _script(python_of("restate"), "restate_service") as service,
-        _serving([_install_restate_server(), "--no-logo"], ingress_port, env, folder) as url,
+        _serving([_restate_server(), "--no-logo"], ingress_port, env, folder) as url,
         httpx.Client(trust_env=False, timeout=60) as http,
     ):
         admin_url = f"http://127.0.0.1:{admin_port}"

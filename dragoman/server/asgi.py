@@ -20,6 +20,8 @@ Handler = Callable[[Scope, Body | None, Receive, Send], Awaitable[None]]
 MOUNTS: dict[str, Handler] = {
     "/a2a/": UrlconfHandler("hosted.a2a.urls"),
     "/hooks/": UrlconfHandler("hosted.triggers.urls"),
+    "/mcp/": UrlconfHandler("hosted.mcp.urls"),
+    "/.well-known/oauth-protected-resource/": UrlconfHandler("hosted.mcp.urls"),
     "": django_handler.handle,
 }
 

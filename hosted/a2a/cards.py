@@ -39,7 +39,7 @@ def _own_card(
     card = Card(
         name=spec.title or snapshot.agent.name,
         description=spec.description or " ".join(skill.spec.description for skill in shown).strip(),
-        version=f"1.{sum(skill.version or 0 for skill in snapshot.skills)}.0",
+        version=snapshot.version,
         interfaces=[Interface(url)],
         skills=[skill.skill for skill in shown],
         streaming=True,

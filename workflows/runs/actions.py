@@ -19,7 +19,6 @@ from plumbing.database import release_connection
 from plumbing.errors import Conflict, Invalid
 from plumbing.sql import NOW, execute
 from plumbing.validation import suggest
-from protocol.a2a.answers import answer_of, parts_of
 from protocol.errors import Code, ProtocolError
 from protocol.types import INTERRUPTED, TERMINAL, Message, Part, SendOptions, State, all_data, same_parts
 from workflows.catalog import Catalog, Runnable, catalog_at
@@ -113,19 +112,7 @@ def first_message(run: Run) -> Message:
 def outcome_of(run: Run) -> Outcome:
     """What a completed run gave."""
     event_log = event_log_of(run)
-    task = event_log.task()
-    parts = answer_of(task) if event_log.is_gateway else parts_of(task.artifacts or [])
-    outcome = Outcome.of_parts(parts)
-    data = all_data(parts)
-    texts = [part for part in parts if part.text is not None]
-    if event_log.entries and event_log.entries[-1].picked is not None:
-        outcome.output = data[event_log.entries[-1].picked]
-    elif not data and not texts:
-        outcome.output = None
-    elif not data and [part.media_type for part in texts] == ["", "text/plain"]:  # a string, and the text beside it
-        outcome.output = texts[0].text
-        outcome.text = texts[1].text or ""
-    return outcome
+    return Outcome.of_result(event_log.result_parts(), event_log.entries[-1].picked)
 
 
 def waiting_for_a_person() -> Q:

@@ -8,7 +8,7 @@ from django.conf import settings
 from msgspec import UNSET, Struct
 
 from protocol.a2a.answers import parts_of
-from protocol.types import Artifact, Part, State, data_of, text_of
+from protocol.types import Artifact, Part, State, all_data, data_of, text_of
 from workflows.inputs.data_parts import pick
 from workflows.schemas import Validator
 
@@ -36,6 +36,21 @@ class Outcome(Struct, omit_defaults=True):
         outcome = cls.of_parts(parts_of(artifacts), wanted)
         outcome.context = context
         outcome.artifacts = artifacts
+        return outcome
+
+    @classmethod
+    def of_result(cls, parts: list[Part], picked: int | None) -> "Outcome":
+        """What a completed run gave, from the parts of its artifacts. `picked` is stored with its last status."""
+        outcome = cls.of_parts(parts)
+        data = all_data(parts)
+        texts = [part for part in parts if part.text is not None]
+        if picked is not None:
+            outcome.output = data[picked]
+        elif not data and not texts:
+            outcome.output = None
+        elif not data and [part.media_type for part in texts] == ["", "text/plain"]:  # a string, and the text beside it
+            outcome.output = texts[0].text
+            outcome.text = texts[1].text or ""
         return outcome
 
     @classmethod

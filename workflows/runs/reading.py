@@ -19,7 +19,8 @@ from plumbing.database import in_bulk_thread
 from plumbing.json_text import decode
 from plumbing.periodic import run_periodically
 from plumbing.sql import as_uuid, execute, fetch
-from protocol.types import Message, State, Task
+from protocol.a2a.answers import answer_of, parts_of
+from protocol.types import Message, Part, State, Task
 from workflows.runs import events, pubsub, statements
 from workflows.runs.events import Entry
 from workflows.runs.payloads import Payloads, references_in
@@ -64,6 +65,11 @@ class EventLog:
     def task(self) -> Task:
         """The task with the chunks of each text joined."""
         return events.task_of(self.entries, self.task_id, self.context_id)
+
+    def result_parts(self) -> list[Part]:
+        """What a completed task gave. The agent behind a gateway may have said it in a message."""
+        task = self.task()
+        return answer_of(task) if self.is_gateway else parts_of(task.artifacts or [])
 
     def a2a_task(self) -> Task:
         """The task as an A2A caller gets it."""

@@ -17,6 +17,11 @@ def object_schema(schema: Schema, key: str) -> Schema:
     """Return a plain object's schema as it is, and wrap any other schema in an object, under `key`."""
     if is_plain_object(schema):
         return {"type": "object"} | schema
+    return wrap_schema(schema, key)
+
+
+def wrap_schema(schema: Schema, key: str) -> Schema:
+    """The schema of an object whose one field, `key`, follows `schema`."""
     moved = _with_references_moved(schema, f"#/properties/{key}")
     definitions = {name: moved.pop(name) for name in _DEFINITIONS if name in moved}
     return {"type": "object", "required": [key], "properties": {key: moved}} | definitions

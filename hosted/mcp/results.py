@@ -1,0 +1,88 @@
+"""A run, as it stands, as the result of a tool."""
+
+from hosted.following import status_of
+from hosted.mcp import questions, tools
+from hosted.mcp.calls import Call
+from hosted.mcp.questions import Question
+from plumbing.json_text import dumps
+from protocol.a2a.answers import reason_of
+from protocol.mcp.content_writer import text_content, write_content
+from protocol.mcp.server import Json
+from protocol.types import TERMINAL, Part, State, Status, text_of
+from workflows.engine.effects import OUTCOME_UNKNOWN
+from workflows.runs.outcomes import Outcome
+from workflows.runs.reading import EventLog
+
+
+def tool_error(text: str) -> Json:
+    return {"content": [text_content(text)], "isError": True}
+
+
+def status_text(status: Status) -> str:
+    return text_of(status.message.parts) if status.message else ""
+
+
+def tool_result(call: Call, event_log: EventLog) -> Json:
+    """Whatever is not the tool's output is marked as an error, or a client would check it against the output schema."""
+    state = status_of(event_log.entries).state
+    if state == State.COMPLETED:
+        result = _output(call, event_log)
+    else:
+        result = {"content": write_content(_explanation(call, event_log), call.client.version), "isError": True}
+    result["_meta"] = {
+        "dragoman/taskId": event_log.task_id,
+        "dragoman/contextId": event_log.context_id,
+        "dragoman/state": state,
+    }
+    return result
+
+
+def _output(call: Call, event_log: EventLog) -> Json:
+    parts = event_log.result_parts()
+    result: Json = {"content": write_content(parts, call.client.version), "isError": False}
+    output = Outcome.of_result(parts, event_log.entries[-1].picked).output
+    skill = None if event_log.is_gateway else tools.skill_of(call.snapshot, event_log)
+    if skill and skill.output_schema is not None and not tools.is_object(skill.output_schema):
+        result["structuredContent"] = {tools.OUTPUT_KEY: output}
+    elif isinstance(output, dict):
+        result["structuredContent"] = output
+    if event_log.is_gateway:  # clients do not show `_meta` to their model
+        result["content"].append(
+            text_content(f'To continue this conversation, give context_id "{event_log.context_id}".')
+        )
+    return result
+
+
+def _explanation(call: Call, event_log: EventLog) -> list[Part]:
+    """Why there is no output, and what to do next."""
+    status = status_of(event_log.entries)
+    if status.state in TERMINAL:
+        return _reason_for_ending(event_log, status)
+    follow_up = tools.toolset_of(call.snapshot).follow_up
+    question = questions.question_in(event_log)
+    if question:
+        return [*question.parts, Part(text=_how_to_answer(question, follow_up))]
+    sentences = [
+        "The task has started and is not finished yet.",
+        status_text(status),
+        "Do not repeat the call, which would start another task.",
+        f"To wait for the result, call {follow_up} with {dumps({'task_id': event_log.task_id})}.",
+    ]
+    return [Part(text=" ".join(filter(None, sentences)))]
+
+
+def _reason_for_ending(event_log: EventLog, status: Status) -> list[Part]:
+    if status.state == State.CANCELED:
+        return [Part(text="The task was canceled.")]
+    parts = reason_of(event_log.task()) or [Part(text=f"The task ended as {status.state}.")]
+    if status.message and status.message.metadata.get(OUTCOME_UNKNOWN) is True:
+        parts.append(Part(text="It may have taken effect all the same. Check before you repeat the call."))
+    return parts
+
+
+def _how_to_answer(question: Question, follow_up: str) -> str:
+    arguments = dumps({"task_id": question.task_id, "question": question.number, "answer": "..."})
+    text = f"The task is waiting for an answer to this question. Call {follow_up} with {arguments}."
+    if question.schema is None:
+        return text
+    return f"{text} The answer must fit this JSON Schema: {dumps(question.schema)}"

@@ -1,0 +1,217 @@
+"""Skills as tools: their definitions, and the messages that their arguments stand for."""
+
+import hashlib
+import re
+from typing import Any
+from weakref import WeakKeyDictionary
+
+from hosted.snapshots import AgentSnapshot, Principal
+from hosted.submission import data_refusal
+from plumbing.errors import Invalid
+from plumbing.json_text import dumps
+from protocol.a2a.card import Skill
+from protocol.errors import Code, ProtocolError
+from protocol.fields import MAX_ID_LENGTH, Fields
+from protocol.mcp.server import Json
+from protocol.types import Message, Part
+from workflows.engine.models.object_schemas import wrap_schema
+from workflows.runs.outcomes import StepError, checked_files, file_part
+from workflows.runs.reading import EventLog
+from workflows.schemas import Schema, Validator, lenient
+
+# MCP's arguments and structured results are objects. Any other value goes in an object, under one of these keys.
+INPUT_KEY = "input"
+OUTPUT_KEY = "result"
+SKILL_KEY = "skillId"  # in the metadata of a task's first message
+MAX_NAME_LENGTH = 64
+
+_NOT_IN_NAMES = re.compile(r"[^A-Za-z0-9_-]")
+_FILE_SCHEMA = {
+    "type": "object",
+    "description": "Give one of text, url and bytes.",
+    "properties": {
+        "name": {"type": "string"},
+        "media_type": {"type": "string"},
+        "text": {"type": "string"},
+        "url": {"type": "string"},
+        "bytes": {"type": "string", "description": "In base64."},
+    },
+}
+_MESSAGE_FIELDS = {
+    "message": {"type": "string", "description": "What to say to the agent."},
+    "data": {"type": "object", "description": "Structured input, if the agent takes any."},
+    "files": {"type": "array", "items": _FILE_SCHEMA},
+    "context_id": {
+        "type": "string",
+        "maxLength": MAX_ID_LENGTH,
+        "description": "Continues an earlier conversation. Leave it out to start a new one.",
+    },
+}
+_MESSAGE = Validator(
+    {
+        "type": "object",
+        "properties": _MESSAGE_FIELDS | {"data": {}},
+        "additionalProperties": False,
+    }
+)
+FOLLOW_UP_ARGUMENTS = Validator(
+    {
+        "type": "object",
+        "required": ["task_id"],
+        "properties": {
+            "task_id": {"type": "string"},
+            "question": {"type": "integer", "description": "The number of the question that `answer` answers."},
+            "answer": {"type": "string", "description": "Text, or JSON written as text."},
+            "cancel": {"type": "boolean", "description": "Stops the task."},
+        },
+    }
+)
+
+
+class Toolset:
+    """A hosted agent's skills by the names of their tools, and the name of the tool that continues a task."""
+
+    def __init__(self, snapshot: AgentSnapshot) -> None:
+        self.skills = {_tool_name(skill.id): skill for skill in snapshot.card_skills}
+        if snapshot.gateway and not self.skills:  # an agent that lists no skill still takes messages
+            self.skills[snapshot.agent.name] = Skill("", description=snapshot.gateway.card.description)
+        self.follow_up = "continue_task"
+        while self.follow_up in self.skills:
+            self.follow_up += "_"
+
+
+_toolsets: WeakKeyDictionary[AgentSnapshot, Toolset] = WeakKeyDictionary()
+
+
+def toolset_of(snapshot: AgentSnapshot) -> Toolset:
+    if snapshot not in _toolsets:
+        _toolsets[snapshot] = Toolset(snapshot)
+    return _toolsets[snapshot]
+
+
+def _tool_name(skill_id: str) -> str:
+    """A card may give a skill any id, but models take only simple names. The digest keeps two such ids apart."""
+    name = _NOT_IN_NAMES.sub("_", skill_id)
+    if name == skill_id and 0 < len(name) <= MAX_NAME_LENGTH:
+        return name
+    digest = hashlib.sha256(dumps(skill_id).encode()).hexdigest()[:6]
+    return f"{name[: MAX_NAME_LENGTH - 7]}_{digest}"
+
+
+def _may_use(principal: Principal, skill: Skill) -> bool:
+    return principal.allowed is None or skill.id in principal.allowed
+
+
+def skills_of(principal: Principal) -> dict[str, Skill]:
+    skills = toolset_of(principal.snapshot).skills
+    return {name: skill for name, skill in skills.items() if _may_use(principal, skill)}
+
+
+def skill_named(principal: Principal, name: str) -> Skill | None:
+    skill = toolset_of(principal.snapshot).skills.get(name)
+    return skill if skill and _may_use(principal, skill) else None
+
+
+def skill_of(snapshot: AgentSnapshot, event_log: EventLog) -> Skill | None:
+    """The skill whose tool started a task, if the agent still has it."""
+    skill_id = event_log.messages[0].metadata.get(SKILL_KEY, "")
+    return next((skill for skill in toolset_of(snapshot).skills.values() if skill.id == skill_id), None)
+
+
+def is_object(schema: Schema) -> bool:
+    return schema.get("type", "object" if "properties" in schema else None) == "object"
+
+
+def definitions(principal: Principal) -> list[Json]:
+    """The tools of the caller's skills, and then the tool that continues a task."""
+    snapshot = principal.snapshot
+    schemas_of = _gateway_schemas if snapshot.gateway else _schemas
+    listed = [
+        {"name": name, "description": skill.description or skill.name or name} | schemas_of(skill)
+        for name, skill in skills_of(principal).items()
+    ]
+    if not listed:
+        return []
+    follow_up = {
+        "name": toolset_of(snapshot).follow_up,
+        "description": "Waits for the result of a task that another of these tools started, answers the task's "
+        "question, or cancels it. Use it only when a result tells you to.",
+        "inputSchema": FOLLOW_UP_ARGUMENTS.schema,
+    }
+    return [*listed, follow_up]
+
+
+def _schemas(skill: Skill) -> Json:
+    schemas = {"inputSchema": {"type": "object", "properties": _MESSAGE_FIELDS}}
+    if skill.input_schema is not None:
+        schemas["inputSchema"] = _as_object(skill.input_schema, INPUT_KEY)
+    if skill.output_schema is not None:
+        schemas["outputSchema"] = _as_object(skill.output_schema, OUTPUT_KEY)
+    return schemas
+
+
+def _gateway_schemas(skill: Skill) -> Json:
+    """There is no output schema, since nothing holds the agent to the one on its card."""
+    if lenient(skill.input_schema).schema is None:
+        return {"inputSchema": {"type": "object", "required": ["message"], "properties": _MESSAGE_FIELDS}}
+    typed = wrap_schema(skill.input_schema or {}, "data")
+    return {"inputSchema": typed | {"required": [], "properties": _MESSAGE_FIELDS | typed["properties"]}}
+
+
+def _as_object(schema: Schema, key: str) -> Schema:
+    if not is_object(schema):
+        return wrap_schema(schema, key)
+    # The TypeScript client refuses the whole list of tools if a field's schema is `true` or `false`.
+    fields = {name: _spelled_out(field) for name, field in schema.get("properties", {}).items()}
+    return {"type": "object"} | schema | {"properties": fields}
+
+
+def _spelled_out(schema: Schema | bool) -> Schema:
+    if isinstance(schema, bool):
+        return {} if schema else {"not": {}}
+    return schema
+
+
+def check_arguments(arguments: Json, validator: Validator) -> None:
+    problems = validator.problems(arguments)
+    if problems:
+        raise data_refusal(Invalid(*problems))
+
+
+def message_for(snapshot: AgentSnapshot, skill: Skill, arguments: Json) -> Message:
+    """The message that a call of the skill's tool sends. `submit` checks its data against the skill's schema."""
+    if snapshot.gateway or (skill.input_schema is None and _is_message(arguments)):
+        message = _read_message(arguments)
+    else:
+        message = Message("user", [Part(data=_input_in(arguments, skill.input_schema))])
+    if skill.id:
+        message.metadata = {SKILL_KEY: skill.id}
+    return message
+
+
+def _input_in(arguments: Json, schema: Schema | None) -> Any:
+    if schema is None or is_object(schema):
+        return arguments
+    if INPUT_KEY not in arguments:
+        raise ProtocolError(Code.INVALID_PARAMS, f"The argument {INPUT_KEY!r} is required.")
+    return arguments[INPUT_KEY]
+
+
+def _is_message(arguments: Json) -> bool:
+    return type(arguments.get("message")) is str and arguments.keys() <= _MESSAGE_FIELDS.keys()
+
+
+def _read_message(arguments: Json) -> Message:
+    # Models often give null for an argument that they mean to leave out.
+    given = {name: value for name, value in arguments.items() if value is not None}
+    check_arguments(given, _MESSAGE)
+    if "message" not in given and "data" not in given:
+        raise ProtocolError(Code.INVALID_PARAMS, "Give a `message`, or `data`.")
+    parts = [Part(text=given["message"])] if "message" in given else []
+    if "data" in given:
+        parts.append(Part(data=given["data"]))
+    try:
+        parts += map(file_part, checked_files(given.get("files")))
+    except StepError as error:
+        raise ProtocolError(Code.INVALID_PARAMS, str(error)) from None
+    return Message("user", parts, context_id=Fields(given, strict=True).id("context_id"))
