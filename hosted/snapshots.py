@@ -109,6 +109,14 @@ class AgentSnapshot:
             return self.gateway.card.version
         return f"1.{sum(skill.version or 0 for skill in self.skills)}.0"
 
+    @property
+    def inner_urls(self) -> list[str]:
+        """The addresses of the agent behind a gateway, which callers must not learn."""
+        agent = self.gateway
+        if agent is None:
+            return []
+        return [agent.card_url, agent.interface.url, *(interface.url for interface in agent.card.interfaces)]
+
     def is_open_to(self, namespace: UUID | None, person: Person | None) -> bool:
         """Whether whoever has this namespace can still call: by a valid key, by a token or anonymously."""
         principals = [principal for key, principal in self.keys.values() if key.is_valid]

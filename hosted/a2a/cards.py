@@ -62,8 +62,7 @@ def _gateway_card(
         security=security,
         deduplicates=True,
     )
-    inner = [agent.card_url, agent.interface.url, *(interface.url for interface in agent.card.interfaces)]
-    return write_gateway_card(card, agent.document, inner, public=spec.public)
+    return write_gateway_card(card, agent.document, snapshot.inner_urls, public=spec.public)
 
 
 def card_of(snapshot: AgentSnapshot, base_url: str, skills: tuple[str, ...] | None = None) -> SignedCard:

@@ -150,7 +150,7 @@ async def _follow_up(call: Call, arguments: Json) -> EventLog:
         raise ProtocolError(Code.INVALID_PARAMS, f"Give `question` with `answer`. The open one is {question.number}.")
     if given["question"] != question.number:
         return event_log
-    return await questions.answer_with_text(call, event_log, question, given["answer"])
+    return await questions.answer_with_text(call, event_log, question, given["answer"]) or event_log
 
 
 async def _reply(call: Call, event_log: EventLog) -> Reply:

@@ -1,16 +1,19 @@
 """A run's questions as elicitations, and the client's answers to them."""
 
+from collections.abc import Callable
 from contextlib import suppress
 from typing import NamedTuple
 from uuid import uuid4
 
-from hosted import repeats, submission
+from hosted import gateways, repeats, submission
 from hosted.following import status_of
 from hosted.mcp import runs
 from hosted.mcp.calls import Call
 from hosted.mcp.forms import Form
 from plumbing.json_text import loads
-from protocol.a2a.answers import final_message_parts
+from protocol.a2a.answers import artifact_fingerprints
+from protocol.a2a.questions import Question as AgentQuestion
+from protocol.a2a.questions import questions_in
 from protocol.errors import Code, ProtocolError
 from protocol.fields import Fields
 from protocol.mcp.server import Json
@@ -26,6 +29,7 @@ class Question(NamedTuple):
     parts: list[Part]  # without the schema
     schema: Schema | None
     fits_a_form: bool  # MCP forbids asking for credentials in a form
+    reply: Callable[[list[Part]], list[Part] | None]  # puts an answer as the asker wants it, or finds it unusable
 
     @property
     def reference(self) -> str:
@@ -42,8 +46,9 @@ class Question(NamedTuple):
         return {"method": "elicitation/create", "params": params}
 
 
-def _count_questions(event_log: EventLog) -> int:
-    return sum(1 for entry in event_log.entries if entry.status and entry.status.state in INTERRUPTED)
+def _places_of_questions(event_log: EventLog) -> list[int]:
+    entries = enumerate(event_log.entries)
+    return [index for index, entry in entries if entry.status and entry.status.state in INTERRUPTED]
 
 
 def question_in(event_log: EventLog) -> Question | None:
@@ -51,14 +56,32 @@ def question_in(event_log: EventLog) -> Question | None:
     status = status_of(event_log.entries)
     if status.state not in INTERRUPTED:
         return None
-    parts = final_message_parts(event_log.task()) or [Part(text="More is needed.")]
+    places = _places_of_questions(event_log)
+    if event_log.is_gateway:
+        asked = _relayed_question(event_log, places)
+    else:
+        asked = AgentQuestion(status.message.parts if status.message else [])
+    parts = [part for part in asked.parts if part.media_type != SCHEMA_MEDIA_TYPE]
     return Question(
         event_log.task_id,
-        _count_questions(event_log),
-        [part for part in parts if part.media_type != SCHEMA_MEDIA_TYPE],
-        events.schema_in(parts),
+        len(places),
+        parts or [Part(text="More is needed.")],
+        events.schema_in(asked.parts),
         fits_a_form=status.state == State.INPUT_REQUIRED,
+        reply=asked.reply,
     )
+
+
+def _relayed_question(event_log: EventLog, places: list[int]) -> AgentQuestion:
+    """The question of the agent behind a gateway, after any error with which it refused the last answer."""
+    seen = []
+    if len(places) > 1:
+        earlier = event_log.entries[: places[-2] + 1]
+        seen = artifact_fingerprints(events.task_of(earlier, event_log.task_id, event_log.context_id))
+    asked = questions_in(event_log.task(), seen)[0]
+    errors = filter(None, map(gateways.send_error, gateways.last_turn(event_log)))
+    asked.parts = [*(Part(text=error.message) for error in errors), *asked.parts]
+    return asked
 
 
 def question_to_elicit(call: Call, event_log: EventLog) -> Question | None:
@@ -71,7 +94,7 @@ async def find_referenced(call: Call, reference: str) -> tuple[EventLog, Questio
     """The task that a `Question.reference` names, and the question if it still stands."""
     task_id, _, number = reference.partition("/")
     event_log = await runs.find(call, task_id)
-    if number not in map(str, range(1, _count_questions(event_log) + 1)):
+    if number not in map(str, range(1, len(_places_of_questions(event_log)) + 1)):
         raise ProtocolError(Code.INVALID_PARAMS, "The task has asked no such question.")
     question = question_in(event_log)
     return event_log, question if question and question.reference == reference else None
@@ -90,7 +113,7 @@ async def answer_with_form(call: Call, event_log: EventLog, question: Question, 
     return await _answer(call, event_log, question, part)
 
 
-async def answer_with_text(call: Call, event_log: EventLog, question: Question, text: str) -> EventLog:
+async def answer_with_text(call: Call, event_log: EventLog, question: Question, text: str) -> EventLog | None:
     part = Part(text=text)
     if question.schema is not None:
         with suppress(ValueError):
@@ -100,12 +123,15 @@ async def answer_with_text(call: Call, event_log: EventLog, question: Question, 
     return await _answer(call, event_log, question, part)
 
 
-async def _answer(call: Call, event_log: EventLog, question: Question, part: Part) -> EventLog:
+async def _answer(call: Call, event_log: EventLog, question: Question, part: Part) -> EventLog | None:
     def is_too_late(current: EventLog) -> bool:
         standing = question_in(current)
         return standing is None or standing.number != question.number
 
-    call.message = Message("user", [part], str(uuid4()))
+    parts = question.reply([part])
+    if parts is None:
+        return None
+    call.message = Message("user", parts, str(uuid4()))
     await submission.count_message(call.principal, call.origin)
     return await repeats.answer_once(call, call.message, event_log, is_too_late)
 

@@ -9,7 +9,8 @@ from hosted.snapshots import AgentSnapshot, Principal
 from hosted.submission import data_refusal
 from plumbing.errors import Invalid
 from plumbing.json_text import dumps
-from protocol.a2a.card import Skill
+from protocol.a2a.card import Card, Skill
+from protocol.a2a.gateway_card import AddressHider
 from protocol.errors import Code, ProtocolError
 from protocol.fields import MAX_ID_LENGTH, Fields
 from protocol.mcp.server import Json
@@ -72,9 +73,10 @@ class Toolset:
     """A hosted agent's skills by the names of their tools, and the name of the tool that continues a task."""
 
     def __init__(self, snapshot: AgentSnapshot) -> None:
-        self.skills = {_tool_name(skill.id): skill for skill in snapshot.card_skills}
-        if snapshot.gateway and not self.skills:  # an agent that lists no skill still takes messages
-            self.skills[snapshot.agent.name] = Skill("", description=snapshot.gateway.card.description)
+        if snapshot.gateway:
+            self.skills = _gateway_skills(snapshot, snapshot.gateway.card)
+        else:
+            self.skills = {skill.id: skill for skill in snapshot.card_skills}
         self.follow_up = "continue_task"
         while self.follow_up in self.skills:
             self.follow_up += "_"
@@ -87,6 +89,18 @@ def toolset_of(snapshot: AgentSnapshot) -> Toolset:
     if snapshot not in _toolsets:
         _toolsets[snapshot] = Toolset(snapshot)
     return _toolsets[snapshot]
+
+
+def _gateway_skills(snapshot: AgentSnapshot, card: Card) -> dict[str, Skill]:
+    hide = AddressHider(snapshot.inner_urls, snapshot.agent.mcp_path).hide
+    if not card.skills:  # an agent that lists no skill still takes messages
+        return {snapshot.agent.name: Skill("", description=hide(card.description))}
+    return {
+        _tool_name(hide(skill.id)): Skill(
+            skill.id, description=hide(skill.description or skill.name), input_schema=hide(skill.input_schema)
+        )
+        for skill in card.skills
+    }
 
 
 def _tool_name(skill_id: str) -> str:
@@ -127,7 +141,7 @@ def definitions(principal: Principal) -> list[Json]:
     snapshot = principal.snapshot
     schemas_of = _gateway_schemas if snapshot.gateway else _schemas
     listed = [
-        {"name": name, "description": skill.description or skill.name or name} | schemas_of(skill)
+        {"name": name, "description": skill.description or name} | schemas_of(skill)
         for name, skill in skills_of(principal).items()
     ]
     if not listed:

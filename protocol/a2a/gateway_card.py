@@ -29,7 +29,7 @@ def write_gateway_card(card: Card, document: Json, inner_urls: list[str], *, pub
     """
     given = Fields(document)
     written = write_card(card, public=public)
-    hider = _Hider(inner_urls, card.interfaces[0].url)
+    hider = AddressHider(inner_urls, card.interfaces[0].url)
     for key in _MODES:
         written[key] = given.texts(key) or written[key]
     listed = {skill.text("id") or skill.text("name"): skill for skill in reversed(given.children("skills"))}
@@ -58,7 +58,7 @@ def _with_own_modes(written: Json, listed: Fields | None) -> Json:
     return with_optional(skill, inputModes=listed.texts("inputModes"), outputModes=listed.texts("outputModes"))
 
 
-def _extensions(given: Fields, hider: "_Hider") -> list[Json]:
+def _extensions(given: Fields, hider: "AddressHider") -> list[Json]:
     """An extension whose URI is an inner address is left out, since under another URI it could not be switched on."""
     extensions = []
     for extension in given.section("capabilities").children("extensions"):
@@ -88,7 +88,7 @@ def _is_private(host: str) -> bool:
         return "." not in host or host.endswith(_PRIVATE_SUFFIXES)
 
 
-class _Hider:
+class AddressHider:
     """Replaces the agent's own addresses, and those of any private host, with the gateway's."""
 
     def __init__(self, inner_urls: list[str], replacement: str) -> None:

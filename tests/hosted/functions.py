@@ -69,3 +69,11 @@ def stubborn(name: str, context: Context) -> str:
     context.stream("late")
     noticed.add(name)
     return "late"
+
+
+@recipe
+def chart(context: Context) -> str:
+    context.progress("Measuring.")
+    context.progress("Drawing.")
+    context.attach(File("chart.png", "image/png", b"\x89PNG"))
+    return "Here it is."

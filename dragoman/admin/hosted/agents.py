@@ -12,7 +12,7 @@ from audit.models import Invocation
 from dragoman.admin.audit.calls import latest_calls
 from dragoman.admin.base import page
 from dragoman.admin.entries import EntryAdmin, definition_links, removal_message
-from dragoman.admin.hosted import snippets
+from dragoman.admin.hosted import mcp_settings, snippets
 from dragoman.admin.hosted.examples import example_for, example_on_card
 from dragoman.admin.hosted.forms import GATEWAY_SKILLS_NOTE, CallerForm, HostedAgentForm, KeyForm, skills_of
 from dragoman.admin.requests import AdminRequest, post_data
@@ -80,6 +80,7 @@ class HostedAgentAdmin(EntryAdmin):
     ) -> HttpResponseBase:
         """A new key's secret is only in this response. It is never put in the session or a message."""
         url = base_url_of(request) + agent.path
+        mcp_url = base_url_of(request) + agent.mcp_path
         allowed = key.caller.spec.skills if key else None
         skills = skills_of(agent)
         skill = next((each for each in skills if not allowed or each.id in allowed), Skill(""))
@@ -92,6 +93,9 @@ class HostedAgentAdmin(EntryAdmin):
             "secret": secret,
             "card_url": snippets.card_url(url),
             "snippets": snippets.snippets(url, skill.id, example.value, secret),
+            "mcp_url": mcp_url,
+            "mcp_settings": mcp_settings.settings_for(agent.name, mcp_url, secret),
+            "key_placeholder": mcp_settings.KEY_PLACEHOLDER,
             "example": example,
             "gateway": gateway,
             "card_skills": skills,
