@@ -14,6 +14,7 @@ BENCHMARKS = {
     "reads": versus.reads,
     "relay": versus.relay,
     "gateway": gateway.gateway,
+    "tool": versus.tool,
     "steps": versus.steps,
     "restate": versus.restate,
     "files": large.files,

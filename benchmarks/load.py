@@ -22,12 +22,14 @@ TIMEOUT_SECONDS = 300
 class Target:
     url: str
     headers: dict[str, str] = field(default_factory=dict)
+    tool: tuple[str, str] = ("", "")  # of an MCP server: the name of the tool to call, and of its argument
 
 
 class Connection(asyncio.Protocol):
     """One keep-alive connection, with one request at a time."""
 
     def __init__(self, target: Target) -> None:
+        self.target = target
         url = urlsplit(target.url)
         headers = {"Host": url.netloc, "Content-Type": "application/json", "A2A-Version": "1.0"} | target.headers
         lines = "".join(f"{name}: {value}\r\n" for name, value in headers.items())

@@ -5,11 +5,12 @@ from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from functools import partial
 from typing import TypeVar
+from urllib.parse import urljoin
 
 from benchmarks import peers, work
 from benchmarks.load import CALLERS, Connection, Target, Timings, Work, measure, once
 from benchmarks.report import Report, Requirement
-from benchmarks.subject import Dragoman, copy_rows, postgres
+from benchmarks.subject import ACCOUNT, Dragoman, copy_rows, postgres
 
 Peer = TypeVar("Peer")
 TASKS = 100_000
@@ -140,6 +141,27 @@ def relay(report: Report) -> None:
         unless_alone(report, peers.contextforge(agent)) as theirs,
     ):
         run_rows(report, [Row("many", "Relayed call, 32 callers", "relay", work.echo)], dragoman, theirs)
+
+
+def _as_mcp_server(target: Target, path: str, tool: str, argument: str) -> Target:
+    headers = {"Accept": "application/json, text/event-stream", "MCP-Protocol-Version": "2025-11-25"}
+    return Target(urljoin(target.url, path), target.headers | headers, (tool, argument))
+
+
+def tool(report: Report) -> None:
+    """An MCP client's call of a trivial A2A agent as a tool, beside IBM ContextForge."""
+    row = Row("many", "Tool call, 32 callers", "gateway", work.call_tool, Requirement(3, 6))
+    with (
+        peers.trivial_agent() as agent,
+        Dragoman() as dragoman,
+        unless_alone(report, peers.contextforge(agent)) as theirs,
+    ):
+        dragoman.add_gateways({row.agent: agent})
+        ours = _as_mcp_server(dragoman.target(row.agent), f"/mcp/{ACCOUNT}/{row.agent}", "echo", "message")
+        if theirs:
+            _compare(report, row, ours, _as_mcp_server(theirs, "/mcp/", "a2a-trivial", "query"))
+        else:
+            _measure_alone(report, row, ours, dragoman)
 
 
 def steps(report: Report) -> None:

@@ -55,6 +55,15 @@ async def echo(connection: Connection, characters: int = 0) -> None:
     assert answer(result)["text"] == text
 
 
+async def call_tool(connection: Connection) -> None:
+    """ContextForge gives the agent's whole JSON-RPC reply as the text, and Dragoman only the answer."""
+    text = f"Say this back to me: {uuid.uuid4()}"
+    name, argument = connection.target.tool
+    result = await connection.rpc("tools/call", {"name": name, "arguments": {argument: text}})
+    assert not result["isError"], result
+    assert text in result["content"][0]["text"]
+
+
 echo_50kb = partial(echo, characters=50_000)
 echo_1mb = partial(echo, characters=1_000_000)
 

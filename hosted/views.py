@@ -135,6 +135,7 @@ class InboundView(APIView, Generic[CallT]):
         if self.body and self.body.size > memory.SMALL:
             await memory.current().grow_async(self.body.size)
             self.call.body = self.body.take()
+            self.call.origin.body = self.call.body
 
     def _refuse(self, error: ProtocolError) -> HttpResponse:
         response = self.refusal(error)

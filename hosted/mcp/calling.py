@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from uuid import UUID, uuid4, uuid5
 
 from hosted import following, rates, repeats, submission
@@ -23,23 +24,28 @@ IDEMPOTENCY_KEY = "dragoman/idempotencyKey"  # in `_meta`, for clients that cann
 # The refusals that a model can do something about.
 _CORRECTABLE = (Code.INVALID_PARAMS, Code.TASK_NOT_FOUND, Code.UNSUPPORTED_OPERATION, Code.CONTENT_TYPE_NOT_SUPPORTED)
 
+Responses = dict[str, Fields]  # the results of elicitations, by key
+
 
 async def call_tool(call: Call) -> Reply:
     params = call.posted.params
     name = params.text("name")
     arguments = params.mapping("arguments")
     state = params.text("requestState")
+    responses = call.posted.input_responses()
     if call.posted.progress_token is not None:
         call.origin.options = SendOptions(stream=True)
     skill = tools.skill_named(call.principal, name)
     if skill and not state:
         if _wants_task(call):
-            return await _start(call, skill, arguments)  # the client expects a task or an error, and no result
+            return await _start(
+                call, skill, arguments, responses
+            )  # the client expects a task or an error, and no result
         with _as_tool_errors():
-            return await _start(call, skill, arguments)
+            return await _start(call, skill, arguments, responses)
     await rates.check(call.principal, call.address, "requests")
     if state:
-        return await _retry_with_answer(call, name, state)
+        return await _retry_with_answer(call, name, state, responses)
     if name != tools.toolset_of(call.snapshot).follow_up:
         hint = suggest(name[:80], tools.skills_of(call.principal))
         raise ProtocolError(Code.INVALID_PARAMS, f"There is no tool {name[:80]!r}.{hint}")
@@ -74,7 +80,7 @@ def _run_id_in_session(call: Call, request_id: object) -> UUID:
     return uuid5(call.principal.namespace, f"mcp {call.client.session_id} {dumps(request_id)}")
 
 
-async def _start(call: Call, skill: Skill, arguments: Json) -> Reply:
+async def _start(call: Call, skill: Skill, arguments: Json, responses: Responses) -> Reply:
     try:
         message = tools.message_for(call.snapshot, skill, arguments)
     except ProtocolError:
@@ -82,24 +88,24 @@ async def _start(call: Call, skill: Skill, arguments: Json) -> Reply:
         raise
     call.message = message
     message.id = _idempotency_key(call)
+    run = partial(_run, call, skill, message, responses)
     if message.id:
-        return await _run(call, skill, message, repeats.run_id_for(call.principal, message))
+        return await run(repeats.run_id_for(call.principal, message))
     if not call.client.session_id:
         run_id = uuid4()
         if call.client.is_stateless:
             runs.cancel_if_abandoned(call, run_id)
-        return await _run(call, skill, message, run_id)
+        return await run(run_id)
     run_id = _run_id_in_session(call, call.posted.id)
     try:
-        return await _run(call, skill, message, run_id)
+        return await run(run_id)
     except repeats.ReusedId:  # some clients give all their requests the same id
         digest = hashlib.sha256(encode([skill.id, arguments])).hexdigest()
-        return await _run(call, skill, message, uuid5(run_id, digest))
+        return await run(uuid5(run_id, digest))
 
 
-async def _run(call: Call, skill: Skill, message: Message, run_id: UUID) -> Reply:
+async def _run(call: Call, skill: Skill, message: Message, responses: Responses, run_id: UUID) -> Reply:
     message.id = message.id or str(run_id)
-    responses = call.posted.params.child("inputResponses")
     with watching(run_id, 1) as watch:
         event_log = await repeats.submit_once(call, skill.id or None, message, run_id)
         if _wants_task(call):
@@ -109,17 +115,17 @@ async def _run(call: Call, skill: Skill, message: Message, run_id: UUID) -> Repl
         return await replies.reply(call, event_log, watch)
 
 
-async def _answer_in_advance(call: Call, event_log: EventLog, watch: Watch, responses: Fields) -> EventLog:
+async def _answer_in_advance(call: Call, event_log: EventLog, watch: Watch, responses: Responses) -> EventLog:
     """A client that knows what a tool asks first may send the answer with its call."""
     event_log = await following.until_settled(call, event_log, watch, call.seconds_left)
     question = questions.question_in(event_log)
-    response = responses.child(question.key) if question and question.number == 1 else None
+    response = responses.get(question.key) if question and question.number == 1 else None
     if question is None or response is None:
         return event_log
     return await questions.answer_with_form(call, event_log, question, response) or event_log
 
 
-async def _retry_with_answer(call: Call, name: str, state: str) -> Reply:
+async def _retry_with_answer(call: Call, name: str, state: str, responses: Responses) -> Reply:
     """The same call again, with an answer. If the question has been answered already, the call only waits."""
     await rates.check(call.principal, call.address, "requests")
     event_log, question = await questions.find_referenced(call, state)
@@ -129,7 +135,7 @@ async def _retry_with_answer(call: Call, name: str, state: str) -> Reply:
             raise ProtocolError(Code.INVALID_PARAMS, "The requestState belongs to a call of another tool.")
         if call.client.is_stateless and not _idempotency_key(call):
             runs.cancel_if_abandoned(call, event_log.run_id)
-    response = call.posted.params.section("inputResponses").child(question.key) if question else None
+    response = responses.get(question.key) if question else None
     if question and response:
         event_log = await questions.answer_with_form(call, event_log, question, response) or event_log
     return await _reply(call, event_log)

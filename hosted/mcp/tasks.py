@@ -87,8 +87,8 @@ async def update(call: Call) -> Json:
     """A response to a question that no longer stands is ignored, so an update can be retried."""
     event_log = await find(call)
     question = questions.question_in(event_log)
-    responses = call.posted.params.section("inputResponses")
-    response = responses.child(_key_of(question)) if question else None
+    responses = call.posted.input_responses()
+    response = responses.get(_key_of(question)) if question else None
     if question and response and await questions.answer_with_form(call, event_log, question, response) is None:
         raise response.invalid("content", "must hold an answer")
     return {}

@@ -8,12 +8,14 @@ from django.http import HttpRequest, HttpResponse, HttpResponseBase, JsonRespons
 from django.http.request import split_domain_port, validate_host
 from rest_framework.request import Request
 
+from audit.trace import Trace
 from hosted import oidc
 from hosted.mcp import methods, results
 from hosted.mcp.calls import Call, ToolError
 from hosted.views import ANY_ORIGIN, InboundView, base_url_of, event_stream_response
 from plumbing.json_text import encode
 from protocol.errors import Code, ProtocolError
+from protocol.fields import Fields
 from protocol.mcp.names import SESSION_HEADER
 from protocol.mcp.server import Posted
 
@@ -81,10 +83,10 @@ def _check_origin(request: HttpRequest) -> None:
 
 def _adopt_trace(call: Call) -> None:
     """MCP carries a trace in `_meta`. It takes the place of the header, which may be the transport's own."""
-    for name in ("traceparent", "tracestate"):
-        value = call.posted.meta.get(name)
-        if type(value) is str:
-            call.request.META[f"HTTP_{name.upper()}"] = value
+    meta = Fields(call.posted.meta)
+    if "traceparent" in meta.raw:
+        headers = {"HTTP_TRACEPARENT": meta.text("traceparent"), "HTTP_TRACESTATE": meta.text("tracestate")}
+        call.origin.trace = Trace.read(call.request.META | headers)
 
 
 def _challenge(call: Call) -> str:

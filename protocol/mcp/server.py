@@ -178,6 +178,12 @@ class Posted:
         token = self.meta.get("progressToken")
         return token if type(token) in (str, int, float) else None
 
+    def input_responses(self) -> dict[str, Fields]:
+        responses = self.params.mapping("inputResponses")
+        if not all(type(response) is dict for response in responses.values()):
+            raise self.params.invalid("inputResponses", "must hold only objects")
+        return {key: Fields(response, strict=True) for key, response in responses.items()}
+
     def result(self, result: Json) -> Json:
         if self.client.is_stateless:
             result.setdefault("resultType", "complete")

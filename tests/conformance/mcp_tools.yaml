@@ -32,13 +32,14 @@ recipes:
   with_header:
     input_schema: {type: object, properties: {region: {type: string, x-mcp-header: Region}}}
     compute: Noted.
-  greet: {compute: Hello.}
+  test_logging_tool: {compute: Done.}
+  greet: {compute: "Hello, {{ input.name }}!"}
   slow_compute: {python: pause}
   protocol_error_job: {python: crash}
 
 workflows:
   test_error_handling:
-    steps: [{id: stop, fail: It failed on purpose.}]
+    steps: [{id: stop, fail: {message: It failed on purpose.}}]
   test_elicitation:
     steps:
       - id: who
@@ -94,7 +95,7 @@ workflows:
     steps: [*name, &pause {id: pause, wait: 1s}]
     output: "Hello, {{ steps.who.output.name }}."
   failing_job:
-    steps: [*pause, {id: stop, fail: It failed on purpose.}]
+    steps: [*pause, {id: stop, fail: {message: It failed on purpose.}}]
   confirm_delete:
     steps:
       - *pause

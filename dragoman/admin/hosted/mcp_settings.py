@@ -19,7 +19,7 @@ def settings_for(name: str, url: str, key: str | None) -> list[ClientSettings]:
     command = ["claude", "mcp", "add", "--transport", "http", name, url, "--header", f"Authorization: {authorization}"]
     codex = f'[mcp_servers.{name}]\nurl = "{url}"\nhttp_headers = {{ Authorization = "{authorization}" }}\n'
     return [
-        ClientSettings("Claude Code", "in a terminal", shlex.join(command)),
+        ClientSettings("Claude Code", "a terminal", shlex.join(command)),
         ClientSettings("Claude Desktop", "claude_desktop_config.json", _file({name: _bridge(url, authorization)})),
         ClientSettings("Cursor", "~/.cursor/mcp.json", _file({name: server})),
         ClientSettings("VS Code", "the user's mcp.json", _file({name: {"type": "http"} | server}, "servers")),

@@ -70,7 +70,10 @@ def test_a_state_serves_only_its_own_caller_tool_and_question(connect):
 
 
 def test_the_first_answer_may_come_with_the_call(connect):
-    result = connect(capabilities=FORMS).use("order", inputResponses={"answer": accepted(sku="VIS", answer=True)})
+    client = connect(capabilities=FORMS)
+    assert client.error("tools/call", {"name": "order", "inputResponses": {"answer": 5}})["code"] == -32602
+    assert not Run.objects.exists()
+    result = client.use("order", inputResponses={"answer": accepted(sku="VIS", answer=True)})
     assert message_in(result) == "Are you sure?"
 
 
