@@ -15,7 +15,8 @@ from plumbing.validation import suggest
 from protocol.a2a.card import Skill
 from protocol.errors import Code, ProtocolError
 from protocol.fields import Fields
-from protocol.mcp.server import Json, header_in
+from protocol.mcp.param_headers import header_text
+from protocol.mcp.server import Json, check_header, header_in
 from protocol.types import Message, SendOptions
 from workflows.runs.reading import EventLog, Watch, watching
 
@@ -35,19 +36,22 @@ async def call_tool(call: Call) -> Reply:
     responses = call.posted.input_responses()
     if call.posted.progress_token is not None:
         call.origin.options = SendOptions(stream=True)
-    skill = tools.skill_named(call.principal, name)
-    if skill and not state:
+    tool = tools.tool_named(call.principal, name)
+    if tool and call.client.is_stateless:
+        for header, path in tool.mirrored.items():
+            check_header(call.request.META, header, header_text(arguments, path))
+    if tool and not state:
         if _wants_task(call):
             return await _start(
                 call, skill, arguments, responses
             )  # the client expects a task or an error, and no result
         with _as_tool_errors():
-            return await _start(call, skill, arguments, responses)
+            return await _start(call, tool.skill, arguments, responses)
     await rates.check(call.principal, call.address, "requests")
     if state:
         return await _retry_with_answer(call, name, state, responses)
     if name != tools.toolset_of(call.snapshot).follow_up:
-        hint = suggest(name[:80], tools.skills_of(call.principal))
+        hint = suggest(name[:80], tools.tools_of(call.principal))
         raise ProtocolError(Code.INVALID_PARAMS, f"There is no tool {name[:80]!r}.{hint}")
     with _as_tool_errors():
         return await _reply(call, await _follow_up(call, arguments))
@@ -131,7 +135,7 @@ async def _retry_with_answer(call: Call, name: str, state: str, responses: Respo
     event_log, question = await questions.find_referenced(call, state)
     toolset = tools.toolset_of(call.snapshot)
     if name != toolset.follow_up:
-        if name not in toolset.skills or toolset.skills[name] is not tools.skill_of(call.snapshot, event_log):
+        if name not in toolset.tools or toolset.tools[name] is not tools.tool_that_started(call.snapshot, event_log):
             raise ProtocolError(Code.INVALID_PARAMS, "The requestState belongs to a call of another tool.")
         if call.client.is_stateless and not _idempotency_key(call):
             runs.cancel_if_abandoned(call, event_log.run_id)

@@ -49,10 +49,11 @@ async def ping(call: Call) -> Json:
 async def list_tools(call: Call) -> Json:
     if call.posted.params.text("cursor"):
         raise ProtocolError(Code.INVALID_PARAMS, "The list of tools has one page, so it takes no cursor.")
-    definitions = tools.definitions(call.principal)
+    definitions = [tool.definition for tool in tools.tools_of(call.principal).values()]
     if call.client.version == tasks.BUILT_IN_VERSION:
-        for definition in definitions[:-1]:  # the last tool continues a task
-            definition["execution"] = {"taskSupport": "optional"}
+        definitions = [definition | {"execution": {"taskSupport": "optional"}} for definition in definitions]
+    if definitions:
+        definitions.append(tools.follow_up_definition(call.snapshot))
     if call.client.is_stateless:
         return {"tools": definitions} | NOT_CACHED
     return {"tools": definitions}

@@ -41,8 +41,9 @@ def _output(call: Call, event_log: EventLog) -> Json:
     parts = event_log.result_parts()
     result: Json = {"content": write_content(parts, call.client.version), "isError": False}
     output = Outcome.of_result(parts, event_log.entries[-1].picked).output
-    skill = None if event_log.is_gateway else tools.skill_of(call.snapshot, event_log)
-    if skill and skill.output_schema is not None and not tools.is_object(skill.output_schema):
+    tool = tools.tool_that_started(call.snapshot, event_log)
+    schema = tool.skill.output_schema if tool else None
+    if schema is not None and not tools.is_object(schema):
         result["structuredContent"] = {tools.OUTPUT_KEY: output}
     elif isinstance(output, dict):
         result["structuredContent"] = output

@@ -2,7 +2,7 @@
 
 import hashlib
 import re
-from typing import Any
+from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
 from hosted.snapshots import AgentSnapshot, Principal
@@ -13,6 +13,8 @@ from protocol.a2a.card import Card, Skill
 from protocol.a2a.gateway_card import AddressHider
 from protocol.errors import Code, ProtocolError
 from protocol.fields import MAX_ID_LENGTH, Fields
+from protocol.mcp.names import PARAM_HEADER_PREFIX
+from protocol.mcp.param_headers import HEADER_KEYWORD, Path, mirrored_properties
 from protocol.mcp.server import Json
 from protocol.types import Message, Part
 from workflows.engine.models.object_schemas import wrap_schema
@@ -69,17 +71,30 @@ FOLLOW_UP_ARGUMENTS = Validator(
 )
 
 
+class Tool(NamedTuple):
+    skill: Skill
+    definition: Json
+    mirrored: dict[str, Path]  # by header, the argument that it repeats
+
+
 class Toolset:
-    """A hosted agent's skills by the names of their tools, and the name of the tool that continues a task."""
+    """A hosted agent's tools by name, and the name of the tool that continues a task."""
 
     def __init__(self, snapshot: AgentSnapshot) -> None:
         if snapshot.gateway:
-            self.skills = _gateway_skills(snapshot, snapshot.gateway.card)
+            skills = _gateway_skills(snapshot, snapshot.gateway.card)
+            self.tools = {name: _tool(name, skill, _gateway_schemas(skill)) for name, skill in skills.items()}
         else:
-            self.skills = {skill.id: skill for skill in snapshot.card_skills}
+            self.tools = {skill.id: _tool(skill.id, skill, _schemas(skill)) for skill in snapshot.card_skills}
         self.follow_up = "continue_task"
-        while self.follow_up in self.skills:
+        while self.follow_up in self.tools:
             self.follow_up += "_"
+
+
+def _tool(name: str, skill: Skill, schemas: Json) -> Tool:
+    marked = mirrored_properties(schemas["inputSchema"])
+    mirrored = {f"{PARAM_HEADER_PREFIX}{schema[HEADER_KEYWORD]}": path for path, schema in marked}
+    return Tool(skill, {"name": name, "description": skill.description or name} | schemas, mirrored)
 
 
 _toolsets: WeakKeyDictionary[AgentSnapshot, Toolset] = WeakKeyDictionary()
@@ -116,43 +131,33 @@ def _may_use(principal: Principal, skill: Skill) -> bool:
     return principal.allowed is None or skill.id in principal.allowed
 
 
-def skills_of(principal: Principal) -> dict[str, Skill]:
-    skills = toolset_of(principal.snapshot).skills
-    return {name: skill for name, skill in skills.items() if _may_use(principal, skill)}
+def tools_of(principal: Principal) -> dict[str, Tool]:
+    tools = toolset_of(principal.snapshot).tools
+    return {name: tool for name, tool in tools.items() if _may_use(principal, tool.skill)}
 
 
-def skill_named(principal: Principal, name: str) -> Skill | None:
-    skill = toolset_of(principal.snapshot).skills.get(name)
-    return skill if skill and _may_use(principal, skill) else None
+def tool_named(principal: Principal, name: str) -> Tool | None:
+    tool = toolset_of(principal.snapshot).tools.get(name)
+    return tool if tool and _may_use(principal, tool.skill) else None
 
 
-def skill_of(snapshot: AgentSnapshot, event_log: EventLog) -> Skill | None:
-    """The skill whose tool started a task, if the agent still has it."""
+def tool_that_started(snapshot: AgentSnapshot, event_log: EventLog) -> Tool | None:
+    """The tool whose call started a task, if the agent still has it."""
     skill_id = event_log.messages[0].metadata.get(SKILL_KEY, "")
-    return next((skill for skill in toolset_of(snapshot).skills.values() if skill.id == skill_id), None)
+    return next((tool for tool in toolset_of(snapshot).tools.values() if tool.skill.id == skill_id), None)
 
 
 def is_object(schema: Schema) -> bool:
     return schema.get("type", "object" if "properties" in schema else None) == "object"
 
 
-def definitions(principal: Principal) -> list[Json]:
-    """The tools of the caller's skills, and then the tool that continues a task."""
-    snapshot = principal.snapshot
-    schemas_of = _gateway_schemas if snapshot.gateway else _schemas
-    listed = [
-        {"name": name, "description": skill.description or name} | schemas_of(skill)
-        for name, skill in skills_of(principal).items()
-    ]
-    if not listed:
-        return []
-    follow_up = {
+def follow_up_definition(snapshot: AgentSnapshot) -> Json:
+    return {
         "name": toolset_of(snapshot).follow_up,
         "description": "Waits for the result of a task that another of these tools started, answers the task's "
         "question, or cancels it. Use it only when a result tells you to.",
         "inputSchema": FOLLOW_UP_ARGUMENTS.schema,
     }
-    return [*listed, follow_up]
 
 
 def _schemas(skill: Skill) -> Json:

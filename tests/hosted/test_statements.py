@@ -14,6 +14,7 @@ from audit.models import Invocation
 from plumbing import sql
 from plumbing.batching import reader
 from plumbing.database import POSTGRES
+from tests.harness.mcp_caller import McpCaller
 from tests.harness.services import eventually
 from workflows.engine import journal
 from workflows.models import Run
@@ -131,3 +132,12 @@ def test_large_rows_are_written_one_by_one(team, monkeypatch):
     monkeypatch.setattr(sql, "LARGEST_ROWS", 100)
     run = team.run("twice", text="large")
     assert (run.output, team.steps(run)) == ("large!", {"first": "completed", "second": "completed"})
+
+
+def test_a_call_of_a_tool_costs_what_a_send_does(cost):
+    def call_tool(client, first):
+        result = McpCaller(client.url.replace("/a2a/", "/mcp/"), client.key).use("echo")
+        return {"id": result["_meta"]["dragoman/taskId"]}
+
+    varying = Counter(READ_EVENTS=9, QUEUED=9)  # these depend on timing
+    assert cost("echo", call_tool) - varying == cost("echo") - varying

@@ -25,6 +25,7 @@ EXAMPLES = {
     "guides/run-on-a-schedule.md": [],
     "guides/run-python-code.md": [],
     "guides/wait-for-an-event.md": [],
+    "guides/serve-mcp-clients.md": [],
     "guides/write-a-recipe.md": [],
     "reference/api.md": [],
     "reference/commands.md": [],

@@ -127,3 +127,17 @@ def test_the_issuer_is_named_as_it_names_itself(shop, make_server):
     shop.apply({"hosted": {"echo": {"skills": ["echo"], "oidc": {"issuer": server.url, "audience": "shop"}}}})
     metadata = http.get(f"{shop.url}/.well-known/oauth-protected-resource/mcp/{shop.slug}/echo").json()
     assert metadata["authorization_servers"] == [f"{server.url}/"]
+
+
+def test_an_argument_that_a_header_repeats_must_match_it(connect, shop):
+    schema = {"type": "object", "properties": {"zone": {"type": "integer", "x-mcp-header": "Zone"}}}
+    shop.apply({"recipes": {"echo": {"input_schema": schema, "compute": "ok"}}})
+    client = connect()
+
+    def status(arguments, header):
+        return client.post(
+            "tools/call", {"name": "echo", "arguments": arguments}, headers={"Mcp-Param-Zone": header}
+        ).status_code
+
+    assert [status({"zone": 7}, header) for header in ("7", "=?base64?Nw==?=", "8", None)] == [200, 200, 400, 400]
+    assert [status({}, header) for header in (None, "7")] == [200, 400]
