@@ -42,12 +42,12 @@ def is_token(secret: str) -> bool:
     return secret.count(".") == 2
 
 
-async def verified_token(snapshot: AgentSnapshot, call: Call) -> oidc.Token | None:
+async def verified_token(snapshot: AgentSnapshot, request: HttpRequest, resource: str = "") -> oidc.Token | None:
     """The request's token, if it has one and the agent takes tokens. This may wait for the issuer."""
     if snapshot.spec.oidc:
-        for secret in presented_secrets(call.request):
+        for secret in presented_secrets(request):
             if is_token(secret):
-                return await oidc.verify(snapshot, secret, call.resource)
+                return await oidc.verify(snapshot, secret, resource)
     return None
 
 
@@ -89,7 +89,7 @@ async def readmit(call: Call) -> None:
     """Refuse an open call if the configuration, as it is now, would not let the same caller in."""
     catalog = await snapshots.catalog_of(call.account.slug)
     snapshot = await snapshots.snapshot_of(catalog, call.agent)
-    identity = identify(snapshot, call.request, await verified_token(snapshot, call))
+    identity = identify(snapshot, call.request, await verified_token(snapshot, call.request, call.resource))
     check_inbound(catalog.account)
     if identity.principal.namespace != call.principal.namespace:
         raise ProtocolError(Code.PERMISSION_DENIED, "The task's caller has been removed or replaced.")

@@ -120,7 +120,7 @@ class InboundView(APIView, Generic[CallT]):
         """Identify the caller and read the whole body, or raise ProtocolError."""
         call = self.call
         self.check_size()
-        self.token = await admission.verified_token(call.snapshot, call)
+        self.token = await admission.verified_token(call.snapshot, call.request, call.resource)
         call.principal = request.user  # type: ignore[assignment]
         self.check_permissions(request)
         await self.read_large_body()  # only a caller that has been let in may take memory

@@ -41,10 +41,8 @@ async def call_tool(call: Call) -> Reply:
         for header, path in tool.mirrored.items():
             check_header(call.request.META, header, header_text(arguments, path))
     if tool and not state:
-        if _wants_task(call):
-            return await _start(
-                call, skill, arguments, responses
-            )  # the client expects a task or an error, and no result
+        if _wants_task(call):  # the client expects a task or an error, and no result
+            return await _start(call, tool.skill, arguments, responses)
         with _as_tool_errors():
             return await _start(call, tool.skill, arguments, responses)
     await rates.check(call.principal, call.address, "requests")

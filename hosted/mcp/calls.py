@@ -29,6 +29,8 @@ class Call(calls.Call):
 
     @property
     def resource(self) -> str:
+        if self.snapshot.spec.oidc is None:
+            return ""
         try:
             return base_url_of(self.request) + self.snapshot.agent.mcp_path
         except ProtocolError:

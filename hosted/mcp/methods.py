@@ -24,7 +24,7 @@ def _instructions(snapshot: AgentSnapshot) -> Json:
 
 
 async def discover(call: Call) -> Json:
-    capabilities = {"tools": {}, "extensions": {TASKS_EXTENSION: {}}}
+    capabilities: Json = {"tools": {}, "extensions": {TASKS_EXTENSION: {}}}
     result = {
         "supportedVersions": VERSIONS,
         "capabilities": capabilities,

@@ -49,7 +49,7 @@ def describe(call: Call, event_log: EventLog, status: str = "working") -> Json:
 
 async def find(call: Call) -> EventLog:
     if call.client.is_stateless and not call.client.takes_tasks:
-        required = {"requiredCapabilities": {"extensions": {TASKS_EXTENSION: {}}}}
+        required: Json = {"requiredCapabilities": {"extensions": {TASKS_EXTENSION: {}}}}
         message = f"Declare the extension {TASKS_EXTENSION} to use tasks."
         raise BadRequest(ErrorCode.MISSING_CLIENT_CAPABILITY, message, required)
     return await runs.find(call, call.posted.params.id("taskId", required=True))

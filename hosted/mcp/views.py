@@ -90,7 +90,7 @@ def _adopt_trace(call: Call) -> None:
 
 
 def _challenge(call: Call) -> str:
-    if call.snapshot.spec.oidc and call.resource:
+    if call.resource:
         address = urlsplit(call.resource)
         return f'Bearer resource_metadata="{address._replace(path=METADATA_PREFIX + address.path).geturl()}"'
     return 'Bearer realm="mcp"'

@@ -139,5 +139,4 @@ def test_a_call_of_a_tool_costs_what_a_send_does(cost):
         result = McpCaller(client.url.replace("/a2a/", "/mcp/"), client.key).use("echo")
         return {"id": result["_meta"]["dragoman/taskId"]}
 
-    varying = Counter(READ_EVENTS=9, QUEUED=9)  # these depend on timing
-    assert cost("echo", call_tool) - varying == cost("echo") - varying
+    assert cost("echo", call_tool) == ACCEPT + CHECKPOINT + STATUS + Counter(READ_EVENTS=1)

@@ -1,9 +1,10 @@
 """Versions, headers, sessions and keys."""
 
-import httpx
+import json
+
 import pytest
 
-from tests.harness.mcp_caller import HANDSHAKE, STATELESS, McpCaller, text_in
+from tests.harness.mcp_caller import FORMS, HANDSHAKE, STATELESS, McpCaller, text_in
 from tests.hosted.mcp.conftest import ORDER_LINE
 
 http = McpCaller.http
@@ -119,7 +120,7 @@ def test_a_refusal_leads_to_the_issuer_whose_token_may_name_the_address(issuer, 
         for audience in ("shop", url, url.replace("echo", "price"))
     ]
     assert statuses == [200, 200, 401]
-    assert http.get(metadata_url.replace("echo", "price")).status_code == httpx.codes.NOT_FOUND
+    assert http.get(metadata_url.replace("echo", "price")).status_code == 404
 
 
 def test_the_issuer_is_named_as_it_names_itself(shop, make_server):
@@ -141,3 +142,28 @@ def test_an_argument_that_a_header_repeats_must_match_it(connect, shop):
 
     assert [status({"zone": 7}, header) for header in ("7", "=?base64?Nw==?=", "8", None)] == [200, 200, 400, 400]
     assert [status({}, header) for header in (None, "7")] == [200, 400]
+
+
+ODD_VALUES = [None, True, 1.5, 10**30, "", "\x00\ud800", [[]], {"a": {}}]
+
+
+def test_no_odd_value_in_a_call_meets_a_fault(connect, version):
+    client = connect(version, FORMS)
+    asked = connect(capabilities=FORMS).use("confirm")["requestState"]
+    meta_keys = ["progressToken", "traceparent", "dragoman/idempotencyKey"]
+    for odd in ODD_VALUES:
+        cases = [
+            *({key: odd} for key in ("name", "arguments", "requestState", "inputResponses", "task")),
+            *({"_meta": {key: odd}} for key in meta_keys),
+            {"arguments": dict.fromkeys(("data", "context_id"), odd) | {"message": "Hi"}},
+            {"arguments": {"message": "Hi", "files": [{"name": odd, "media_type": odd, "text": odd}]}},
+            {"name": "continue_task", "arguments": {"task_id": odd}},
+            {"name": "confirm", "requestState": asked, "inputResponses": {"answer": {"action": odd, "content": odd}}},
+        ]
+        for case in cases:
+            params = {"name": "echo"} | case
+            name = params["name"] if params["name"] in ("echo", "confirm", "continue_task") else None
+            request = client.request("tools/call", params, headers={"Mcp-Name": name})
+            response = http.request(content=json.dumps(request.pop("json")), **request)
+            assert response.status_code in (200, 400), case
+            assert "-32603" not in response.text, case
