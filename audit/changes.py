@@ -4,16 +4,18 @@ from datetime import datetime
 from typing import Any, NamedTuple
 
 from django.db import transaction
-from django.db.models import F
+from django.db.models import F, QuerySet
 
 from accounts.models import Account, Configured
-from accounts.roles import Actor
+from accounts.roles import Actor, Right
 from accounts.scope import scope
 from audit import tags
 from audit.fingerprints import with_fingerprints
 from audit.models import Change
 from plumbing.sql import BULK_ROWS, execute, rows_of
 
+# These changes tell who was given access and who read what. Only owners and auditors see them.
+RESTRICTED_KINDS = ["invitation", "token", "exchange", "operator", "sign-in"]
 SET_TAGS = f"UPDATE audit_change SET tag = t.tag FROM {rows_of(Change, 'id, tag')} WHERE audit_change.id = t.id"
 
 
@@ -23,6 +25,12 @@ class NewChange(NamedTuple):
     name: str
     before: Any = None
     after: Any = None
+
+
+def visible_to(actor: Actor) -> QuerySet[Change]:
+    if actor.can(Right.READ_EXCHANGES):
+        return Change.objects.all()
+    return Change.objects.exclude(kind__in=RESTRICTED_KINDS)
 
 
 def lock_account(account_id: int) -> Account:

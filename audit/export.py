@@ -1,4 +1,4 @@
-"""Exporting invocations as JSON Lines or CSV, oldest first, a page at a time."""
+"""Exporting invocations or changes as JSON Lines or CSV, oldest first, a page at a time."""
 
 import csv
 import io
@@ -11,44 +11,35 @@ from itertools import islice
 from typing import Any
 
 import msgspec
-from django.db.models import Q, QuerySet
+from django.db.models import QuerySet
 from django.utils import timezone
 from joserfc.jwk import ECKey
 
 from accounts import signing_keys
 from accounts.models import Account
 from accounts.scope import scope
-from audit import digests, seal
-from audit.digests import FIRST_VERSION, PAYLOAD_DIGESTS, PREVIEWS
-from audit.logs import Record
-from audit.models import Checkpoint, Invocation
+from audit import seal
+from audit.digests import FIRST_VERSION
+from audit.layouts import LAYOUTS, Layout
+from audit.logs import Log, Record
+from audit.models import Checkpoint
 from audit.signatures import ClosingStatement, sign
 from plumbing.database import in_thread
 
 CONTENT_TYPES = {"jsonl": "application/x-ndjson", "csv": "text/csv; charset=utf-8"}
 PAGE = 500
 
-# Newer columns go last, because other programs rely on the positions of the first ones.
-COLUMNS = (
-    *digests.INVOCATIONS.fields[FIRST_VERSION],
-    "duration_ms",
-    *PREVIEWS,
-    "sequence",
-    *digests.INVOCATIONS.added_after(FIRST_VERSION),
-)
-SEAL_COLUMNS = ("salt", *PAYLOAD_DIGESTS, "digest")
-
 # Spreadsheets also take the full-width forms of these signs for the start of a formula.
 FORMULA_SIGNS = ("=", "+", "-", "@", "\uff1d", "\uff0b", "\uff0d", "\uff20")
 
 
-def lines(queryset: QuerySet[Invocation], format: str) -> Iterator[str]:
+def lines(queryset: QuerySet[Any], format: str) -> Iterator[str]:
     """The export's lines, with their line breaks. They are read in the scope that is in force now."""
     write_lines = {"jsonl": _json_lines, "csv": _csv_lines}[format]
-    return write_lines(queryset.defer("request", "response"), copy_context())
+    return write_lines(LAYOUTS[queryset.model], queryset, copy_context())
 
 
-def stream(queryset: QuerySet[Invocation], format: str) -> AsyncIterator[str]:
+def stream(queryset: QuerySet[Any], format: str) -> AsyncIterator[str]:
     """The export for a StreamingHttpResponse, which under ASGI would buffer a plain iterator."""
     remaining = lines(queryset, format)
 
@@ -67,26 +58,24 @@ def canonical_json(record: Record) -> bytes:
     return msgspec.json.encode(record, order="sorted")
 
 
-def _pages(queryset: QuerySet[Invocation], context: Context) -> Iterator[list[Invocation]]:
+def _pages(layout: Layout, queryset: QuerySet[Any], context: Context) -> Iterator[list[Any]]:
     """Paginate by key, so that no cursor or connection is held between pages."""
-    ordered = queryset.order_by("started_at", "id")
+    ordered = layout.ordered(queryset)
     remaining = ordered
     while page := context.run(list, remaining[:PAGE]):
         yield page
-        last = page[-1]
-        is_later = Q(started_at__gt=last.started_at) | Q(id__gt=last.id)
-        remaining = ordered.filter(is_later, started_at__gte=last.started_at)
+        remaining = ordered.filter(layout.after(page[-1]))
 
 
-def _plain_record(invocation: Invocation) -> Record:
-    return msgspec.to_builtins({name: getattr(invocation, name) for name in COLUMNS})
+def _plain_record(layout: Layout, row: Any) -> Record:
+    return msgspec.to_builtins({name: getattr(row, name) for name in layout.columns})
 
 
-def _csv_lines(queryset: QuerySet[Invocation], context: Context) -> Iterator[str]:
-    yield ",".join(COLUMNS) + "\r\n"
-    for page in _pages(queryset, context):
-        for invocation in page:
-            cells = [_escape_formula(value) for value in _plain_record(invocation).values()]
+def _csv_lines(layout: Layout, queryset: QuerySet[Any], context: Context) -> Iterator[str]:
+    yield ",".join(layout.columns) + "\r\n"
+    for page in _pages(layout, queryset, context):
+        for row in page:
+            cells = [_escape_formula(value) for value in _plain_record(layout, row).values()]
             line = io.StringIO()
             csv.writer(line, quoting=csv.QUOTE_NONNUMERIC).writerow(cells)
             yield line.getvalue()
@@ -100,21 +89,21 @@ def _escape_formula(value: Any) -> Any:
     return value
 
 
-def _json_lines(queryset: QuerySet[Invocation], context: Context) -> Iterator[str]:
+def _json_lines(layout: Layout, queryset: QuerySet[Any], context: Context) -> Iterator[str]:
     """Each line is a record. The first also carries any handovers of the key, and the last the closing statement."""
-    first = context.run(queryset.order_by("started_at").select_related("account").first)
+    first = context.run(layout.ordered(queryset).select_related("account").first)
     if first is None:
         return
     account = first.account
     with scope(account.pk):
-        checkpoint = seal.latest_checkpoint()
+        checkpoint = seal.latest_checkpoint(layout.log)
     chain_size = checkpoint.size if checkpoint else 0
     keys = signing_keys.latest()
 
     lines_hash = sha256()
     pending = None  # a record is held back until it is known not to be the last
-    for page in _pages(queryset.filter(account=account), context):
-        for record in _verifiable_records(account, page, chain_size):
+    for page in _pages(layout, queryset.filter(account=account), context):
+        for record in _verifiable_records(layout, account, page, chain_size):
             if pending:
                 yield _json_line(pending)
             elif keys.handovers:
@@ -126,34 +115,31 @@ def _json_lines(queryset: QuerySet[Invocation], context: Context) -> Iterator[st
         yield _json_line(pending)
 
 
-def _verifiable_records(account: Account, page: list[Invocation], chain_size: int) -> Iterator[Record]:
+def _verifiable_records(layout: Layout, account: Account, page: list[Any], chain_size: int) -> Iterator[Record]:
     """Add the seal's values to each record. One sealed after the export began is shown as unsealed."""
-    sequences = {
-        invocation.sequence
-        for invocation in page
-        if invocation.sequence is not None and invocation.sequence <= chain_size
-    }
-    statements = _statements_ending_at(account, sequences)
-    for invocation in page:
-        record = _plain_record(invocation)
-        if invocation.sequence in sequences:
-            record |= {name: getattr(invocation, name) for name in SEAL_COLUMNS}
-            if invocation.digest_version != FIRST_VERSION:
-                record["digest_version"] = invocation.digest_version
+    sealed = [row for row in page if row.sequence is not None and row.sequence <= chain_size]
+    with scope(account.pk):
+        seal_values = layout.seal_values(sealed)
+        statements = _statements_ending_at(layout.log, {row.sequence for row in sealed})
+    for row in page:
+        record = _plain_record(layout, row)
+        if row.pk in seal_values:
+            record |= seal_values[row.pk]
+            if row.digest_version != FIRST_VERSION:
+                record["digest_version"] = row.digest_version
         else:
             record["sequence"] = None
-        if invocation.sequence in statements:
-            record["checkpoints"] = statements[invocation.sequence]
+        if row.sequence in statements:
+            record["checkpoints"] = statements[row.sequence]
         yield record
 
 
-def _statements_ending_at(account: Account, sequences: set[int]) -> dict[int, list[str]]:
+def _statements_ending_at(log: Log, sequences: set[int]) -> dict[int, list[str]]:
     """The signed checkpoints that end at these records, by the record's sequence."""
     statements = defaultdict(list)
-    with scope(account.pk):
-        checkpoints = Checkpoint.objects.filter(log=Checkpoint.Log.INVOCATIONS, size__in=sequences)
-        for size, statement in checkpoints.order_by("number").values_list("size", "statement"):
-            statements[size].append(statement)
+    checkpoints = Checkpoint.objects.filter(log=log.name, size__in=sequences)
+    for size, statement in checkpoints.order_by("number").values_list("size", "statement"):
+        statements[size].append(statement)
     return statements
 
 

@@ -1,4 +1,4 @@
-"""The filters for invocations that the command, the admin and the API share."""
+"""The filters for invocations and for changes that the command, the admin and the API share."""
 
 import re
 from datetime import UTC, datetime
@@ -12,7 +12,7 @@ from django_filters.fields import IsoDateTimeField
 from drf_spectacular.utils import extend_schema_field
 
 from accounts.scope import all_accounts
-from audit.models import ENTRY_KINDS, HAS_PERSON, IGNORED, UNUSUAL_KIND, UNUSUAL_STATUS, Invocation
+from audit.models import ENTRY_KINDS, HAS_PERSON, IGNORED, UNUSUAL_KIND, UNUSUAL_STATUS, Change, Invocation
 from protocol.types import State
 
 NEWEST_FIRST = ("-started_at", "-id")  # the order that the indexes serve
@@ -108,3 +108,17 @@ class InvocationFilter(django_filters.FilterSet):
         if kind != Invocation.Kind.AGENT:
             calls = calls.filter(UNUSUAL_KIND)
         return calls.filter(kind=kind)
+
+
+class ChangeFilter(django_filters.FilterSet):
+    kind = django_filters.CharFilter(help_text="What was changed or decided, such as agent, key or approval.")
+    action = django_filters.CharFilter(help_text="Such as created, changed, removed or approved.")
+    # Part of a name is enough, so that a short id or a token's name finds its changes.
+    name = django_filters.CharFilter(lookup_expr="icontains", label="Name", help_text="Part of the object's name.")
+    actor = django_filters.CharFilter(lookup_expr="icontains", label="By", help_text="Part of the name of who acted.")
+    since = TimeFilter("at", "gte", label="Since", help_text="Made at or after this.")
+    until = TimeFilter("at", "lt", label="Until", help_text="Made before this.")
+
+    class Meta:
+        model = Change
+        fields: list[str] = []

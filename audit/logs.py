@@ -76,6 +76,7 @@ class Log(ABC):
     started_field: str  # the time at which a row was written and tagged
     finished_field: str  # the time from which a row can be sealed
     rows: QuerySet[Any]
+    versions: digests.DigestVersions
 
     def forged_ids(self, keys: KeyRing, account_id: int, records: Iterable[Record]) -> set[Any]:
         """The ids of the unsealed records whose tag is wrong, or is from a key that was replaced before they began."""
@@ -302,12 +303,12 @@ class ChangeLog(Log):
         return seals
 
     def _read(self, rows: QuerySet[Any], *more_fields: str) -> list[Record]:
-        """The digest covers `before` and `after` as their stored text, not as parsed JSON."""
-        with_text = rows.annotate(
-            before_text=Cast("before", TextField()),
-            after_text=Cast("after", TextField()),
-        )
-        return list(with_text.values(*self.versions.all_fields, *more_fields))
+        return list(with_stored_text(rows).values(*self.versions.all_fields, *more_fields))
+
+
+def with_stored_text(changes: QuerySet[Change]) -> QuerySet[Any]:
+    """A change's digest covers `before` and `after` as their stored text, not as parsed JSON."""
+    return changes.annotate(before_text=Cast("before", TextField()), after_text=Cast("after", TextField()))
 
 
 INVOCATION_LOG = InvocationLog()

@@ -1,16 +1,16 @@
 """Checking an unfiltered JSON Lines export with nothing but the public key."""
 
 from collections.abc import Iterable, Sequence
-from datetime import UTC, datetime
+from datetime import datetime
 from hashlib import sha256
 from typing import Any, NamedTuple
-from uuid import UUID
 
 import msgspec
 from joserfc.jwk import ECKey
 
 from audit import digests
 from audit.export import canonical_json
+from audit.layouts import Layout, layout_of_line
 from audit.logs import FORGED_SEQUENCE, Record
 from audit.signatures import CheckpointStatement, ClosingStatement, read_signed
 from audit.verification import CUT, LOST_HEAD, Verdict
@@ -19,8 +19,7 @@ from protocol import handovers
 EMPTY_FILE = "The file is empty, so there is nothing to verify. An account with no invocations exports an empty file."
 REPLACED_KEY = "The export was signed with the key {}, which has been replaced. If that key leaked, check `--head` too."
 NEWER_KEY = "The key has since been replaced by {}. Check that against what `dragoman audit key` prints now."
-END_OF_TIME = datetime.max.replace(tzinfo=UTC)
-MALFORMED = (msgspec.DecodeError, KeyError, TypeError, ValueError, AttributeError, RecursionError)
+MALFORMED = (msgspec.DecodeError, KeyError, TypeError, ValueError, AttributeError, OverflowError, RecursionError)
 
 
 def verify_export(
@@ -62,10 +61,12 @@ class ExportChecker:
         self.newest_purged: PurgedRecord | None = None
 
     def check_line(self, record: Record, line_number: int) -> None:
-        label = f"The record {UUID(record['id'])} (line {line_number})"
+        layout = layout_of_line(record)
+        label = f"The {layout.log.noun} {layout.id_in(record)} (line {line_number})"
         if self.closing:
             self.verdict.add_fault(f"{label} was inserted after the end of the export.")
             return
+        self.verdict.log = layout.log
         for successor in handovers.follow(self.keys[0], record.get("handovers", [])):
             self.keys.insert(0, successor)
         if "closing" in record:
@@ -76,7 +77,7 @@ class ExportChecker:
             if checkpoint:
                 self.checkpoints[checkpoint.number] = checkpoint
         if record["sequence"] is not None:
-            self._check_sealed_record(record, label)
+            self._check_sealed_record(layout, record, label)
 
     def _read_closing(self, signed: str) -> None:
         """The closing statement covers the whole export, so its key says how far the export can be trusted."""
@@ -90,25 +91,25 @@ class ExportChecker:
                 self.verdict.notes.append(NEWER_KEY.format(key.thumbprint()))
             return
 
-    def _check_sealed_record(self, record: Record, label: str) -> None:
+    def _check_sealed_record(self, layout: Layout, record: Record, label: str) -> None:
         sequence = msgspec.convert(record["sequence"], int)
         if sequence == FORGED_SEQUENCE:
             self.verdict.add_fault(f"{label} was inserted.")
             return
         version = msgspec.convert(record.get("digest_version", digests.FIRST_VERSION), int)
         is_duplicate = sequence in self.entries
-        if version > digests.INVOCATIONS.latest:
+        if version > layout.log.versions.latest:
             self.verdict.add_fault(
                 f"{label} has digest version {version}: it was altered, or it needs a newer Dragoman to check it."
             )
-        elif not _is_consistent(record, version):
+        elif not layout.is_consistent(record, version):
             self.verdict.add_fault(f"{label} was {'inserted' if is_duplicate else 'altered'}.")
         elif is_duplicate:
             self.verdict.add_fault(f"{label}, or another that claims number {sequence}, was inserted.")
-        elif not record["salt"]:
+        elif layout.is_purged(record):
             purged = PurgedRecord(msgspec.convert(record["started_at"], datetime), label)
             self.newest_purged = max(purged, self.newest_purged or purged)
-        entry = digests.pack_entry(UUID(record["id"]).int, record["digest"])
+        entry = digests.pack_entry(int(layout.id_in(record)), record["digest"])
         self.entries.setdefault(sequence, entry)
 
     def finish(self, known_head: str) -> Verdict:
@@ -166,10 +167,3 @@ class ExportChecker:
             verdict.add_fault(f"{purged.label} was altered: retention did not purge it.")
         elif verdict.intact and closing.digest != self.lines_hash.hexdigest():
             verdict.add_fault("A line was altered, moved, removed or inserted after the export was made.")
-
-
-def _is_consistent(record: Record, version: int) -> bool:
-    if digests.INVOCATIONS.recompute(record, version) != record["digest"]:
-        return False
-    # Any purge passes here. The purge date comes with the last line, and is checked then.
-    return digests.previews_are_intact(record, purged_before=END_OF_TIME)

@@ -28,6 +28,7 @@ CUT = "The end of the chain was removed: its newest checkpoints, and any records
 class Verdict:
     """The result of a check. `notes` point out what is not a fault but deserves a look."""
 
+    log: Log = INVOCATION_LOG  # the one that `records` and `head` are about
     records: int = 0
     changes: int = 0
     head: str = ""

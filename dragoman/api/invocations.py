@@ -4,21 +4,18 @@ from typing import Any
 from uuid import UUID
 
 from django.http import StreamingHttpResponse
-from drf_spectacular.types import OpenApiTypes
 from drf_spectacular.utils import extend_schema
 from rest_framework import serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
 
 from accounts.roles import Right
-from audit import export
 from audit.filters import NEWEST_FIRST, InvocationFilter
+from audit.layouts import INVOCATION_LAYOUT
 from audit.models import Invocation
-from dragoman.api.base import PayloadSerializer, View, endpoint
+from dragoman.api.base import PayloadSerializer, endpoint
+from dragoman.api.exports import EXPORT_RESPONSES, ExportOptions, LogView
 from workflows.runs.exchanges import open_exchange
-
-EXPORT_MEDIA_TYPES = [value.partition(";")[0] for value in export.CONTENT_TYPES.values()]
-EXPORT_RESPONSES = {(200, media_type): OpenApiTypes.BINARY for media_type in EXPORT_MEDIA_TYPES}
 
 
 class InvocationSerializer(PayloadSerializer):
@@ -30,7 +27,7 @@ class InvocationSerializer(PayloadSerializer):
 
     class Meta:
         model = Invocation
-        fields = export.COLUMNS
+        fields = INVOCATION_LAYOUT.columns
 
 
 class Exchange(serializers.Serializer[Any]):
@@ -40,15 +37,10 @@ class Exchange(serializers.Serializer[Any]):
     poll_response = serializers.CharField(help_text="The reply to that poll.")
 
 
-class ExportOptions(serializers.Serializer[Any]):
-    format = serializers.ChoiceField(list(export.CONTENT_TYPES), default="jsonl")
-
-
-class InvocationView(View):
+class InvocationView(LogView):
     serializer_class = InvocationSerializer
     queryset = Invocation.objects.defer("request", "response")
     filterset_class = InvocationFilter
-    filtered_actions = ("list", "download")
     order = NEWEST_FIRST
 
     @endpoint(Right.READ, "List calls in and out, newest first", InvocationSerializer(many=True))
@@ -74,6 +66,4 @@ class InvocationView(View):
     )
     def download(self, request: Request) -> StreamingHttpResponse:
         """The records are the same as `dragoman audit export` prints."""
-        file_format = self.query["format"]
-        chunks = export.stream(self.filter_queryset(self.get_queryset()), file_format)
-        return StreamingHttpResponse(chunks, content_type=export.CONTENT_TYPES[file_format])
+        return self.respond_with_export()

@@ -7,6 +7,7 @@ from django.views.generic import RedirectView
 from dragoman.api import reference
 from dragoman.api.base import NAME_PATTERN
 from dragoman.api.callers import CallerView, KeyView
+from dragoman.api.changes import ChangeView
 from dragoman.api.configuration import AccountView, BundleView, HeldCardView, OpenApiView
 from dragoman.api.events import EventView, EventWaitView
 from dragoman.api.inbox import InboxView
@@ -87,5 +88,8 @@ urlpatterns = [
     *route("invocations/export", InvocationView, get="download"),
     *route("invocations/<uuid:id>", InvocationView, get="retrieve"),
     *route("invocations/<uuid:id>/exchange", InvocationView, get="exchange"),
+    *route("changes", ChangeView, get="list"),
+    *route("changes/export", ChangeView, get="download"),
+    *route("changes/<int:id>", ChangeView, get="retrieve"),
     re_path("", reference.not_found),
 ]

@@ -100,7 +100,7 @@ def gather(account_id: int) -> None:
 def _fold(alike: QuerySet[OutboxMessage], alerts: list[OutboxMessage]) -> None:
     """Add alerts to the message that is gathering among those `alike`. If there is none, the first alert becomes it."""
     # A locked message is being claimed or withdrawn.
-    message = alike.filter(state=State.GATHERING, due_at__isnull=False).select_for_update(skip_locked=True).first()
+    message = alike.filter(state=State.GATHERING).select_for_update(skip_locked=True).first()
     if message is None:
         message = alerts.pop(0)
         message.state = State.GATHERING

@@ -6,20 +6,20 @@ from typing import Any
 from django.contrib import admin
 from django.db.models import QuerySet
 from django.forms import Form
-from django.http import Http404, HttpRequest, HttpResponseBase, StreamingHttpResponse
-from django.utils import timezone
+from django.http import HttpRequest, HttpResponseBase
 
 from accounts.roles import Right
-from audit import export, seal, verification
+from audit import seal, verification
 from audit.filters import NEWEST_FIRST, InvocationFilter
+from audit.logs import CHANGE_LOG
 from audit.models import Invocation
+from dragoman.admin.audit import exports
 from dragoman.admin.audit.tree import TREE_SIZE, call_tree
 from dragoman.admin.base import TenantAdmin, page
 from dragoman.admin.forms import caller_names, names_in_section
 from dragoman.admin.requests import AdminRequest
 from dragoman.admin.site import site
 from dragoman.pagination import paginate
-from plumbing.errors import Invalid
 from workflows.models import Run
 from workflows.runs.exchanges import open_exchange
 
@@ -40,13 +40,7 @@ def _filter_suggestions() -> dict[str, list[str]]:
 
 
 def _filter_form(call_filter: InvocationFilter, suggested_fields: Iterable[str]) -> Form:
-    """The API's filter form, with widgets for a browser."""
-    form = call_filter.form
-    for field in form.fields.values():
-        field.help_text = ""
-    for name in ("since", "until"):
-        form.fields[name].widget.input_type = "datetime-local"
-        form.fields[name].label += f" ({timezone.get_current_timezone_name()})"
+    form = exports.browser_form(call_filter)
     for name in ("direction", "status", "kind"):
         choices = call_filter.filters[name].extra["choices"]
         form.fields[name].widget.choices = [("", "Any"), *choices]
@@ -90,21 +84,11 @@ class InvocationAdmin(TenantAdmin):
 
     @page("export.<format>", get=Right.READ_PAYLOADS)
     def export(self, request: AdminRequest, format: str) -> HttpResponseBase:
-        if format not in export.CONTENT_TYPES:
-            raise Http404("There is no such format.")
-        call_filter = InvocationFilter(request.GET, Invocation.objects.all())
-        if not call_filter.is_valid():
-            errors = [f"{name}: {' '.join(texts)}" for name, texts in call_filter.errors.items()]
-            raise Invalid(*errors)
-        filename = f"{request.actor.account.slug}-calls.{format}"
-        return StreamingHttpResponse(
-            export.stream(call_filter.qs, format),
-            content_type=export.CONTENT_TYPES[format],
-            headers={"Content-Disposition": f'attachment; filename="{filename}"'},
-        )
+        return exports.download(request, InvocationFilter(request.GET, Invocation.objects.all()), "calls", format)
 
     @page("seal/", get=Right.READ, post=Right.READ_EXCHANGES)
     def seal(self, request: AdminRequest) -> HttpResponseBase:
         account = request.actor.account
         verdict = verification.verify(account) if request.method == "POST" else None
-        return self.render(request, "audit/seal", "The seal", seal=seal.state(account), verdict=verdict)
+        context = {"seal": seal.state(account), "of_changes": seal.latest_checkpoint(CHANGE_LOG), "verdict": verdict}
+        return self.render(request, "audit/seal", "The seal", **context)

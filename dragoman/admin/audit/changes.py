@@ -3,14 +3,16 @@
 from django import forms
 from django.contrib import admin
 from django.db.models import QuerySet
-from django.http import HttpRequest, HttpResponseBase
+from django.http import HttpResponseBase
 from django.utils.text import capfirst
 
 from accounts.roles import Right
+from audit import changes
+from audit.filters import ChangeFilter
 from audit.models import Change
+from dragoman.admin.audit import exports
 from dragoman.admin.audit.subjects import subjects_of
-from dragoman.admin.base import TenantAdmin, can, page
-from dragoman.admin.forms import text_field
+from dragoman.admin.base import TenantAdmin, page
 from dragoman.admin.requests import AdminRequest
 from dragoman.admin.site import site
 from dragoman.bundles.format import SECTIONS
@@ -26,44 +28,39 @@ KINDS = [
     "card",
     "run",
     "message",
+    "event",
     *InboxItem.Kind.values,
     "account",
     "member",
     "encryption key",
     "signing key",
 ]
-# These changes tell who was given access and who read what. Only owners and auditors see them.
-RESTRICTED_KINDS = ["invitation", "token", "exchange", "operator", "sign-in"]
-
-# Part of a name is enough, so that a short id or a token's name finds its changes.
-LOOKUPS = {"kind": "kind", "name": "name__icontains", "actor": "actor__icontains"}
 
 
-class ChangeFilter(forms.Form):
-    kind = forms.ChoiceField(
-        required=False,
-        choices=[("", "Any"), *((kind, kind) for kind in sorted(KINDS + RESTRICTED_KINDS))],
-    )
-    name = text_field("Name")
-    actor = text_field("By")
+def _filter_form(change_filter: ChangeFilter) -> forms.Form:
+    form = exports.browser_form(change_filter)
+    kinds = sorted({*KINDS, *changes.RESTRICTED_KINDS})
+    form.fields["kind"].widget = forms.Select(choices=[("", "Any"), *((kind, kind) for kind in kinds)])
+    return form
 
 
 @admin.register(Change, site=site)
 class ChangeAdmin(TenantAdmin):
-    def get_queryset(self, request: HttpRequest) -> QuerySet[Change]:
-        if can(request, Right.READ_EXCHANGES):
-            return Change.objects.all()
-        return Change.objects.exclude(kind__in=RESTRICTED_KINDS)
+    def get_queryset(self, request: AdminRequest) -> QuerySet[Change]:
+        return changes.visible_to(request.actor)
 
     def changelist_view(self, request: AdminRequest) -> HttpResponseBase:
-        form = ChangeFilter(request.GET)
-        matching = Change.objects.none()
-        if form.is_valid():
-            filters = {LOOKUPS[name]: value for name, value in form.cleaned_data.items() if value}
-            matching = self.get_queryset(request).filter(**filters).defer("before", "after")
-        changes, older = paginate(matching, ("-id",), request.GET.get("before"))
-        context = {"form": form, "rows": list(zip(changes, subjects_of(changes), strict=True)), "older": older}
+        change_filter = ChangeFilter(request.GET, self.get_queryset(request).defer("before", "after"))
+        form = _filter_form(change_filter)
+        matching = change_filter.qs if change_filter.is_valid() else Change.objects.none()
+        found, older = paginate(matching, ("-id",), request.GET.get("before"))
+        context = {"form": form, "rows": list(zip(found, subjects_of(found), strict=True)), "older": older}
         return self.render(request, "audit/changes", "Changes", **context)
+
+    # Any other role's export would lack some changes, and so would not verify.
+    @page("export.<format>", get=Right.READ_EXCHANGES)
+    def export(self, request: AdminRequest, format: str) -> HttpResponseBase:
+        return exports.download(request, ChangeFilter(request.GET, self.get_queryset(request)), "changes", format)
 
     @page("<object_id>/change/", get=Right.READ_PAYLOADS)
     def change(self, request: AdminRequest, obj: Change) -> HttpResponseBase:

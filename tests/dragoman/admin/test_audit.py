@@ -227,3 +227,17 @@ def test_queries_do_not_grow_with_rows_and_never_count_the_calls(team, sign_in, 
     for name in "bcd":
         grow(name)
     assert dict(queries()) == few
+
+
+def test_an_auditor_downloads_the_changes_that_the_filter_keeps(team, browse):
+    team.set(name="Renamed")
+    page = browse(team, Role.AUDITOR, reverse("admin:audit_change_changelist"))
+    page.get_by_label("Kind").select_option("account")
+    page.get_by_label("Action").fill("created")
+    page.get_by_role("button", name="Filter").click()
+    page.wait_for_url("**/*action=created*")
+    with page.expect_download() as started:
+        page.get_by_role("link", name="Export CSV").click()
+    assert started.value.suggested_filename == f"{team.slug}-changes.csv"
+    _, row = started.value.path().read_text().splitlines()
+    assert f'"created","account","{team.slug}"' in row

@@ -76,6 +76,7 @@ class World:
             self.values |= {"pk": 0}  # of a passkey
             self.api_values = {"recipes": f"{name}-recipe", "callers": name, "keys": key, "runs": self.run}
             self.api_values |= {"inbox": item.pk, "invocations": call, "events": event.event_id}
+            self.api_values["changes"] = self.objects[Change].pk
             self.api_values["outbox"] = self.objects[OutboxMessage].pk
             for model, pages in site._registry.items():
                 if issubclass(model, Definition):

@@ -2,7 +2,7 @@
 
 from types import SimpleNamespace
 
-from audit.models import Invocation
+from audit.models import Change, Invocation
 from hosted import publishing
 from hosted.models import HostedAgent
 from registry.channel_models import Topic
@@ -63,6 +63,7 @@ def populate(team, peer):
         call = Invocation.objects.get(agent="peer")
         message = outbox.new_message(team.account, Topic.NOTIFY, Notice("Hi", SECRET_WORD), channel="ops")
         message.save()
+        change = Change.objects.get(kind="credential")
     things = {"failed": failed, "done": done, "question": question, "approval": approval, "key": key, "call": call}
-    things["message"] = message
+    things |= {"message": message, "change": change}
     return SimpleNamespace(event=event.event_id, **{name: thing.pk for name, thing in (started | things).items()})

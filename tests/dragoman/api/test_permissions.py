@@ -56,6 +56,9 @@ TABLE = [
     ("GET", "invocations/{call}/", None, ALL),
     ("GET", "invocations/{call}/exchange/", None, "owner auditor"),
     ("GET", "invocations/export/", None, "owner editor auditor"),
+    ("GET", "changes/", None, ALL),
+    ("GET", "changes/{change}/", None, ALL),
+    ("GET", "changes/export/", None, "owner auditor"),
     ("GET", "outbox/", None, ALL),
     ("GET", "outbox/{message}/", None, ALL),
     ("POST", "outbox/{message}/retry/", None, BUILDERS),
@@ -110,7 +113,9 @@ def test_an_outsider_finds_nothing_and_nobody_gets_in(team, make_team, make_api,
         if path.count("/") > 1 and not re.search("export|openapi", path):
             assert response.status_code == 404, (method, path)
         assert not re.search(f"{SECRET_WORD}|{team.slug}|peer.*card|{ids['done']}.*state", response.text), path
-        assert response.status_code != 200 or "export" in path or not response.json().get("results")
+        assert (
+            response.status_code != 200 or path.endswith(("export/", "changes/")) or not response.json().get("results")
+        )
 
 
 def test_a_token_ends(team, make_api):

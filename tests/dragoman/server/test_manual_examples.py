@@ -15,7 +15,11 @@ EXAMPLES = {
     "guides/add-members.md": [],
     "guides/apply-a-bundle.md": [],
     "guides/build-a-workflow.md": ["Loop and branch"],
-    "guides/check-the-audit-trail.md": ["Keep exact requests and responses", "Purge old payloads"],
+    "guides/check-the-audit-trail.md": [
+        "Find and export changes",
+        "Keep exact requests and responses",
+        "Purge old payloads",
+    ],
     "guides/control-who-can-call.md": [],
     "guides/import-openapi.md": [],
     "guides/monitor.md": [],

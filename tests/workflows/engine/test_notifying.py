@@ -71,6 +71,17 @@ def test_a_worker_that_dies_in_the_step_leaves_exactly_one_message(team, receive
     assert (message.pk, len(receiver.requests)) == (deaths[0][-1], 1)
 
 
+def test_undoing_and_on_failure_can_notify(team, receiver):
+    def tell(step_id, message):
+        return {"id": step_id, "notify": {"channel": "ops", "message": message}}
+
+    add_channel(team, receiver)
+    hold = {"id": "hold", "set": 1, "undo": [tell("released", "The hold is released.")]}
+    define(team, hold, {"id": "pay", "fail": {"message": "No"}}, on_failure=[tell("sorry", "{{ error.step }} failed.")])
+    assert team.run("flow").state == "failed"
+    assert [message.text for message in tried(team, 2)] == ["The hold is released.", "pay failed."]
+
+
 def test_resuming_a_run_does_not_notify_again(team, receiver):
     add_channel(team, receiver)
     define(team, TELL, {"id": "then", "fail": {"message": "No"}})

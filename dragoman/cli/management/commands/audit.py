@@ -1,20 +1,24 @@
 import json
 from argparse import ArgumentParser
+from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
 from django.core.management.base import CommandError
+from django_filters import FilterSet
 from joserfc.errors import JoseError
 from joserfc.jwk import ECKey
 
 from accounts import signing_keys
 from audit import export, seal, verification
-from audit.filters import InvocationFilter
-from audit.models import Invocation
+from audit.filters import ChangeFilter, InvocationFilter
+from audit.logs import CHANGE_LOG, INVOCATION_LOG
 from audit.offline import verify_export
 from dragoman.cli import base
 from dragoman.cli.console import open_input
 from plumbing.errors import Invalid
+
+FILTERS = {INVOCATION_LOG.name.value: InvocationFilter, CHANGE_LOG.name.value: ChangeFilter}
 
 
 class Command(base.Command):
@@ -24,10 +28,9 @@ class Command(base.Command):
         actions = parser.add_subparsers(dest="action", required=True)
         export_parser = actions.add_parser("export", help="Print the records, oldest first.")
         base.add_account_option(export_parser)
-        for name, audit_filter in InvocationFilter.base_filters.items():
-            choices = [value for value, _ in audit_filter.extra.get("choices", ())]
-            help_text = audit_filter.extra.get("help_text")
-            export_parser.add_argument(f"--{name}", choices=choices or None, help=help_text)
+        export_parser.add_argument("--log", choices=FILTERS, default=INVOCATION_LOG.name.value)
+        for name, help_text in _filter_options().items():
+            export_parser.add_argument(f"--{name}", dest=f"filter_{name}", metavar="VALUE", help=help_text)
         export_parser.add_argument("--format", choices=export.CONTENT_TYPES, default="jsonl")
 
         verify_parser = actions.add_parser(
@@ -79,7 +82,7 @@ class Command(base.Command):
 
     def export(self, options: dict[str, Any]) -> None:
         with base.acting_in(options["account"]) as actor:
-            filterset = InvocationFilter(options, Invocation.objects.all())
+            filterset = _filterset(options)
             if not filterset.is_valid():
                 errors = filterset.errors.items()
                 raise Invalid(*(f"--{name}: {' '.join(messages)}" for name, messages in errors))
@@ -94,10 +97,30 @@ class Command(base.Command):
             self.stdout.write(sentence)
         if not verdict.intact:
             raise CommandError(f"The chain is broken. Faults: {verdict.fault_count}.")
-        counts = f"Records: {verdict.records}."
+        counts = f"{'Changes' if verdict.log is CHANGE_LOG else 'Records'}: {verdict.records}."
         if not self.offline:
             counts += f" Changes: {verdict.changes}."
         self.stdout.write(f"The chain is intact. {counts} Head: {verdict.head or 'none'}")
+
+
+def _filter_options() -> dict[str, str]:
+    """Each filter's name, with what it means for each log that has it."""
+    meanings = defaultdict(list)
+    for log, filterset in FILTERS.items():
+        for name, log_filter in filterset.base_filters.items():
+            choices = ", ".join(value for value, _ in log_filter.extra.get("choices", ()))
+            meanings[name].append(f"For {log}. {log_filter.extra.get('help_text', choices)}")
+    return {name: " ".join(texts) for name, texts in meanings.items()}
+
+
+def _filterset(options: dict[str, Any]) -> FilterSet:
+    """An option of the other log is refused, since ignoring it would export more than was asked for."""
+    filterset_class = FILTERS[options["log"]]
+    given = {name: options[f"filter_{name}"] for name in _filter_options() if options[f"filter_{name}"] is not None}
+    for name in given:
+        if name not in filterset_class.base_filters:
+            raise Invalid(f"--{name} is not a filter of the {options['log']}. Choose the log with --log.")
+    return filterset_class(given)
 
 
 def _key_file() -> dict[str, Any]:
