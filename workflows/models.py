@@ -99,7 +99,7 @@ class Run(HighWriteModel):
             models.Index(fields=["due_at"], condition=Q(due_at__isnull=False), name="run_due"),
             models.Index(fields=["account", "created_at"], name="run_time"),
             models.Index(fields=["namespace", "changed_at"], name="run_tasks"),
-            models.Index(fields=["context_id"], name="run_context"),
+            models.Index(fields=["context_id", "created_at"], name="run_context"),
         ]
 
     def __str__(self) -> str:

@@ -115,7 +115,9 @@ def test_a_limited_caller_may_name_only_its_skills(front, make_agent):
     hidden = {"message": caller.message("Hi", metadata={"skillId": "read"}), "metadata": {"skill": "write"}}
     assert refusal(caller, "SendMessage", hidden) == "PERMISSION_DENIED"
     caller.send("Hi")
-    assert [message["metadata"] for message in agent.messages] == [{"skillId": "read"}]
+    [message] = agent.messages
+    assert message["metadata"] == {"skillId": "read"}
+    assert "contextId" not in message
 
 
 @pytest.mark.parametrize(

@@ -91,6 +91,10 @@ class Migration(migrations.Migration):
             model_name="inboxitem",
             name="inbox_mail",
         ),
+        migrations.RemoveIndex(
+            model_name="run",
+            name="run_context",
+        ),
         migrations.RemoveField(
             model_name="inboxitem",
             name="mail_due_at",
@@ -104,6 +108,10 @@ class Migration(migrations.Migration):
             model_name="run",
             name="person",
             field=models.TextField(db_default="", help_text="Who was behind the caller, if it was matched by claims."),
+        ),
+        migrations.AddIndex(
+            model_name="run",
+            index=models.Index(fields=["context_id", "created_at"], name="run_context"),
         ),
         migrations.AddField(
             model_name="callertoken",

@@ -141,6 +141,34 @@ READ_STEPS = f"""
     ORDER BY step.attempt
 """
 
+_CONVERSATIONS = rows_of(
+    Run,
+    "id, account_id, context_id, namespace, name, caller, person",
+    query="integer",
+    path="text",
+    is_prefix="boolean",
+)
+# For each query, the state of the latest agent call that the same caller's other runs of the context have made at a
+# path. The parameter is how many later calls to skip.
+EARLIER_CALL = f"""
+    SELECT t.query, (
+        SELECT step.memo
+        FROM workflows_run AS run
+        JOIN workflows_step AS step ON step.run_id = run.id
+        WHERE run.context_id = t.context_id AND run.id <> t.id AND run.account_id + 0 = t.account_id
+            AND run.name = t.name
+            AND CASE WHEN t.namespace IS NULL
+                THEN run.namespace IS NULL AND run.caller = t.caller AND run.person = t.person
+                ELSE run.namespace = t.namespace
+            END
+            AND CASE WHEN t.is_prefix THEN substr(step.path, 1, length(t.path)) ELSE step.path END = t.path
+            AND step.kind = 'agent' AND step.memo LIKE '%%"conversation":%%'
+        ORDER BY run.created_at DESC, step.started_at DESC
+        LIMIT 1 OFFSET %s
+    )
+    FROM {_CONVERSATIONS}
+"""
+
 READ_RUNS = f"""
     SELECT run.id, run.fence, run.commits, run.state, run.signals, run.last_event, account.revision
     FROM {rows_of(Run, "id")}

@@ -1,17 +1,18 @@
 """Which remote conversation an agent call continues: the one that it had earlier in the run's own context."""
 
 from collections.abc import Iterator
+from functools import partial
+from typing import Any
 from zlib import crc32
 
-from django.db.models import Q
-
-from accounts.scope import scope
-from plumbing.database import releasing_connection
+from plumbing.batching import reader
+from plumbing.json_text import decode
+from plumbing.sql import execute
 from protocol.claims import name_of
 from registry.models import Agent
 from workflows.engine.attempts import Attempt
 from workflows.engine.targets import Route
-from workflows.models import Step
+from workflows.runs import statements
 from workflows.runs.step_state import Conversation, StepState, state_of
 from workflows.specs import AnyStep
 
@@ -58,21 +59,20 @@ def stay_with_beginner(route: Route[Agent], context: str | None, *, as_tool: boo
 def _calls_of_any_step(attempt: Attempt) -> Iterator[StepState]:
     """Newest first."""
     yield from (record.state for record in reversed(list(attempt.execution.records.values())))
-    yield from map(state_of, _in_earlier_runs(attempt, Q()))
+    yield from _in_earlier_runs(attempt, "", is_prefix=True)
 
 
 def _earlier_calls(attempt: Attempt, as_tool: bool) -> Iterator[StepState]:
     """Newest first."""
     execution = attempt.execution
-    same_step = Q(path=attempt.record.path)
+    prefix = attempt.record.path
     if as_tool:
-        prefix = attempt.record.path.rpartition("/")[0] + "/tool-"
-        same_step = Q(path__startswith=prefix)
+        prefix = prefix.rpartition("/")[0] + "/tool-"
         records = reversed(list(execution.records.values()))
         yield from (record.state for record in records if record.path.startswith(prefix))
     # Inside a loop, a position may stand for another item in each run.
     if execution.message.context_id and not _is_in_loop(attempt):
-        yield from map(state_of, _in_earlier_runs(attempt, same_step))
+        yield from _in_earlier_runs(attempt, prefix, is_prefix=as_tool)
 
 
 def _is_in_loop(attempt: Attempt) -> bool:
@@ -80,16 +80,31 @@ def _is_in_loop(attempt: Attempt) -> bool:
     return any(kind and kind.is_loop for kind in kinds)
 
 
-def _in_earlier_runs(attempt: Attempt, same_step: Q) -> list[dict[str, object]]:
+def _in_earlier_runs(attempt: Attempt, path: str, *, is_prefix: bool) -> Iterator[StepState]:
+    """The same caller's calls at this path that have a conversation, newest first. The first is mostly enough."""
     lease = attempt.execution.lease
-    with scope(lease.account_id), releasing_connection():
-        steps = Step.objects.filter(
-            same_step,
-            kind="agent",
-            run__context_id=lease.context_id,
-            run__namespace=lease.namespace,
-            run__name=lease.name,
-        ).exclude(run_id=lease.run_id)
-        if lease.namespace is None:
-            steps = steps.filter(run__caller=lease.caller, run__person=name_of(lease.options.person))
-        return list(steps.order_by("-started_at").values_list("memo", flat=True)[:MAX_STEPS_READ])
+    query = {
+        "id": lease.run_id,
+        "account_id": lease.account_id,
+        "context_id": lease.context_id,
+        "namespace": lease.namespace,
+        "name": lease.name,
+        "caller": lease.caller,
+        "person": name_of(lease.options.person),
+        "path": path,
+        "is_prefix": is_prefix,
+    }
+    for skipped in range(MAX_STEPS_READ):
+        memo = attempt.execution.journal.patiently(partial(reader.call, _read_calls, query | {"skipped": skipped}))
+        if memo is None:
+            return
+        yield state_of(decode(memo))
+
+
+def _read_calls(queries: list[dict[str, Any]]) -> list[str | None]:
+    """The queries that skip equally many calls share a statement."""
+    memos = {}
+    for skipped in {query["skipped"] for query in queries}:
+        rows = [query | {"query": index} for index, query in enumerate(queries) if query["skipped"] == skipped]
+        memos.update(execute(statements.EARLIER_CALL, skipped, rows))
+    return [memos[index] for index in range(len(queries))]

@@ -64,7 +64,7 @@ class Mirror:
     def _loaded(self) -> VerbatimTask:
         if self._copy is None:
             lease = self._execution.lease
-            entries = self._execution.history.turns
+            entries = [Entry(message=replace(self._execution.message))]  # a copy, since it is given the task's ids
             if lease.last_event > 1:
                 self._execution.journal.save()
                 with releasing_connection():
