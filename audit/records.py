@@ -70,7 +70,7 @@ class InboundUpdate(Struct, kw_only=True):
 
     run_id: UUID
     status: str
-    skill: str
+    skill: str | None
     ended_at: str | None = None
     error: str = ""
     output_preview: str = ""

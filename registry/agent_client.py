@@ -23,13 +23,11 @@ class AgentClient:
             self._guess = msgspec.convert(agent.learned, tuple[Interface, bool])
         self.transport = directory.transport(agent.given_address, agent.spec.credential, deadline, agent.card.security)
         interface, streaming = self._guess
-        http = self.transport.client()
-        http.headers.update(agent.spec.headers)
         self.client = Client(
-            http,
+            self.transport,
             interface,
             streaming=streaming,
-            headers=headers,
+            headers={**agent.spec.headers, **headers},
             extensions=agent.spec.extensions,
             max_depth=settings.LIMIT_NESTING,
         )

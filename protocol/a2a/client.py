@@ -19,6 +19,7 @@ from protocol.a2a.rest03 import is_rest03
 from protocol.a2a.writing import WRITERS, Json, with_optional
 from protocol.errors import CallError, Code
 from protocol.event_stream import is_event_stream
+from protocol.http import Http
 from protocol.types import (
     INTERRUPTED,
     SETTLED,
@@ -106,7 +107,7 @@ class Client:
 
     def __init__(
         self,
-        http: httpx.Client,
+        http: Http,
         interface: Interface,
         *,
         streaming: bool,
@@ -270,8 +271,8 @@ class Client:
             unsent = isinstance(error, httpx.ConnectError | httpx.ConnectTimeout)
             raise CallError("unavailable", f"The call failed: {error}", retryable=True, nothing_ran=unsent) from error
 
-    def _headers(self, interface: Interface, stream: bool) -> httpx.Headers:
-        headers = httpx.Headers(self.headers)
+    def _headers(self, interface: Interface, stream: bool) -> dict[str, str]:
+        headers = dict(self.headers)
         headers["A2A-Version"] = str(interface.dialect)
         if stream:
             headers["Accept"] = "text/event-stream, application/json"

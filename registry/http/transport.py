@@ -1,7 +1,8 @@
 """The guarded HTTP client. Every request for a card, agent, token, model, HTTP recipe or webhook goes through it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from functools import lru_cache
 from typing import Protocol
 
 import httpx
@@ -22,9 +23,12 @@ MAX_REDIRECTS = 5
 CHUNKS_KEPT = 1000  # for the audit, of a stream that has no limit
 BULK_CHUNK = 16 * 1024  # bytes. A reply that comes in such pieces waits for memory; a trickle of tokens does not
 _OWN_AGENTS_POLICY = NetworkPolicy(everything=True)
+_DEFAULT_HEADERS = {"User-Agent": "Dragoman", "Accept-Encoding": ACCEPT_ENCODING}
 _DROPPED_HEADERS = (b"set-cookie", b"content-encoding", b"content-length")
 # The only headers that follow a redirect to another origin.
 _CROSS_ORIGIN_HEADERS = ("accept", "accept-encoding", "user-agent", "a2a-version")
+
+_parsed_url = lru_cache(maxsize=1024)(httpx.URL)
 
 
 class Authorizer(Protocol):
@@ -90,8 +94,21 @@ class GuardedTransport(httpx.BaseTransport):
         return self.hidden.hide(text) if self.hidden else text
 
     def client(self) -> httpx.Client:
-        headers = {"User-Agent": "Dragoman", "Accept-Encoding": ACCEPT_ENCODING}
-        return httpx.Client(transport=self, trust_env=False, timeout=None, headers=headers)
+        return httpx.Client(transport=self, trust_env=False, timeout=None, headers=_DEFAULT_HEADERS)
+
+    @contextmanager
+    def stream(
+        self, method: str, url: str, *, content: bytes | None, headers: Mapping[str, str]
+    ) -> Iterator[httpx.Response]:
+        """Like a client's `stream`, at a fraction of the cost. Of two headers with one name, the later is sent."""
+        by_name = {name.lower(): (name, value) for name, value in (*_DEFAULT_HEADERS.items(), *headers.items())}
+        request = httpx.Request(method, _parsed_url(url), headers=list(by_name.values()), content=content)
+        response = self.handle_request(request)
+        response.request = request
+        try:
+            yield response
+        finally:
+            response.close()
 
     def handle_request(self, request: httpx.Request) -> httpx.Response:
         with _hiding_address_in_errors(self.hidden):
@@ -136,14 +153,9 @@ class GuardedTransport(httpx.BaseTransport):
             target = origin(str(url))
         except ValueError as error:
             raise CallError("invalid_address", f"The address cannot be used: {error}.", nothing_ran=True) from None
-        headers = original.headers
-        if url is not original.url and target != origin(str(original.url)):
-            headers = httpx.Headers({name: headers[name] for name in _CROSS_ORIGIN_HEADERS if name in headers})
-        request = httpx.Request(original.method, url, headers=headers, content=body or None)
-        if tls.CONTEXT_EXTENSION in original.extensions and target == origin(str(original.url)):
-            request.extensions[tls.CONTEXT_EXTENSION] = original.extensions[tls.CONTEXT_EXTENSION]
-        request.headers["Host"] = url.netloc.decode()
         authorizer = self.authorizer if self.authorizer and self.authorizer.origin == target else None
+        # The original is kept free of any credential, since a redirect may follow.
+        request = _copy_for(original, url, body) if authorizer or url is not original.url else original
         secrets = authorizer.authorize(request) if authorizer else []
         policy = _OWN_AGENTS_POLICY if self.own_agents and is_own(url) else self.policy
         release_connection()
@@ -181,6 +193,18 @@ class GuardedTransport(httpx.BaseTransport):
         response = _MaskedResponse(raw.status_code, headers=headers, stream=self._body, extensions=extensions)
         ignore_unsafe_charset(response)
         return response
+
+
+def _copy_for(original: httpx.Request, url: httpx.URL, body: bytes) -> httpx.Request:
+    headers = original.headers
+    is_same_origin = url is original.url or origin(str(url)) == origin(str(original.url))
+    if not is_same_origin:
+        headers = httpx.Headers({name: headers[name] for name in _CROSS_ORIGIN_HEADERS if name in headers})
+    request = httpx.Request(original.method, url, headers=headers, content=body or None)
+    if tls.CONTEXT_EXTENSION in original.extensions and is_same_origin:
+        request.extensions[tls.CONTEXT_EXTENSION] = original.extensions[tls.CONTEXT_EXTENSION]
+    request.headers["Host"] = url.netloc.decode()
+    return request
 
 
 def _may_follow_redirect(method: str, status: int, url: httpx.URL, target: httpx.URL) -> bool:

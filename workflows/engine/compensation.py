@@ -147,7 +147,7 @@ def _frame(
 ) -> Frame:
     steps = plan.names.get("steps", {}) | views
     error = {"code": failure.code, "message": failure.message, "step": failure.step}
-    names = {"input": None} | plan.names | first_names(execution) | {"steps": steps, "error": error}
+    names: dict[str, Any] = {"input": None} | plan.names | first_names(execution) | {"steps": steps, "error": error}
     names["message"] |= plan.message
     # A default of `on_error: skip` would hide an undo that has failed.
     defaults = specs.Policy(retry=workflow.defaults.retry, timeout=workflow.defaults.timeout)

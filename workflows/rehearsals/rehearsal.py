@@ -201,7 +201,7 @@ class Rehearsal(Execution):
 
 def _rendered(step: specs.Step, frame: Frame) -> dict[str, Any]:
     """What a step sends, by key. The keys beneath the one that names its kind, such as `message`, are brought up."""
-    sent = {}
+    sent: dict[str, Any] = {}
     for key, template in step.templates().items():
         if key == step.key and isinstance(template, dict):
             sent |= {inner: _render(frame, f"{key}.{inner}", value) for inner, value in template.items()}

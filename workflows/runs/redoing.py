@@ -37,7 +37,7 @@ def without_undone(steps: list[Step], pure_ids: Collection[str]) -> list[Step]:
 
 
 def _has_undone(undo: Step) -> bool:
-    return undo.status == Step.Status.COMPLETED and undo.outcome["output"] is True
+    return undo.status == Step.Status.COMPLETED and undo.outcome == {"output": True}
 
 
 def _is_left_behind(path: str, undone: set[str]) -> bool:

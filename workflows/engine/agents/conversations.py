@@ -103,7 +103,7 @@ def _in_earlier_runs(attempt: Attempt, path: str, *, is_prefix: bool) -> Iterato
 
 def _read_calls(queries: list[dict[str, Any]]) -> list[str | None]:
     """The queries that skip equally many calls share a statement."""
-    memos = {}
+    memos: dict[int, str | None] = {}
     for skipped in {query["skipped"] for query in queries}:
         rows = [query | {"query": index} for index, query in enumerate(queries) if query["skipped"] == skipped]
         memos.update(execute(statements.EARLIER_CALL, skipped, rows))
