@@ -32,6 +32,10 @@ class HostedAgent(Configured):
     def mcp_path(self) -> str:
         return f"/mcp/{self.account.slug}/{self.name}"
 
+    @property
+    def chat_path(self) -> str:
+        return f"/openai/{self.account.slug}/{self.name}"
+
 
 class Caller(TenantModel):
     """A named partner who calls a hosted agent. Tasks belong to the caller, so they survive a change of key."""
@@ -111,6 +115,49 @@ class RateWindow(HighWriteModel):
 
     def __str__(self) -> str:
         return self.bucket
+
+
+class ChatTurn(HighWriteModel):
+    """One request of a chat client. Such clients send no ids, so digests of the transcript stand in for them."""
+
+    class Action(models.TextChoices):
+        START = "start"
+        ANSWER = "answer"
+        WAIT = "wait"
+
+    class Outcome(models.TextChoices):
+        OPEN = "open"  # the client is waiting
+        ABANDONED = "abandoned"  # the client left without its reply
+        REFUSED = "refused"
+        FAILED = "failed"
+        ASKED = "asked"
+        PENDING = "pending"  # the client was told that the task goes on
+        ANSWERED = "answered"
+
+    id = models.UUIDField(primary_key=True, help_text="Also of its message, and of any run that it starts.")
+    run = models.ForeignKey(Run, models.CASCADE, db_constraint=False, related_name="+")
+    context_id = models.CharField(max_length=200, blank=True, help_text="Empty if it starts a conversation.")
+    message_id = models.CharField(max_length=200, help_text="The task's message that the reply follows.")
+    action = models.CharField(max_length=6, choices=Action)
+    earlier_count = models.PositiveIntegerField(help_text="How many messages of the transcript are not new.")
+    previous = models.UUIDField(null=True, help_text="The turn that it has marked as continued.")
+    is_continued = models.BooleanField(default=False)
+    outcome = models.CharField(max_length=9, choices=Outcome, default=Outcome.OPEN)
+    updated_at = models.DateTimeField(default=timezone.now, db_index=True)
+
+    request_key = models.CharField(max_length=64, help_text="Of the transcript.")
+    reply_key = models.CharField(max_length=64, blank=True, help_text="Of the transcript with the reply.")
+    exchange_key = models.CharField(max_length=64, blank=True, help_text="Of the last message and the reply.")
+
+    class Meta:
+        indexes = [
+            models.Index(fields=["request_key", "updated_at"], name="chat_request"),
+            models.Index(fields=["reply_key", "updated_at"], name="chat_reply"),
+            models.Index(fields=["exchange_key", "updated_at"], name="chat_exchange"),
+        ]
+
+    def __str__(self) -> str:
+        return f"chat turn {self.pk}"
 
 
 class Webhook(TenantModel):

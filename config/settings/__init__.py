@@ -87,6 +87,7 @@ LIMIT_KEPT_EVENTS = env.number("LIMIT_KEPT_EVENTS", 10_000)
 MCP_WAIT_SECONDS = env.number("MCP_WAIT_SECONDS", 50)  # many clients and proxies give up on a call after 60
 BYTES_IN_FLIGHT = env.number("BYTES_IN_FLIGHT", 24 * MIB)
 TEMPLATE_FUEL = env.number("TEMPLATE_FUEL", 10_000_000)
+CHAT_WAIT_SECONDS = env.number("CHAT_WAIT_SECONDS", 240)  # many clients and proxies give up after 300
 DATA_UPLOAD_MAX_MEMORY_SIZE = LIMIT_REQUEST_BYTES
 
 # Workers

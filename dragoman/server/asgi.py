@@ -19,6 +19,7 @@ Handler = Callable[[Scope, Body | None, Receive, Send], Awaitable[None]]
 # The first prefix that matches a request's path decides. The empty one matches every path.
 MOUNTS: dict[str, Handler] = {
     "/a2a/": UrlconfHandler("hosted.a2a.urls"),
+    "/openai/": UrlconfHandler("hosted.chat.urls"),
     "/hooks/": UrlconfHandler("hosted.triggers.urls"),
     "/mcp/": UrlconfHandler("hosted.mcp.urls"),
     "/.well-known/oauth-protected-resource/": UrlconfHandler("hosted.mcp.urls"),

@@ -1,6 +1,7 @@
 import uuid
 
 import django.db.models.deletion
+import django.utils.timezone
 from django.db import migrations, models
 
 import accounts.fields
@@ -10,9 +11,96 @@ class Migration(migrations.Migration):
     dependencies = [
         ("accounts", "0003_release_0_2"),
         ("hosted", "0001_initial"),
+        ("workflows", "0004_release_0_2"),
     ]
 
     operations = [
+        migrations.CreateModel(
+            name="ChatTurn",
+            fields=[
+                (
+                    "id",
+                    models.UUIDField(
+                        help_text="Also of its message, and of any run that it starts.",
+                        primary_key=True,
+                        serialize=False,
+                    ),
+                ),
+                (
+                    "context_id",
+                    models.CharField(blank=True, help_text="Empty if it starts a conversation.", max_length=200),
+                ),
+                (
+                    "message_id",
+                    models.CharField(help_text="The task's message that the reply follows.", max_length=200),
+                ),
+                (
+                    "action",
+                    models.CharField(
+                        choices=[("start", "Start"), ("answer", "Answer"), ("wait", "Wait")], max_length=6
+                    ),
+                ),
+                (
+                    "earlier_count",
+                    models.PositiveIntegerField(help_text="How many messages of the transcript are not new."),
+                ),
+                ("previous", models.UUIDField(help_text="The turn that it has marked as continued.", null=True)),
+                ("is_continued", models.BooleanField(default=False)),
+                (
+                    "outcome",
+                    models.CharField(
+                        choices=[
+                            ("open", "Open"),
+                            ("abandoned", "Abandoned"),
+                            ("refused", "Refused"),
+                            ("failed", "Failed"),
+                            ("asked", "Asked"),
+                            ("pending", "Pending"),
+                            ("answered", "Answered"),
+                        ],
+                        default="open",
+                        max_length=9,
+                    ),
+                ),
+                ("updated_at", models.DateTimeField(db_index=True, default=django.utils.timezone.now)),
+                ("request_key", models.CharField(help_text="Of the transcript.", max_length=64)),
+                (
+                    "reply_key",
+                    models.CharField(blank=True, help_text="Of the transcript with the reply.", max_length=64),
+                ),
+                (
+                    "exchange_key",
+                    models.CharField(blank=True, help_text="Of the last message and the reply.", max_length=64),
+                ),
+                (
+                    "account",
+                    models.ForeignKey(
+                        db_constraint=False,
+                        db_index=False,
+                        editable=False,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="+",
+                        to="accounts.account",
+                    ),
+                ),
+                (
+                    "run",
+                    models.ForeignKey(
+                        db_constraint=False,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="+",
+                        to="workflows.run",
+                    ),
+                ),
+            ],
+            options={
+                "indexes": [
+                    models.Index(fields=["request_key", "updated_at"], name="chat_request"),
+                    models.Index(fields=["reply_key", "updated_at"], name="chat_reply"),
+                    models.Index(fields=["exchange_key", "updated_at"], name="chat_exchange"),
+                ],
+            },
+        ),
         migrations.CreateModel(
             name="Trigger",
             fields=[

@@ -31,7 +31,7 @@ def first_messages(attempt: Attempt, prompt: Prompt, frame: Frame) -> Chat:
 
     messages: Chat = [{"role": "system", "content": system}] if system else []
     if wants_history:
-        messages += _history(earlier_turns(attempt.execution.lease))
+        messages += _history(earlier_turns(attempt.execution.lease, attempt.execution.message))
     files = with_bytes(attempt, frame.sent.files, frame.name)
     return [*messages, {"role": "user", "content": user, "files": files}]
 

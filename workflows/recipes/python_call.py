@@ -64,7 +64,7 @@ class Context:
 
     @cached_property
     def history(self) -> list[dragoman.Message]:
-        turns = earlier_turns(self._attempt.execution.lease)
+        turns = earlier_turns(self._attempt.execution.lease, self._attempt.execution.message)
         return [_public(turn, text_of(turn.parts), files_of(turn.parts)) for turn in turns]
 
     @property

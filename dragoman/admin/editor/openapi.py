@@ -20,7 +20,7 @@ from registry.models import Credential
 class OptionsForm(forms.Form):
     base_url = text_field("Address", "Optional: in place of the document's servers.", inputmode="url")
     credential = forms.ChoiceField(required=False)
-    prefix = text_field("Prefix", "Optional: starts the name of each recipe and credential.")
+    prefix = text_field("Prefix", "Optional: starts the name of each recipe and credential.")  # type: ignore[assignment]
 
     def __init__(self) -> None:
         super().__init__()

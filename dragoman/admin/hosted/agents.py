@@ -12,7 +12,7 @@ from audit.models import Invocation
 from dragoman.admin.audit.calls import latest_calls
 from dragoman.admin.base import page
 from dragoman.admin.entries import EntryAdmin, definition_links, removal_message
-from dragoman.admin.hosted import mcp_settings, snippets
+from dragoman.admin.hosted import chat_settings, mcp_settings, snippets
 from dragoman.admin.hosted.examples import example_for, example_on_card
 from dragoman.admin.hosted.forms import GATEWAY_SKILLS_NOTE, CallerForm, HostedAgentForm, KeyForm, skills_of
 from dragoman.admin.requests import AdminRequest, post_data
@@ -87,6 +87,8 @@ class HostedAgentAdmin(EntryAdmin):
         catalog = current_catalog(agent.account)
         gateway = catalog.agents.get(agent.spec.agent or "")
         example = example_on_card(skill) if gateway else example_for(catalog.runnable(skill.id))
+        chat_url = base_url_of(request) + agent.chat_path
+        model = f"{agent.name}/{skill.id}" if len(skills) > 1 else agent.name
         context = {
             "agent": agent,
             "key": key,
@@ -96,6 +98,8 @@ class HostedAgentAdmin(EntryAdmin):
             "mcp_url": mcp_url,
             "mcp_settings": mcp_settings.settings_for(agent.name, mcp_url, secret),
             "key_placeholder": mcp_settings.KEY_PLACEHOLDER,
+            "chat_url": chat_url,
+            "chat_settings": chat_settings.settings_for(agent.name, chat_url, model, example.value, secret),
             "example": example,
             "gateway": gateway,
             "card_skills": skills,

@@ -6,6 +6,7 @@ import sys
 
 import httpx
 import pytest
+import yaml
 from django.urls import reverse
 from playwright.sync_api import expect
 
@@ -65,6 +66,16 @@ def test_the_key_is_shown_once_and_later_snippets_read_it_from_the_environment(c
     later = client.get(f"{HOSTED}{HostedAgent.objects.get().pk}/change/")
     assert key not in later.text + str(client.cookies) + str(dict(client.session))
     assert "heard Hello" in paste(language, later.context["snippets"][language], DRAGOMAN_KEY=key)
+
+
+def test_the_openai_snippet_works_when_pasted(client):
+    page = publish(client, "double", "echo")
+    title = "OpenAI's Python client"
+    assert "twice is 42" in paste("Python SDK", page["chat_settings"][title])
+    later = client.get(f"{HOSTED}{HostedAgent.objects.get().pk}/change/").context["chat_settings"]
+    assert "twice is 42" in paste("Python SDK", later[title], DRAGOMAN_KEY=page["secret"])
+    [endpoint] = yaml.safe_load(later["LibreChat"])["endpoints"]["custom"]
+    assert (endpoint["baseURL"], endpoint["apiKey"]) == (page["chat_url"], "${DRAGOMAN_KEY}")
 
 
 def test_an_example_is_made_for_a_schema_that_refers_to_itself(team):

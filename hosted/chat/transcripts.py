@@ -1,0 +1,119 @@
+"""A chat request's transcript: the digests that recognise it, and the message that it sends to the agent.
+
+A digest covers all that reaches the agent. Two conversations with the same digest have therefore told it the same.
+"""
+
+import re
+from hashlib import sha256
+from typing import Any
+
+from accounts.networks import client_network
+from hosted.chat.calls import Call
+from protocol.chat.replies import without_inline_files
+from protocol.chat.requests import ChatRequest
+from protocol.types import Message, Part, text_of
+from workflows.engine.history import CHAT_HISTORY, TASKS_REMEMBERED
+from workflows.runs.outcomes import files_of
+
+# Open WebUI puts retrieved documents before the newest message, and takes them out again on the next turn.
+DOCUMENTS_END = "</context>"
+_LINK_TARGET = re.compile(r"\]\([^()\s]*\)")
+
+
+def _digest(*values: Any) -> str:
+    return sha256(ascii(values).encode()).hexdigest()
+
+
+def _as_remembered(reply: str) -> str:
+    """A reply without what clients change when they store it: spacing, and the addresses of its pictures."""
+    return "".join(_LINK_TARGET.sub("]", reply).split())
+
+
+class Transcript:
+    def __init__(self, call: Call, request: ChatRequest, skill: str | None) -> None:
+        principal = call.principal
+        self.request = request
+        self.messages = request.messages
+        self.is_personal = bool(request.person or principal.person)
+        network = "" if principal.is_authenticated else client_network(call.address)
+        self.owner = _digest(principal.namespace, network, request.person, skill)
+
+        self.keys: list[str] = []  # for each message, the digest of the transcript up to it
+        key = _digest(self.owner, request.system)
+        for message in self.messages:
+            key = _after_reply(key, text_of(message.parts)) if message.role == "agent" else _after_words(key, message)
+            self.keys.append(key)
+        # How many messages there are, up to the assistant's last.
+        replies = [number for number, message in enumerate(self.messages, 1) if message.role == "agent"]
+        self.replied = max(replies, default=0)
+        self._last_words = _words_of(self.messages[-1])
+
+    def forget_messages(self) -> None:
+        """Free what may be large. The digests remain, which is all that a reply needs."""
+        self.messages.clear()
+
+    @property
+    def key(self) -> str:
+        return self.keys[-1]
+
+    def key_after(self, reply: str) -> str:
+        """The digest that the client's next request will have for this one and its reply."""
+        return _after_reply(self.key, reply)
+
+    def exchange_key_after(self, reply: str) -> str:
+        return self._exchange_key(self._last_words, reply)
+
+    @property
+    def last_exchange_key(self) -> str:
+        if self.replied < 2:
+            return ""
+        message, reply = self.messages[self.replied - 2 : self.replied]
+        return self._exchange_key(_words_of(message), text_of(reply.parts))
+
+    def _exchange_key(self, words: str, reply: str) -> str:
+        """The digest of one message and its reply, which still holds if the client cuts or rewrites the rest.
+
+        It is empty unless the person is known, because different people may well have the same last exchange.
+        """
+        return _digest(self.owner, words, _as_remembered(reply)) if self.is_personal else ""
+
+    def message(self, message_id: str, context_id: str, earlier_count: int) -> Message:
+        """What follows the first `earlier_count` messages. A new context is also told what those were."""
+        new = self.messages[earlier_count:]
+        history = [] if context_id else self.messages[:earlier_count][-2 * TASKS_REMEMBERED :]
+        metadata = {
+            "user": self.request.person,
+            "system": self.request.system,
+            CHAT_HISTORY: [_as_history(message) for message in history],
+        }
+        return Message(
+            "user",
+            [part for message in new for part in message.parts],
+            message_id,
+            context_id=context_id,
+            metadata={key: value for key, value in metadata.items() if value},
+        )
+
+
+def _words_of(message: Message) -> str:
+    return _digest(text_of(message.parts).rpartition(DOCUMENTS_END)[2].strip())
+
+
+def _after_words(key: str, message: Message) -> str:
+    return _digest(key, message.metadata, [_content_of(part) for part in message.parts])
+
+
+def _content_of(part: Part) -> Any:
+    return (part.raw, part.url, part.filename, part.media_type) if part.is_file else (part.text or "").strip()
+
+
+def _after_reply(key: str, reply: str) -> str:
+    """An empty reply changes nothing, because clients leave it out."""
+    return _digest(key, _as_remembered(reply)) if reply.strip() else key
+
+
+def _as_history(message: Message) -> dict[str, Any]:
+    text = text_of(message.parts)
+    if message.role == "agent":
+        text = without_inline_files(text)
+    return {"role": message.role, "text": text, "files": files_of(message.parts)}
