@@ -52,6 +52,7 @@ def _makers_by_hint() -> dict[str, str]:
         if change.action == "renamed":
             makers |= {hint: change.name for hint, maker in makers.items() if maker == change.before}
             continue
+        assert change.after
         hint = change.after["hint"]
         makers[hint] = makers[token_hints[change.actor]] if change.actor in token_hints else change.actor
         if change.kind == "token":

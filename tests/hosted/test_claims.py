@@ -1,6 +1,7 @@
 """Callers that are matched by claims, and the people behind them."""
 
 import json
+from itertools import cycle
 
 import pytest
 
@@ -10,6 +11,7 @@ from hosted import snapshots
 from hosted.models import Caller
 from plumbing.errors import Invalid
 from protocol.claims import Person
+from tests.harness.mcp_caller import TASKS, McpCaller
 from tests.harness.services import eventually
 from tests.hosted.conftest import refusal, status
 from workflows.engine import history
@@ -47,6 +49,35 @@ def test_two_people_of_one_caller_cannot_reach_each_others_tasks(shop, issuer, p
         assert other.send("Hi", **same_ids)["id"] != task["id"]
     with_a_new_token = person("ada", "confirm", email="changed@example.com")
     assert output_of(with_a_new_token.send({"data": True}, taskId=task["id"])) == {"sure": True}
+
+
+def test_nor_can_they_through_mcp(shop, issuer, person, monkeypatch):
+    monkeypatch.setattr("hosted.mcp.replies.QUICK_SECONDS", 0)
+    shop.apply({"workflows": {"gate": {"steps": [{"id": "review", "approval": {"message": "Go on?"}}]}}})
+    issuer.trust("gate", callers={"staff": STAFF})
+    url = f"{shop.url}/mcp/{shop.slug}/gate"
+    ada, bob = (McpCaller(url, person(subject).key, capabilities=TASKS) for subject in ("ada", "bob"))
+    task = {"taskId": ada.use("gate")["taskId"]}
+    assert ada.call("tasks/get", task)["status"] == "working"
+    assert bob.error("tasks/get", task)["code"] == -32602
+    assert Invocation.objects.get(run_id=Run.objects.get().pk).person == "ada"
+
+
+def test_nor_can_one_continue_the_others_chat(shop, issuer, person):
+    shop.apply({"recipes": {"where": {"compute": "{{ run.person.subject }} {{ run.context }}"}}})
+    issuer.trust("where", callers={"staff": STAFF})
+
+    def reply_to(subject, *texts):
+        messages = [{"role": role, "content": text} for role, text in zip(cycle(["user", "assistant"]), texts)]
+        caller = person(subject)
+        url = f"{shop.url}/openai/{shop.slug}/where/chat/completions"
+        reply = caller.http.post(url, json={"model": "any", "messages": messages}, headers=caller.headers)
+        return reply.json()["choices"][0]["message"]["content"]
+
+    first = reply_to("ada", "Hi")
+    subject, context = reply_to("bob", "Hi", first, "More").split()
+    assert (subject, context in first) == ("bob", False)
+    assert reply_to("ada", "Hi", first, "More") == first
 
 
 def test_the_same_subject_at_another_issuer_is_another_person(shop, issuer):
