@@ -35,6 +35,7 @@ class Invocation(HighWriteModel):
         AGENT = "agent"
         MODEL = "model"
         HTTP = "http", "HTTP"
+        MCP = "mcp", "MCP"
         RUN = "run"  # inbound, through no hosted agent
         EVENT = "event"
         CHANNEL = "channel"

@@ -15,6 +15,7 @@ PLACES = (
     ("client_id",),
     ("username",),
     ("card",),
+    ("url",),
     ("endpoint",),
     ("base_url",),
     ("model",),

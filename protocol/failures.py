@@ -1,6 +1,7 @@
 """Turning a peer's error reply into a CallError, which says whether to retry and whether anything ran."""
 
 import re
+from collections.abc import Callable
 from contextlib import suppress
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
@@ -83,7 +84,7 @@ def _is_refusal(status: int, text: str) -> bool:
     return 400 <= status < 500 or status in (307, 308, 501, 505)
 
 
-def _status_error(status: int, text: str, response: httpx.Response) -> CallError:
+def status_error(status: int, text: str, response: httpx.Response) -> CallError:
     text = excerpt(text)
     default_code = "bad_reply" if status < 400 else "agent_error"
     return CallError(
@@ -99,17 +100,17 @@ def _status_error(status: int, text: str, response: httpx.Response) -> CallError
 def error_for_status(response: httpx.Response) -> CallError:
     """The failure that an HTTP status stands for, with the start of the body."""
     body = _error_body(response, 4 * _EXCERPT_LENGTH)
-    return _status_error(response.status_code, body.decode(errors="replace"), response)
+    return status_error(response.status_code, body.decode(errors="replace"), response)
 
 
-def error_for_refusal(response: httpx.Response) -> CallError:
-    """Like `error_for_status`, for an agent: an A2A error in the body says more than the status."""
+def error_for_refusal(response: httpx.Response, explain: Callable[[Any, httpx.Response], CallError]) -> CallError:
+    """Like `error_for_status`, but an `error` in the body says more than the status. `explain` reads that error."""
     body = _error_body(response, _MAX_ERROR_BYTES)
     with suppress(ValueError):
         reply = loads(body)
         if type(reply) is dict and type(reply.get("error")) is dict:
-            return error_for_reply(reply["error"], response)
-    return _status_error(response.status_code, body.decode(errors="replace"), response)
+            return explain(reply["error"], response)
+    return status_error(response.status_code, body.decode(errors="replace"), response)
 
 
 def _rpc_code(error: Fields) -> int | None:
@@ -131,7 +132,7 @@ def error_for_reply(value: Any, response: httpx.Response) -> CallError:
         status = error.integer("code", 400, 599) or status
     is_known_code = rpc_code in _REFUSALS or rpc_code == Code.INTERNAL_ERROR.rpc
     if status in (401, 403, 429) or (status >= 300 and not is_known_code):
-        failure = _status_error(status, text, response)
+        failure = status_error(status, text, response)
         failure.rpc_code = rpc_code
         return failure
     summary = f"The agent answered with error {rpc_code}" if rpc_code else "The agent failed"

@@ -44,8 +44,7 @@ def prepare_agent(actor: Actor, directory: Directory, name: str, data: Any, brea
     address, endpoint = _addresses(spec)
     moved = before is None or _addresses(before) != (address, endpoint)
     previous_trust = before.trust if before else "unknown"
-    if spec.trust != previous_trust or (moved and spec.trust != "unknown"):
-        actor.require(Right.OPERATE if spec.trust == "verified" else Right.GOVERN)
+    trust.check_right_to_declare(actor, previous_trust, spec.trust, moved=moved)
 
     check_fixed_headers(spec.headers)
     _check_extension_names(spec.extensions)

@@ -14,7 +14,7 @@ from registry.channel_models import Channel
 from registry.http.connections import Deadline
 from registry.http.masking import HiddenAddress, hidden_address
 from registry.http.transport import GuardedTransport, outbound_policy
-from registry.models import Agent, Credential, LanguageModel
+from registry.models import Agent, Credential, LanguageModel, McpServer
 from registry.specs import Env, recorded_secret_url, value_of
 
 C = TypeVar("C", bound=Configured)
@@ -31,6 +31,10 @@ class Directory:
     @cached_property
     def agents(self) -> dict[str, Agent]:
         return self.load(Agent)
+
+    @cached_property
+    def mcp_servers(self) -> dict[str, McpServer]:
+        return self.load(McpServer)
 
     @cached_property
     def credentials(self) -> dict[str, Credential]:
@@ -74,5 +78,6 @@ class Directory:
 
 def find(objects: dict[str, C], kind: str, name: str) -> C:
     if name not in objects:
-        raise CallError(f"unknown_{kind}", f"The account has no {kind} named {name}.", nothing_ran=True)
+        code = f"unknown_{kind.lower().replace(' ', '_')}"
+        raise CallError(code, f"The account has no {kind} named {name}.", nothing_ran=True)
     return objects[name]

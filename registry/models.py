@@ -13,11 +13,13 @@ from accounts.models import Account, Configured, TenantModel
 from plumbing.json_text import dumps
 from protocol.a2a.card import Card, Interface
 from protocol.a2a.gateway_card import copied_fields
+from protocol.errors import CallError
+from protocol.mcp.client.tools import Tool, ToolList
 from registry import binding, channel_models  # noqa: F401 (Django finds those tables through this module)
 from registry.credential_types import CredentialSpec, from_spec
 from registry.credential_types.base import CredentialType
 from registry.http.masking import HiddenAddress, hidden_address
-from registry.specs import AgentSpec, Env, ModelSpec, TargetSpec, recorded_address, value_of
+from registry.specs import AgentSpec, Env, McpServerSpec, ModelSpec, TargetSpec, recorded_address, value_of
 
 # A rest whose probe is this long overdue says nothing about the target any more.
 REST_LAPSES_AFTER = timedelta(minutes=1)
@@ -136,24 +138,73 @@ class Trust(models.TextChoices):
     UNKNOWN = "unknown"
 
 
-class Agent(Target):
-    """A registered remote agent, as its accepted card describes it."""
+def digest_of(value: Any, length: int = 16) -> str:
+    return hashlib.sha256(dumps(value).encode()).hexdigest()[:length]
 
-    kind = "agent"
-    section = "agents"
 
-    card_url = models.TextField(db_index=True)
-    document = JSONText(help_text="The accepted card, as it was served.")
-    reading = JSONText(help_text="What we read in it.")
-    signing_key = JSONText(null=True, help_text="The pinned public key.")
-    held = JSONText(null=True, help_text="A newer card that waits for someone to accept it.")
-    learned = JSONText(null=True, help_text="What calls have shown to work, where the card was wrong.")
+class Peer(Target):
+    """A target that describes itself: an agent or an MCP server. It has a trust level, and its health is checked."""
+
+    invocation_kind: ClassVar[str]
+    url_field: ClassVar[str]  # the column with the address that identifies it, and that the operator may verify
+    description_noun: ClassVar[str]  # what it describes itself with
+    spec: AgentSpec | McpServerSpec
+    checks: "models.Manager[HealthCheck]"
+
+    held = JSONText(null=True, help_text="A newer description that waits for someone to accept it.")
     trust = models.CharField(max_length=12, choices=Trust, default=Trust.UNKNOWN)
 
     healthy = models.BooleanField(default=True)
     latency_ms = models.PositiveIntegerField(null=True)
     last_error = models.TextField(blank=True)
     checked_at = models.DateTimeField(default=timezone.now, db_index=True)
+
+    class Meta(Target.Meta):
+        abstract = True
+
+    @property
+    def identifying_url(self) -> str:
+        return getattr(self, self.url_field)
+
+    @property
+    def recorded_url(self) -> str:
+        """The identifying address, as records and pages show it."""
+        raise NotImplementedError
+
+    @property
+    def as_published(self) -> bool:
+        """Whether calls go where the identifying address says. Trust in that address applies only then."""
+        return True
+
+    @property
+    def hidden_addresses(self) -> list[HiddenAddress]:
+        raise NotImplementedError
+
+    def hide(self, text: str) -> str:
+        """Remove from text about this peer any address that came from the environment."""
+        for hidden in self.hidden_addresses:
+            text = hidden.hide(text)
+        return text
+
+    @property
+    def held_reasons(self) -> list[str]:
+        return [self.hide(reason) for reason in self.held["reasons"]] if self.held else []
+
+
+class Agent(Peer):
+    """A registered remote agent, as its accepted card describes it."""
+
+    kind = "agent"
+    section = "agents"
+    invocation_kind = "agent"
+    url_field = "card_url"
+    description_noun = "card"
+
+    card_url = models.TextField(db_index=True)
+    document = JSONText(help_text="The accepted card, as it was served.")
+    reading = JSONText(help_text="What we read in it.")
+    signing_key = JSONText(null=True, help_text="The pinned public key.")
+    learned = JSONText(null=True, help_text="What calls have shown to work, where the card was wrong.")
 
     @cached_property
     def spec(self) -> AgentSpec:
@@ -188,7 +239,7 @@ class Agent(Target):
         return recorded_address(self.given_address)
 
     @property
-    def recorded_card_url(self) -> str:
+    def recorded_url(self) -> str:
         if isinstance(self.spec.card, Env):
             return recorded_address(self.spec.card)
         return self.card_url
@@ -198,15 +249,8 @@ class Agent(Target):
         addresses = (self.given_card_url, self.given_address, self.spec.card)
         return [hidden for hidden in map(hidden_address, addresses) if hidden]
 
-    def hide(self, text: str) -> str:
-        """Remove from text about this agent any address that came from the environment."""
-        for hidden in self.hidden_addresses:
-            text = hidden.hide(text)
-        return text
-
     @property
     def as_published(self) -> bool:
-        """Whether messages go where the card says. Trust that was granted to a card applies only then."""
         return self.interface == self.card.interfaces[0]
 
     @property
@@ -217,20 +261,71 @@ class Agent(Target):
 
     def comparable_state(self) -> Any:
         # Signatures differ each time that a card is signed, so the digest is of what the card says.
-        content = dumps([self.reading, self.signing_key, copied_fields(self.document)])
-        digest = hashlib.sha256(content.encode()).hexdigest()[:12]
-        held = [self.hide(reason) for reason in self.held["reasons"]] if self.held else []
+        digest = digest_of([self.reading, self.signing_key, copied_fields(self.document)], 12)
         return self.definition | {
-            "card_url": self.recorded_card_url,
+            "card_url": self.recorded_url,
             "card_digest": digest,
             "signing_key": self.signing_key and self.signing_key["thumbprint"],
             "level": str(self.trust),
-            "held": held,
+            "held": self.held_reasons,
+        }
+
+
+class McpServer(Peer):
+    """A registered MCP server, with the tools that the account has accepted."""
+
+    kind = "MCP server"
+    section = "mcp_servers"
+    invocation_kind = "mcp"
+    url_field = "url"
+    description_noun = "tool list"
+
+    url = models.TextField(db_index=True)
+    reading = JSONText(help_text="What it says of itself, and its accepted tools.")
+
+    class Meta(Peer.Meta):
+        verbose_name = "MCP server"
+
+    @cached_property
+    def spec(self) -> McpServerSpec:
+        return msgspec.convert(self.definition, McpServerSpec)
+
+    @cached_property
+    def listing(self) -> ToolList:
+        return msgspec.convert(self.reading, ToolList) if self.reading else ToolList("")
+
+    def tool(self, name: str) -> Tool:
+        if name not in self.listing.tools:
+            raise CallError("unknown_tool", f"The MCP server {self.name} has no tool named {name}.", nothing_ran=True)
+        return self.listing.tools[name]
+
+    def is_idempotent(self, tool: str) -> bool:
+        declared = self.spec.idempotent
+        return declared if isinstance(declared, bool) else tool in declared
+
+    @property
+    def recorded_url(self) -> str:
+        return recorded_address(self.spec.url)
+
+    @property
+    def hidden_addresses(self) -> list[HiddenAddress]:
+        hidden = hidden_address(self.spec.url)
+        return [hidden] if hidden else []
+
+    def comparable_state(self) -> Any:
+        return self.definition | {
+            "protocol_version": self.listing.protocol_version,
+            "tools_digest": digest_of(self.reading, 12),
+            "level": str(self.trust),
+            "held": self.held_reasons,
         }
 
 
 class HealthCheck(TenantModel):
-    agent = models.ForeignKey(Agent, models.CASCADE, related_name="checks")
+    """One check of an agent, or of an MCP server."""
+
+    agent = models.ForeignKey(Agent, models.CASCADE, related_name="checks", null=True)
+    mcpserver = models.ForeignKey(McpServer, models.CASCADE, related_name="checks", null=True)
     at = models.DateTimeField(default=timezone.now)
     latency_ms = models.PositiveIntegerField()
     error = models.TextField(blank=True)
@@ -254,11 +349,15 @@ class LanguageModel(Target):
         return msgspec.convert(self.definition, ModelSpec)
 
 
+PEERS: tuple[type[Peer], ...] = (Agent, McpServer)
+TARGETS: tuple[type[Target], ...] = (*PEERS, LanguageModel)
+
+
 # The models below belong to the installation, and every account sees them.
 
 
 class VerifiedCard(models.Model):
-    """A card address that the operator has verified."""
+    """The address of a card or of an MCP server that the operator has verified."""
 
     card_url = models.TextField(unique=True)
 

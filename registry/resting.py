@@ -21,7 +21,7 @@ from plumbing.database import releasing_connection
 from plumbing.errors import Conflict
 from protocol.errors import CallError
 from registry.channels import agent_alerts
-from registry.models import NO_REST, REST_LAPSES_AFTER, Agent, Rest, Target
+from registry.models import NO_REST, REST_LAPSES_AFTER, Peer, Rest, Target
 
 # Between these, the pause before a probe is as long as the rest has lasted.
 SHORTEST_PAUSE = timedelta(seconds=2)
@@ -125,7 +125,7 @@ def note_failure(target: Target, error: CallError, step: Hashable) -> None:
         changes.lock_account(target.account_id)
         if _row(target).filter(resting_since=None).update(**rest._asdict()):
             changes.log_change(_system_actor(target), "rested", target.kind, target.name, after=error.code)
-            if isinstance(target, Agent):
+            if isinstance(target, Peer):
                 agent_alerts.became_unhealthy(target, f"It is resting after repeated failures. {rest.rest_reason}")
 
 

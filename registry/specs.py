@@ -44,6 +44,15 @@ class AgentSpec(TargetSpec):
     headers: dict[str, str] = {}
 
 
+class McpServerSpec(TargetSpec):
+    url: str | Env
+    credential: Name | None = None
+    trust: Literal["unknown", "self_hosted", "verified"] = "unknown"
+    idempotent: bool | list[str] = False  # the tools whose calls may be sent twice, or true for all
+    description: str = ""
+    headers: dict[str, str] = {}
+
+
 class ModelSpec(TargetSpec):
     base_url: str | Env
     model: str | Env

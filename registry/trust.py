@@ -1,5 +1,6 @@
-"""Agents' trust levels, the community catalogue, and an account's policy for each level."""
+"""The trust levels of agents and MCP servers, the community catalogue, and an account's policy for each level."""
 
+from operator import attrgetter
 from typing import Any
 
 from django.db import transaction
@@ -17,72 +18,89 @@ from protocol.errors import CallError
 from protocol.types import State
 from registry import cards
 from registry.directory import Directory
-from registry.models import Agent, Listing, Trust, VerifiedCard
+from registry.models import PEERS, Agent, Listing, Peer, Trust, VerifiedCard
 from registry.specs import recorded_address
 
 ENDORSEMENTS_NEEDED = 2
 VERDICTS = ("allow", "approve", "deny")
 
 
-def needs_approval(account: Account, agent: Agent) -> bool:
+def needs_approval(account: Account, peer: Peer) -> bool:
     """Apply the account's policy to a call that is about to be made. Raises if it may not be made at all."""
     if not account.outbound:
-        raise CallError("denied", "The operator has switched off this account's calls to agents.", nothing_ran=True)
-    verdict = account.trust_policy.get(agent.trust, "allow")
+        message = f"The operator has switched off this account's calls to {peer.kind}s."
+        raise CallError("denied", message, nothing_ran=True)
+    verdict = account.trust_policy.get(peer.trust, "allow")
     if verdict == "deny":
-        message = f"The account's policy denies calls to {agent.name}, whose trust level is {agent.trust}."
+        message = f"The account's policy denies calls to {peer.name}, whose trust level is {peer.trust}."
         raise CallError("denied", message, nothing_ran=True)
     return verdict == "approve"
 
 
-def level_of(agent: Agent) -> Trust:
-    as_published = agent.as_published
-    if as_published and VerifiedCard.objects.filter(card_url=agent.card_url).exists():
+def level_of(peer: Peer) -> Trust:
+    as_published = peer.as_published
+    if as_published and VerifiedCard.objects.filter(card_url=peer.identifying_url).exists():
         return Trust.VERIFIED
-    if agent.spec.trust == Trust.SELF_HOSTED:
+    if peer.spec.trust == Trust.SELF_HOSTED:
         return Trust.SELF_HOSTED
-    listing = Listing.objects.filter(card_url=agent.card_url).annotate(votes=Count("endorsed_by"))
-    if as_published and listing.filter(votes__gte=ENDORSEMENTS_NEEDED).exists():
+    listing = Listing.objects.filter(card_url=peer.identifying_url).annotate(votes=Count("endorsed_by"))
+    if isinstance(peer, Agent) and as_published and listing.filter(votes__gte=ENDORSEMENTS_NEEDED).exists():
         return Trust.COMMUNITY
     return Trust.UNKNOWN
 
 
-def _log_and_update_levels(actor: Actor, action: str, card_url: str) -> None:
-    """Log an action on a card, and update the trust level of every account's agent that has this card."""
+def check_right_to_declare(actor: Actor, before: str, declared: str, *, moved: bool) -> None:
+    """Changing an entry's `trust` needs a right, and so does taking that trust to another address."""
+    if declared != before or (moved and declared != Trust.UNKNOWN):
+        actor.require(Right.OPERATE if declared == Trust.VERIFIED else Right.GOVERN)
+
+
+def _log_and_update_levels(actor: Actor, action: str, url: str, kind: str = "card") -> None:
+    """Log an action on an address, and update the trust level of what every account has registered there."""
+    peers: list[Peer] = []
     with all_accounts():
-        agents = list(Agent.objects.filter(card_url=card_url).select_related("account").order_by("account_id"))
-    own = [agent.recorded_card_url for agent in agents if agent.account == actor.account]
-    changes.log_action(actor, action, "card", own[0] if own else card_url)
+        for model in PEERS:
+            peers += model.objects.filter(**{model.url_field: url}).select_related("account")
+    peers.sort(key=attrgetter("account_id"))
+    own = [peer.recorded_url for peer in peers if peer.account == actor.account]
+    changes.log_action(actor, action, kind, own[0] if own else url)
     with all_accounts():
-        for agent in agents:
-            level = level_of(agent)
-            if level != agent.trust:
+        for peer in peers:
+            level = level_of(peer)
+            if level != peer.trust:
                 # One account does not learn the names of another's members.
-                name = actor.name if actor.operator or agent.account == actor.account else "the catalogue"
-                changes.log_change(Actor(agent.account, name), "changed", "trust", agent.name, agent.trust, level)
-                Agent.objects.filter(pk=agent.pk).update(trust=level)
+                name = actor.name if actor.operator or peer.account == actor.account else "the catalogue"
+                changes.log_change(Actor(peer.account, name), "changed", "trust", peer.name, peer.trust, level)
+                type(peer).objects.filter(pk=peer.pk).update(trust=level)
 
 
-def check_verifiable(agent: Agent) -> None:
+def check_verifiable(peer: Peer) -> None:
     """Verifying vouches for the card's endpoint in every account, and this agent may never have called it."""
-    if not agent.as_published:
+    if not peer.as_published:
         raise Invalid(Problem("Only the endpoint that a card announces can be verified.", ("endpoint",)))
 
 
 @transaction.atomic
-def set_verified(actor: Actor, agent: Agent, verified: bool) -> None:
-    """Verify the agent's card for every account, or withdraw that."""
+def set_verified(actor: Actor, peer: Peer, verified: bool) -> None:
+    """Verify the agent's card or the MCP server's address for every account, or withdraw that."""
     actor.require(Right.OPERATE)
-    card_url = agent.card_url
+    url = peer.identifying_url
+    kind = "card" if isinstance(peer, Agent) else "address"
     if verified:
-        check_verifiable(agent)
-        _, created = VerifiedCard.objects.get_or_create(card_url=card_url)
+        check_verifiable(peer)
+        _, created = VerifiedCard.objects.get_or_create(card_url=url)
         if created:
-            _log_and_update_levels(actor, "verified", card_url)
+            _log_and_update_levels(actor, "verified", url, kind)
     else:
-        deleted, _ = VerifiedCard.objects.filter(card_url=card_url).delete()
+        deleted, _ = VerifiedCard.objects.filter(card_url=url).delete()
         if deleted:
-            _log_and_update_levels(actor, "unverified", card_url)
+            _log_and_update_levels(actor, "unverified", url, kind)
+
+
+def verify_if_declared(actor: Actor, peer: Peer) -> None:
+    """An entry with `trust: verified` verifies its address when the operator applies it."""
+    if peer.spec.trust == Trust.VERIFIED and actor.operator and peer.as_published:
+        set_verified(actor, peer, True)
 
 
 def share(actor: Actor, agent: Agent) -> Listing:

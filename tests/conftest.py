@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from tests.harness import agents, servers, services
+from tests.harness import agents, servers, services, tool_servers
 from tests.harness.stack import Stack
 
 
@@ -79,6 +79,11 @@ def closing():
 @pytest.fixture
 def make_agent(closing):
     return lambda *args, **options: closing(agents.Agent(*args, **options))
+
+
+@pytest.fixture
+def make_mcp_server(closing):
+    return lambda *args, **options: closing(tool_servers.ScriptedServer(*args, **options))
 
 
 @pytest.fixture

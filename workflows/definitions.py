@@ -26,6 +26,7 @@ def known_to(catalog: Catalog) -> checks.Known:
     return checks.Known(
         definitions={name: catalog.runnable(name).spec for name in catalog.versions},
         agents={name: agent.card for name, agent in catalog.agents.items()},
+        mcp_servers={name: server.listing.tools for name, server in catalog.mcp_servers.items()},
         models=catalog.models.keys(),
         credentials=catalog.credentials.keys(),
         channels=catalog.channels.keys(),
@@ -58,6 +59,13 @@ def users_at_any_depth(catalog: Catalog, names: set[str]) -> set[str]:
     for each in found:
         found += users[each].difference(found)
     return set(found)
+
+
+def tools_in_use(catalog: Catalog, server: str) -> set[str]:
+    """The names of an MCP server's tools that live definitions use. An empty name stands for all of them."""
+    uses = {use for name in catalog.versions for use in checks.uses(catalog.runnable(name).spec)}
+    tools = (name.partition("/") for kind, name in uses if kind == "tool")
+    return {tool for owner, _, tool in tools if owner == server}
 
 
 def locked(definition: Definition) -> Definition:

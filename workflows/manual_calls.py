@@ -1,4 +1,4 @@
-"""Calling a registered agent by hand, and answering a question from a run that a member started."""
+"""Calling an agent or an MCP server's tool by hand, and answering a question from a run that a member started."""
 
 from typing import Any
 
@@ -12,9 +12,12 @@ from plumbing.errors import Conflict, Invalid, Problem
 from plumbing.validation import suggest
 from protocol.types import Message, data_of
 from workflows import definitions
+from workflows.catalog import Catalog
+from workflows.engine.mcp.arguments import without_refused_nulls
 from workflows.models import Kind, Run
 from workflows.runs import actions
 from workflows.runs.starting import Origin
+from workflows.schemas import lenient
 
 
 def call_agent(actor: Actor, name: str, message: Message, skill: str | None = None, **options: Any) -> Run:
@@ -22,7 +25,8 @@ def call_agent(actor: Actor, name: str, message: Message, skill: str | None = No
     actor.require(Right.RUN)
     catalog = actions.current_catalog(actor.account)
     if name not in catalog.agents:
-        raise Invalid(f"There is no registered agent named {name}.{suggest(name, catalog.agents)}")
+        hint = " It is an MCP server: name a tool." if name in catalog.mcp_servers else suggest(name, catalog.agents)
+        raise Invalid(f"There is no registered agent named {name}.{hint}")
     step = {
         "id": "call",
         "agent": name,
@@ -33,6 +37,31 @@ def call_agent(actor: Actor, name: str, message: Message, skill: str | None = No
     }
     if data_of(message.parts) is not UNSET:
         step["input"] = "{{ input }}"
+    return _start(actor, catalog, name, step, message, options)
+
+
+def call_tool(actor: Actor, name: str, tool: str, message: Message, **options: Any) -> Run:
+    """Call a tool through a one-step run. Text is read as the tool's arguments, as a caller's would be."""
+    actor.require(Right.RUN)
+    catalog = actions.current_catalog(actor.account)
+    if name not in catalog.mcp_servers:
+        raise Invalid(f"There is no registered MCP server named {name}.{suggest(name, catalog.mcp_servers)}")
+    if any(part.is_file for part in message.parts):
+        raise Invalid("A tool takes arguments, and no files.")
+    listed = catalog.mcp_servers[name].listing.tools.get(tool)
+    data = data_of(message.parts)
+    if listed and data is not UNSET:
+        validator = lenient(listed.input_schema)
+        problems = validator.problems(without_refused_nulls(data, validator))
+        if problems:
+            raise Invalid(*problems)
+    step = {"id": "call", "mcp": name, "tool": tool, "input": "{{ input }}", "on_input": "caller"}
+    return _start(actor, catalog, name, step, message, options)
+
+
+def _start(
+    actor: Actor, catalog: Catalog, name: str, step: dict[str, Any], message: Message, options: dict[str, Any]
+) -> Run:
     draft = {"steps": [step]}
     try:
         definitions.check_definition(catalog, name, Kind.WORKFLOW, draft)

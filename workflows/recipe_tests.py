@@ -23,6 +23,7 @@ from workflows.engine.execution import Execution, Parked
 from workflows.engine.frames import CALL_TIMEOUT
 from workflows.engine.journal import Journal
 from workflows.engine.leases import History, Lease, StepRecord
+from workflows.engine.mcp import sessions
 from workflows.engine.running import attempt_run
 from workflows.expectations import Result, fault_of, message_for
 from workflows.rehearsals import workflow_tests
@@ -105,6 +106,7 @@ def _execute(catalog: Catalog, recipe: Runnable, tester: str, test: specs.Test) 
     finally:
         clean_up(execution)
         execution.journal.save()
+        sessions.end_all(execution)
 
 
 def close_abandoned() -> None:

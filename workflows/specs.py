@@ -30,8 +30,20 @@ class Reference(NamedTuple):
     """A name that must exist in the account."""
 
     path: Path
-    kind: Literal["agent", "skill", "recipe", "workflow", "model", "credential", "function", "channel"]
-    name: str  # for a skill, AGENT/SKILL
+    kind: Literal[
+        "agent",
+        "skill",
+        "MCP server",
+        "tool",
+        "recipe",
+        "workflow",
+        "definition",  # a recipe or a workflow
+        "model",
+        "credential",
+        "function",
+        "channel",
+    ]
+    name: str  # for a skill, AGENT/SKILL. For a tool, SERVER/TOOL, or SERVER/ for all of the server's
 
 
 class Retry(Struct, forbid_unknown_fields=True):

@@ -36,6 +36,7 @@ class Migration(migrations.Migration):
                     ("agent", "Agent"),
                     ("model", "Model"),
                     ("http", "HTTP"),
+                    ("mcp", "MCP"),
                     ("run", "Run"),
                     ("event", "Event"),
                     ("channel", "Channel"),

@@ -77,6 +77,7 @@ if env.text("OTEL_SDK_DISABLED").lower() == "true":  # OpenTelemetry takes any o
 LIMIT_REQUEST_BYTES = env.number("LIMIT_REQUEST_BYTES", 16 * MIB)
 LIMIT_REPLY_BYTES = env.number("LIMIT_REPLY_BYTES", 32 * MIB)
 LIMIT_CARD_BYTES = env.number("LIMIT_CARD_BYTES", MIB)
+LIMIT_TOOL_LIST_BYTES = env.number("LIMIT_TOOL_LIST_BYTES", 4 * MIB)
 LIMIT_BUNDLE_BYTES = env.number("LIMIT_BUNDLE_BYTES", 4 * MIB)
 LIMIT_NESTING = env.number("LIMIT_NESTING", 64)
 LIMIT_STEPS = env.number("LIMIT_STEPS", 500)

@@ -21,7 +21,7 @@ from dragoman.admin.runs.inbox import is_waiting, item_context
 from dragoman.admin.site import site
 from registry import resting
 from registry.channels import outbox
-from registry.models import Agent, Target
+from registry.models import PEERS, TARGETS, Agent, Peer, Target
 from workflows.models import Definition, InboxItem
 
 
@@ -40,11 +40,10 @@ def home(request: AdminRequest) -> HttpResponseBase:
     if not hasattr(request, "actor"):
         return site.render(request, "account/none", "Welcome")
     waiting = InboxItem.objects.filter(is_waiting()).order_by("created_at")
-    needing_attention = Agent.objects.filter(Q(healthy=False) | Q(held__isnull=False), enabled=True)
     context: dict[str, Any] = {
         "failed_messages": outbox.recently_failed(request.actor),
         "no_worker": not has_worker(request.actor.account),
-        "agents_needing_attention": needing_attention.defer("document", "reading")[:ROWS_SHOWN],
+        "needing_attention": _needing_attention(),
         "closed_targets": _closed_targets(),
         "waiting": [item_context(request.actor, item) for item in waiting[:ROWS_SHOWN]],
     }
@@ -57,12 +56,23 @@ def home(request: AdminRequest) -> HttpResponseBase:
     return site.render(request, "home", "Home", **context)
 
 
+def _page_of(target: Target) -> str:
+    return reverse(f"admin:registry_{target._meta.model_name}_change", args=[target.pk])
+
+
+def _needing_attention() -> list[tuple[Peer, str]]:
+    """Each agent and MCP server that is unhealthy or has a change held, with the address of its page."""
+    troubled = Q(healthy=False) | Q(held__isnull=False)
+    peers = [peer for model in PEERS for peer in model.objects.filter(troubled, enabled=True)[:ROWS_SHOWN]]
+    return [(peer, _page_of(peer)) for peer in peers]
+
+
 def _closed_targets() -> list[tuple[Target, str]]:
     """Each target that is resting or switched off, with the address of its page."""
     closed = []
-    for model in Target.__subclasses__():
+    for model in TARGETS:
         for target in (resting.resting(model) | model.objects.filter(enabled=False)).order_by("-enabled")[:ROWS_SHOWN]:
-            closed.append((target, reverse(f"admin:registry_{model._meta.model_name}_change", args=[target.pk])))
+            closed.append((target, _page_of(target)))
     return closed
 
 

@@ -34,6 +34,7 @@ GROUPS = {
     ],
     "Connect": [
         NavigationItem("Agents", "smart_toy", "registry_agent_changelist"),
+        NavigationItem("MCP servers", "handyman", "registry_mcpserver_changelist"),
         NavigationItem("Catalogue", "travel_explore", "registry_listing_changelist"),
         NavigationItem("Credentials", "key", "registry_credential_changelist"),
         NavigationItem("Models", "neurology", "registry_languagemodel_changelist"),

@@ -1,4 +1,4 @@
-"""The token's account, its configuration as one bundle, and accepting a held card."""
+"""The token's account, its configuration as one bundle, and accepting a held card or held tools."""
 
 from typing import Any
 
@@ -9,13 +9,13 @@ from rest_framework.response import Response
 
 from accounts.roles import Right, Role
 from dragoman.api.base import View, endpoint, name_in_path
-from dragoman.api.entries import AgentEntry
+from dragoman.api.entries import AgentEntry, McpServerEntry
 from dragoman.api.openapi import field_of, reference_to
 from dragoman.bundles import apply as bundles
 from dragoman.bundles.format import Bundle, Difference, export, report
 from dragoman.bundles.openapi.importer import Importer, OpenApiBundle, OpenApiOperation, OpenApiOptions
-from registry import agents
-from registry.models import Agent
+from registry import agents, mcp_servers
+from registry.models import Agent, McpServer
 
 
 class TokenAccount(serializers.Serializer[Any]):
@@ -123,7 +123,7 @@ class OpenApiView(View):
 
 
 class Acceptance(Struct, forbid_unknown_fields=True):
-    """The agent's `held`, as the client last read it."""
+    """The agent's or MCP server's `held`, as the client last read it."""
 
     held: list[str]
 
@@ -141,3 +141,18 @@ class HeldCardView(View):
         self.get_or_404(Agent.objects, "agent", name=name)
         agents.accept_held_card(self.actor, name, self.body().held)
         return self.respond(self.get_or_404(Agent.objects, "agent", name=name), AgentEntry)
+
+
+class HeldToolsView(View):
+    @endpoint(
+        Right.BUILD,
+        "Accept an MCP server's held tools",
+        McpServerEntry,
+        body=Acceptance,
+        parameters=[name_in_path()],
+    )
+    def accept(self, request: Request, name: str) -> Response:
+        """Refused if nothing is held, or if the tools have changed since `held` was read."""
+        self.get_or_404(McpServer.objects, McpServer.kind, name=name)
+        mcp_servers.accept_held_tools(self.actor, name, self.body().held)
+        return self.respond(self.get_or_404(McpServer.objects, McpServer.kind, name=name), McpServerEntry)

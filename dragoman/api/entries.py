@@ -14,10 +14,10 @@ from hosted.models import Trigger
 from hosted.specs import HostedSpec
 from hosted.trigger_specs import TriggerSpec
 from hosted.triggers import schedules
-from registry import binding, cards
+from registry import binding, cards, mcp_servers
 from registry.credential_types import CredentialSpec
-from registry.models import Agent, Credential, Target, Trust
-from registry.specs import AgentSpec, Env
+from registry.models import Agent, Credential, McpServer, Target, Trust
+from registry.specs import AgentSpec, Env, McpServerSpec
 from workflows.expressions.times import time_text
 from workflows.runs.actions import current_catalog
 from workflows.specs import AnyRecipe, Workflow
@@ -79,6 +79,32 @@ class AgentEntry(TargetEntry):
         return agent.hide(agent.last_error)
 
 
+class ToolSerializer(serializers.Serializer[Any]):
+    name = serializers.CharField()
+    description = serializers.CharField()
+    input_schema = serializers.DictField()
+    output_schema = serializers.DictField(allow_null=True)
+
+
+class McpServerEntry(TargetEntry):
+    definition = field_of(McpServerSpec)
+    title = serializers.CharField(source="listing.name")
+    protocol_version = serializers.CharField(source="listing.protocol_version")
+    tools = ToolSerializer(source="listing.in_order", many=True, help_text="As they were accepted.")
+    trust = serializers.ChoiceField(Trust.values)
+    held = serializers.SerializerMethodField(help_text="Why changes to its tools are held, and their digest.")
+    held_diff = serializers.SerializerMethodField(help_text="A unified diff from the accepted tools to the held ones.")
+    healthy = serializers.BooleanField()
+    last_error = serializers.CharField()
+    checked_at = serializers.DateTimeField()
+
+    def get_held(self, server: McpServer) -> list[str]:
+        return mcp_servers.held_summary(server)
+
+    def get_held_diff(self, server: McpServer) -> str:
+        return server.hide("\n".join(mcp_servers.difference(server)))
+
+
 class VersionedEntry(EntrySerializer):
     version = serializers.IntegerField(source="version.number")
 
@@ -122,6 +148,7 @@ class WorkflowEntry(VersionedEntry):
 SERIALIZERS: dict[str, type[EntrySerializer]] = {
     "credentials": CredentialEntry,
     "agents": AgentEntry,
+    "mcp_servers": McpServerEntry,
     "recipes": RecipeEntry,
     "workflows": WorkflowEntry,
     "hosted": HostedEntry,

@@ -21,7 +21,7 @@ from dragoman.api.waiting import wait_for_run
 from dragoman.server.deferred import DeferredResponse
 from plumbing.database import in_thread
 from plumbing.validation import Name
-from registry.models import Agent
+from registry.models import Agent, McpServer
 from workflows import manual_calls
 from workflows.models import Run, Step
 from workflows.runs import actions
@@ -59,6 +59,10 @@ class RunRequest(Content):
 
 class CallRequest(Content):
     skill: str | None = None
+
+
+class ToolCallRequest(Content):
+    tool: str
 
 
 class RunFilter(filters.FilterSet):
@@ -140,6 +144,21 @@ class RunView(View):
             body.skill,
             **self.start_options(),
         )
+        return self.wait_and_respond(run, 201)
+
+    @endpoint(
+        Right.RUN,
+        "Call a tool of an MCP server",
+        {201: RunSerializer},
+        body=ToolCallRequest,
+        query=WaitOptions,
+        parameters=[IDEMPOTENCY_KEY, name_in_path()],
+    )
+    def call_tool(self, request: Request, name: str) -> HttpResponse:
+        """The call is a run of one step. `input` holds the tool's arguments."""
+        self.get_or_404(McpServer.objects, McpServer.kind, name=name)
+        body = self.body()
+        run = manual_calls.call_tool(self.actor, name, body.tool, body.message(), **self.start_options())
         return self.wait_and_respond(run, 201)
 
     @endpoint(Right.READ, "Show a run, or wait for it", RunSerializer, query=RetrieveOptions)

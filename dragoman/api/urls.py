@@ -8,7 +8,7 @@ from dragoman.api import reference
 from dragoman.api.base import NAME_PATTERN
 from dragoman.api.callers import CallerView, KeyView
 from dragoman.api.changes import ChangeView
-from dragoman.api.configuration import AccountView, BundleView, HeldCardView, OpenApiView
+from dragoman.api.configuration import AccountView, BundleView, HeldCardView, HeldToolsView, OpenApiView
 from dragoman.api.events import EventView, EventWaitView
 from dragoman.api.inbox import InboxView
 from dragoman.api.invocations import InvocationView
@@ -59,6 +59,8 @@ urlpatterns = [
     *section_routes(),
     *route("agents/<name:name>/accept", HeldCardView, post="accept"),
     *route("agents/<name:name>/call", RunView, post="call"),
+    *route("mcp_servers/<name:name>/accept", HeldToolsView, post="accept"),
+    *route("mcp_servers/<name:name>/call", RunView, post="call_tool"),
     *route("hosted/<name:name>/callers", CallerView, get="list"),
     *route("hosted/<name:name>/callers/<name:caller>", CallerView, **DETAIL_ACTIONS),
     *route("hosted/<name:name>/keys", KeyView, get="list", post="create"),

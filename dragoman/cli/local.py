@@ -48,6 +48,10 @@ class LocalBackend:
         run = manual_calls.call_agent(self.actor, agent, message, skill, idempotency_key=key, origin=Origin())
         return self._ensure_worker(run)
 
+    def call_tool(self, server: str, tool: str, content: Content, key: str) -> Json:
+        run = manual_calls.call_tool(self.actor, server, tool, content.message(), idempotency_key=key)
+        return self._ensure_worker(run)
+
     def answer(self, run_id: str, content: Content) -> Json:
         run = Run.objects.filter(pk=run_id).first()
         if run is None:

@@ -27,7 +27,10 @@ def main() -> None:
         case [] | ["help" | "--help" | "-h"]:
             print(overview())
         case ["version" | "--version"]:
-            print("dragoman", _version())
+            exit_on_name_clash()
+            from plumbing.version import installed_version
+
+            print("dragoman", installed_version())
         case ["help", name] if not name.startswith("-"):
             _run(name, ["--help"])
         case [name, *arguments]:
@@ -64,15 +67,6 @@ def _summary(command: Path) -> str:
             case ast.Assign(targets=[ast.Name(id="help")], value=ast.Constant(value=str(text))):
                 return text.partition(". ")[0].removesuffix(".")
     return ""
-
-
-def _version() -> str:
-    from importlib.metadata import PackageNotFoundError, version
-
-    try:
-        return version("dragoman")
-    except PackageNotFoundError:
-        return "from a checkout"
 
 
 def _run(name: str, arguments: list[str]) -> None:

@@ -50,6 +50,10 @@ class RemoteBackend:
         name = validation.read(agent, validation.Name)
         return self._start(f"agents/{name}/call/", {"skill": skill}, content, key)
 
+    def call_tool(self, server: str, tool: str, content: Content, key: str) -> Json:
+        name = validation.read(server, validation.Name)
+        return self._start(f"mcp_servers/{name}/call/", {"tool": tool}, content, key)
+
     def answer(self, run_id: str, content: Content) -> Json:
         body = json_text.encode(msgspec.to_builtins(content))
         return self.request("POST", f"runs/{run_id}/answer/", retry=False, content=body)

@@ -14,11 +14,11 @@ from plumbing.json_text import MAX_DEPTH, encode
 from protocol.a2a import rest03
 from protocol.a2a.card import Interface
 from protocol.a2a.extensions import extensions_header, extensions_in
-from protocol.a2a.replies import read_events, read_rest
+from protocol.a2a.replies import read_events
 from protocol.a2a.rest03 import is_rest03
 from protocol.a2a.writing import WRITERS, Json, with_optional
 from protocol.errors import CallError, Code
-from protocol.event_stream import is_event_stream
+from protocol.event_stream import is_event_stream, read_rest
 from protocol.http import Http
 from protocol.types import (
     INTERRUPTED,

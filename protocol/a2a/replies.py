@@ -1,9 +1,6 @@
 """Reading the events in an agent's HTTP response, which is one JSON document or a stream."""
 
-import socket
-import threading
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 from typing import Any
 
 import httpx
@@ -18,7 +15,6 @@ from protocol.types import Event
 Adapter = Callable[[Any], Any]  # brings a result into a shape that `read_event` knows
 
 _ENVELOPE_DEPTH = 8  # A reply may repeat the deepest request inside a few more levels.
-_GRACE_SECONDS = 0.05
 
 
 def _parse(text: bytes | str, max_depth: int) -> Any:
@@ -60,7 +56,7 @@ def _streamed_events(response: httpx.Response, max_depth: int, adapt: Adapter | 
 def read_events(response: httpx.Response, max_depth: int, adapt: Adapter | None = None) -> Iterator[Event]:
     """Yield the events of a response, skipping anything else. Raises CallError for an error in any form."""
     if not response.is_success:
-        raise error_for_refusal(response)
+        raise error_for_refusal(response, error_for_reply)
     if is_event_stream(response):
         yield from _streamed_events(response, max_depth, adapt)
         return
@@ -69,31 +65,3 @@ def read_events(response: httpx.Response, max_depth: int, adapt: Adapter | None 
         event = _event_in(_parse(body, max_depth), response, adapt)
         if event:
             yield event
-
-
-def read_rest(events: Iterator[Event], response: httpx.Response) -> list[Event]:
-    """Read a stream to its end, so that its connection can be reused. Gives up after a short grace period."""
-    network = response.extensions.get("network_stream")
-    connection = network and network.get_extra_info("socket")
-    if connection is None or response.is_closed:
-        return []
-    lock = threading.Lock()
-    reading = True
-
-    def shut_down_socket() -> None:
-        # The read timeout is fixed when the body starts, so only a shutdown can end a read sooner.
-        with lock, suppress(OSError):
-            if reading:
-                socket.socket.shutdown(connection, socket.SHUT_RDWR)
-
-    timer = threading.Timer(_GRACE_SECONDS, shut_down_socket)
-    timer.start()
-    rest: list[Event] = []
-    try:
-        with suppress(CallError, httpx.RequestError):
-            rest.extend(events)
-    finally:
-        with lock:
-            reading = False
-        timer.cancel()
-    return rest

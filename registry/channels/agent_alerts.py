@@ -1,29 +1,25 @@
-"""The alerts about registered agents. Raise them in the transaction that changes the agent."""
+"""The alerts about registered agents and MCP servers. Raise them in the transaction that makes the change."""
 
 from registry.channel_models import Topic
 from registry.channels.alerts import raise_alert
 from registry.channels.notices import Notice, admin_page
 from registry.directory import Directory
-from registry.models import Agent
+from registry.models import Peer
 
 
-def became_unhealthy(agent: Agent, error: str) -> None:
-    _raise(agent, Topic.AGENT_UNHEALTHY, f"The agent {agent.name} is unhealthy", error)
+def became_unhealthy(peer: Peer, error: str) -> None:
+    _raise(peer, Topic.AGENT_UNHEALTHY, f"The {peer.kind} {peer.name} is unhealthy", error)
 
 
-def held_reasons(agent: Agent) -> list[str]:
-    return agent.held["reasons"] if agent.held else []
+def checked(peer: Peer, reasons_before: list[str]) -> None:
+    """Raise an alert if a card or a list of tools is held for a reason that it was not held for before."""
+    if not set(peer.held_reasons) <= set(reasons_before):
+        subject = f"A changed {peer.description_noun} of the {peer.kind} {peer.name} is held"
+        text = "\n".join([*peer.held_reasons, f"Calls go on with the accepted {peer.description_noun}."])
+        _raise(peer, Topic.CARD_HELD, subject, text)
 
 
-def card_checked(agent: Agent, reasons_before: list[str]) -> None:
-    """Raise an alert if the agent's card is held for a reason that it was not held for before."""
-    reasons = held_reasons(agent)
-    if not set(reasons) <= set(reasons_before):
-        text = "\n".join([*reasons, "Calls go on with the accepted card."])
-        _raise(agent, Topic.CARD_HELD, f"A changed card of the agent {agent.name} is held", text)
-
-
-def _raise(agent: Agent, topic: Topic, subject: str, text: str) -> None:
-    link = admin_page(agent.account, f"registry/agent/{agent.pk}/change/")
-    notice = Notice(subject, text, link, "Open the agent", {"agent": agent.name})
-    raise_alert(Directory(agent.account), topic, notice)
+def _raise(peer: Peer, topic: Topic, subject: str, text: str) -> None:
+    link = admin_page(peer.account, f"registry/{peer._meta.model_name}/{peer.pk}/change/")
+    notice = Notice(subject, text, link, f"Open the {peer.kind}", {peer.section.removesuffix("s"): peer.name})
+    raise_alert(Directory(peer.account), topic, notice)

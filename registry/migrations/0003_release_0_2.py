@@ -1,4 +1,5 @@
 import django.db.models.deletion
+import django.utils.timezone
 from django.db import migrations, models
 
 import accounts.fields
@@ -70,6 +71,85 @@ class Migration(migrations.Migration):
             name="resting_since",
             field=models.DateTimeField(null=True),
         ),
+        migrations.AlterField(
+            model_name="agent",
+            name="held",
+            field=accounts.fields.JSONText(
+                help_text="A newer description that waits for someone to accept it.", null=True
+            ),
+        ),
+        migrations.AlterField(
+            model_name="healthcheck",
+            name="agent",
+            field=models.ForeignKey(
+                null=True, on_delete=django.db.models.deletion.CASCADE, related_name="checks", to="registry.agent"
+            ),
+        ),
+        migrations.CreateModel(
+            name="McpServer",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("name", models.CharField(max_length=64)),
+                ("definition", accounts.fields.JSONText(null=True)),
+                ("updated_at", models.DateTimeField(auto_now=True)),
+                (
+                    "enabled",
+                    models.BooleanField(
+                        db_default=True, default=True, help_text="A copy of the entry's key, for queries."
+                    ),
+                ),
+                ("resting_since", models.DateTimeField(null=True)),
+                ("rest_reason", models.TextField(blank=True, db_default="", default="")),
+                ("probe_at", models.DateTimeField(help_text="When the next call is let through.", null=True)),
+                ("probe_began_at", models.DateTimeField(help_text="Null once that probe has ended.", null=True)),
+                (
+                    "held",
+                    accounts.fields.JSONText(
+                        help_text="A newer description that waits for someone to accept it.", null=True
+                    ),
+                ),
+                (
+                    "trust",
+                    models.CharField(
+                        choices=[
+                            ("verified", "Verified"),
+                            ("self_hosted", "Self-hosted"),
+                            ("community", "Community"),
+                            ("unknown", "Unknown"),
+                        ],
+                        default="unknown",
+                        max_length=12,
+                    ),
+                ),
+                ("healthy", models.BooleanField(default=True)),
+                ("latency_ms", models.PositiveIntegerField(null=True)),
+                ("last_error", models.TextField(blank=True)),
+                ("checked_at", models.DateTimeField(db_index=True, default=django.utils.timezone.now)),
+                ("url", models.TextField(db_index=True)),
+                ("reading", accounts.fields.JSONText(help_text="What it says of itself, and its accepted tools.")),
+                (
+                    "account",
+                    models.ForeignKey(
+                        editable=False,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="+",
+                        to="accounts.account",
+                    ),
+                ),
+            ],
+            options={
+                "verbose_name": "MCP server",
+                "ordering": ["name"],
+                "abstract": False,
+            },
+        ),
+        migrations.AddField(
+            model_name="healthcheck",
+            name="mcpserver",
+            field=models.ForeignKey(
+                null=True, on_delete=django.db.models.deletion.CASCADE, related_name="checks", to="registry.mcpserver"
+            ),
+        ),
         migrations.CreateModel(
             name="Channel",
             fields=[
@@ -97,5 +177,9 @@ class Migration(migrations.Migration):
                 "abstract": False,
                 "constraints": [models.UniqueConstraint(fields=("account", "name"), name="channel_name")],
             },
+        ),
+        migrations.AddConstraint(
+            model_name="mcpserver",
+            constraint=models.UniqueConstraint(fields=("account", "name"), name="mcpserver_name"),
         ),
     ]

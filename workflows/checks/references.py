@@ -45,7 +45,7 @@ def scopes_of(spec: specs.Recipe | specs.Workflow, known: Known) -> dict[Path, S
 
 
 def uses(spec: specs.Definition) -> set[tuple[str, str]]:
-    """What `spec` depends on, as (kind, name): agent, skill ("agent/skill"), definition, model or credential."""
+    """What `spec` depends on, as the kind and name of each reference. Recipes and workflows are "definition"."""
     return {
         ("definition" if reference.kind in DEFINITION_TYPES else reference.kind, reference.name)
         for reference in spec.references()
@@ -57,6 +57,9 @@ def _unknown_names(spec: specs.Definition, known: Known) -> Iterator[Problem]:
     checks: dict[str, Callable[[str], str]] = {
         "agent": partial(_unknown, "agent", names=known.agents),
         "skill": partial(_unknown_skill, known=known),
+        "MCP server": partial(_unknown, "MCP server", names=known.mcp_servers),
+        "tool": partial(_unknown_tool, known=known),
+        "definition": partial(_unknown, "recipe or workflow", names=known.definitions),
         "recipe": partial(_unknown_definition, "recipe", known=known),
         "workflow": partial(_unknown_definition, "workflow", known=known),
         "model": partial(_unknown, "model", names=known.models),
@@ -99,6 +102,15 @@ def _condition_problems(conditions: Iterable[tuple[Path, str | bool]], scope: Sc
             template = condition_template(condition)
             yield from scope.name_problems(template, path)
             yield from scope.mismatches(template, scope.validator({"type": "boolean"}), path)
+
+
+def _unknown_tool(reference: str, known: Known) -> str:
+    server, _, name = reference.partition("/")
+    tools = known.mcp_servers.get(server)
+    if tools is None or not name or name in tools:
+        return ""
+    hint = suggest(name, tools) or f" It has {', '.join(map(quote, list(tools)[:20])) or 'none'}."
+    return f"The MCP server '{server}' has no tool {quote(name)}.{hint}"
 
 
 class _ExpressionChecker:

@@ -9,6 +9,7 @@ from msgspec import UNSET
 from plumbing.errors import Path, Problem
 from plumbing.validation import quote, suggest
 from protocol.a2a.card import Card
+from protocol.mcp.client.tools import Tool
 from workflows import specs
 from workflows.expressions import templates
 from workflows.expressions.rewriting import compile_template
@@ -53,6 +54,7 @@ class Known:
     credentials: Collection[str] = ()
     functions: Collection[str] = ()
     channels: Collection[str] = ()
+    mcp_servers: Mapping[str, Mapping[str, Tool]] = field(default_factory=dict)  # the tools of each
 
 
 @dataclass(frozen=True)

@@ -49,6 +49,7 @@ class Attempt:
         # The epoch tells a failure inside this attempt from one that an earlier attempt or run left behind.
         self.epoch: str = f"{parent.epoch}.{record.attempt}" if parent else execution.lease.run_id.hex[:8]
         self.stopped_at: float | None = None
+        self._people_awaited: set[object] = set()  # a token for each step inside it that waits for a person
 
     # What is stored
 
@@ -108,21 +109,33 @@ class Attempt:
 
     def restart_clock(self) -> None:
         for attempt in self._pausable():
-            attempt.state.deadline = time.time() + (attempt.state.timeout or 0)
-            attempt.save()
+            if not attempt._people_awaited:
+                attempt.state.deadline = time.time() + (attempt.state.timeout or 0)
+                attempt.save()
 
     @contextmanager
     def waiting_for_a_person(self) -> Iterator[None]:
+        try:
+            with self._clocks_stopped():
+                yield
+        except StepError:
+            self.restart_clock()
+            raise
+        self.restart_clock()
+
+    @contextmanager
+    def _clocks_stopped(self) -> Iterator[None]:
+        token = object()
         for attempt in self._pausable():
+            attempt._people_awaited.add(token)
             if attempt.state.deadline is not None:
                 attempt.state.deadline = None
                 attempt.save()
         try:
             yield
-        except StepError:
-            self.restart_clock()
-            raise
-        self.restart_clock()
+        finally:
+            for attempt in self._pausable():
+                attempt._people_awaited.discard(token)
 
     def _pausable(self) -> Iterator["Attempt"]:
         """This attempt and those around it, as far as their clocks stop for a person."""

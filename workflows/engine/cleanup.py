@@ -13,14 +13,19 @@ from audit.records import OutboundUpdate
 from plumbing.sql import sql_timestamp
 from plumbing.threads import spawn
 from protocol.errors import CallError
+from protocol.mcp.client.results import ToolTask
 from protocol.types import TERMINAL, State
 from registry import delegation
 from registry.agent_client import AgentClient
 from registry.channels import outbox
+from registry.directory import find
 from registry.http.connections import deadline_in
+from registry.mcp_client import McpClient
+from registry.models import McpServer
 from workflows.engine import queueing
 from workflows.engine.execution import Execution
 from workflows.engine.leases import StepRecord
+from workflows.engine.mcp import sessions
 from workflows.models import InboxItem
 from workflows.runs.outcomes import Failure
 from workflows.runs.step_state import RetryState, StepState
@@ -31,7 +36,13 @@ CANCELED = Failure("canceled", "It was canceled.")
 
 def clean_up(execution: Execution, failed: StepRecord | None = None, failure: Failure = CANCELED) -> None:
     """Close what a failed step left open, and cancel the steps inside it. With no step, cancel all that are open."""
-    prefix = f"{failed.path}/" if failed else ""
+    cancel_steps(execution, f"{failed.path}/" if failed else "", failed)
+    if failed:
+        _close(execution, failed.state, State.FAILED, f"{failure.code}: {failure.message}")
+
+
+def cancel_steps(execution: Execution, prefix: str, failed: StepRecord | None = None) -> None:
+    """Cancel the open steps whose paths start with `prefix`, and their remote tasks along with that of `failed`."""
     inside = [record for path, record in list(execution.open.items()) if path.startswith(prefix)]
     _cancel_remote_tasks(execution, [*inside, failed] if failed else inside)
     for record in inside:
@@ -40,8 +51,6 @@ def clean_up(execution: Execution, failed: StepRecord | None = None, failure: Fa
         record.error = Failure(CANCELED.code, CANCELED.message, step=record.path)
         del execution.open[record.path]
         execution.journal.put_step(record)
-    if failed:
-        _close(execution, failed.state, State.FAILED, f"{failure.code}: {failure.message}")
 
 
 def _cancel_remote_tasks(execution: Execution, records: list[StepRecord]) -> None:
@@ -56,12 +65,12 @@ def _cancel_remote_tasks(execution: Execution, records: list[StepRecord]) -> Non
 def _cancel_remote_task(execution: Execution, state: StepState) -> None:
     remote = state.retry_state
     assert remote
+    cancel = _cancel_tool_task if remote.tool_call else _cancel_agent_task
     for pause in (0, 1):
         time.sleep(pause)
         try:
             with delegation.acting_for(lambda: execution.caller_token):
-                client = AgentClient(execution.catalog, remote.agent, deadline_in(CANCEL_SECONDS)).client
-            task = client.cancel(remote.task_id)
+                is_over = cancel(execution, remote)
         except CallError as error:
             state.cancel_error = error.message
             if error.retryable:
@@ -69,9 +78,28 @@ def _cancel_remote_task(execution: Execution, state: StepState) -> None:
         else:
             state.cancel_error = ""
             # Any other task is kept, so that a retry goes back to it and does not start a second.
-            if task.status.state in TERMINAL - {State.COMPLETED}:
-                state.retry_state = None
+            if is_over:
+                state.retry_state = remote.after_call()
         return
+
+
+def _cancel_agent_task(execution: Execution, remote: RetryState) -> bool:
+    """Whether the task has ended without a result."""
+    client = AgentClient(execution.catalog, remote.agent, deadline_in(CANCEL_SECONDS)).client
+    return client.cancel(remote.task_id).status.state in TERMINAL - {State.COMPLETED}
+
+
+def _cancel_tool_task(execution: Execution, remote: RetryState) -> bool:
+    """Whether the task has ended without a result."""
+    call = remote.tool_call
+    assert call
+    server = find(execution.catalog.mcp_servers, McpServer.kind, call.server)
+    session = sessions.session_of(call, server)
+    with McpClient(execution.catalog, server, deadline_in(CANCEL_SECONDS), session=session) as client:
+        client.cancel_task(remote.task_id)
+        call.cancel_requested = True
+        task = client.get_task(remote.task_id)
+    return isinstance(task, ToolTask) and task.status in ("cancelled", "failed")
 
 
 def _close(execution: Execution, state: StepState, status: State, error: str) -> None:

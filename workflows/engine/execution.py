@@ -7,8 +7,9 @@ they all unwind with `Parked`. The next lease replays the finished steps from th
 import math
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import wait
+from contextlib import contextmanager
 from functools import partial
 from typing import TYPE_CHECKING, Any
 from uuid import UUID
@@ -264,6 +265,17 @@ class Execution:
             self._steps_seen = steps
             self._stay_until = now + steps / STEPS_PER_SECOND_STAYED
         return max(now + self.max_idle_seconds, self._stay_until)
+
+    @contextmanager
+    def staying(self) -> Iterator[None]:
+        """Keep the run from parking, for a step that holds something which no other lease could take over."""
+        with self._condition:
+            self._threads += 1  # one that never waits
+        try:
+            yield
+        finally:
+            with self._condition:
+                self._threads -= 1
 
     def wake_threads(self) -> None:
         """Make every waiting thread look again. The run cannot park until they all have."""

@@ -50,9 +50,12 @@ def approval(
     expires: float | None = None,
     to: list[str] | None = None,
     channel: str | None = None,
+    attachments: Sequence[Part] = (),
 ) -> Outcome:
-    asked = _new_item(attempt, InboxItem.Kind.APPROVAL, asker, Prompt(message), role=role, to=to)
-    item = _from_inbox(attempt, asked, expires, channel=channel)
+    prompt = Prompt(message, attachments=attachments)
+    asked = _new_item(attempt, InboxItem.Kind.APPROVAL, asker, prompt, role=role, to=to)
+    with attempt.waiting_for_a_person():
+        item = _from_inbox(attempt, asked, expires, channel=channel)
     assert item and item.decided_at
     return Outcome({"by": item.decided_by, "at": item.decided_at.isoformat(), "comment": item.comment})
 

@@ -25,6 +25,7 @@ from workflows.engine.frames import CALL_TIMEOUT, Frame, Sent, run_names
 from workflows.engine.gateway import call as gateway
 from workflows.engine.journal import LeaseLost
 from workflows.engine.leases import StepRecord
+from workflows.engine.mcp import sessions
 from workflows.expressions import ExpressionError
 from workflows.models import Kind
 from workflows.runs import caller_tokens, events
@@ -49,6 +50,7 @@ def advance(execution: Execution, *, load: bool) -> None:
             _delete_caller_token(execution)
             _end(execution, result)
             execution.journal.save()
+            sessions.end_all(execution)
 
 
 def attempt_run(execution: Execution, *, load: bool = False) -> Outcome | Failure:

@@ -6,7 +6,7 @@ from typing import Any
 from django.conf import settings
 
 from plumbing import json_text
-from protocol.types import Message, Part, text_of
+from protocol.types import Message, Part, all_data, text_of
 from workflows.engine.attempts import Attempt
 from workflows.engine.frames import Frame
 from workflows.engine.history import earlier_turns
@@ -41,6 +41,21 @@ def message_of(role: str, parts: list[Part]) -> dict[str, Any]:
     data = [json_text.encode(part.data).decode() for part in parts if part.is_data]
     content = "\n".join(filter(None, [*data, text_of(parts)]))
     return {"role": role, "content": content, "optional_files": files_of(parts)}
+
+
+def tool_message(parts: list[Part]) -> dict[str, Any]:
+    """MCP servers give a structured result as text too, and the model needs it only once."""
+    data = all_data(parts)
+    return message_of("tool", [part for part in parts if not (part.text and _only_repeats(part.text, data))])
+
+
+def _only_repeats(text: str, data: list[Any]) -> bool:
+    if not data:
+        return False
+    values: list[Any] = [text]
+    with suppress(ValueError):
+        values.append(json_text.loads(text))
+    return any(value in data or {"result": value} in data for value in values)
 
 
 def _default_user_message(frame: Frame) -> str:

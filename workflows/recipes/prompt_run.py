@@ -1,50 +1,43 @@
 """The turns of a prompt recipe: asking the model, and calling the tools that it asks for."""
 
-import re
-from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 from django.conf import settings
 
 from plumbing import json_text
 from protocol.chat.reasoning import without_blocks
-from protocol.types import part_of
-from registry.directory import find
-from workflows.engine.agents.call import AgentCall, check_hops
+from protocol.types import Part
 from workflows.engine.attempts import Attempt
-from workflows.engine.flow import call
-from workflows.engine.frames import CALL_TIMEOUT, Frame, Sent
+from workflows.engine.frames import CALL_TIMEOUT, Frame
 from workflows.engine.models.call import call_model, json_request, parse_or_repair
-from workflows.engine.models.object_schemas import object_schema, unwrap
-from workflows.recipes.prompt_messages import first_messages, message_of, repeated_turn, talks_to_caller
-from workflows.recipes.prompt_spec import AgentTool, Prompt
-from workflows.runs.outcomes import Outcome, StepError
-from workflows.schemas import Validator
+from workflows.engine.models.object_schemas import unwrap
+from workflows.recipes.prompt_messages import first_messages, repeated_turn, tool_message
+from workflows.recipes.prompt_spec import Prompt, ToolApproval
+from workflows.recipes.prompt_tools import Tool, tools_by_name
+from workflows.runs.outcomes import Failure, Outcome, StepError
+from workflows.schemas import Validator, lenient
 
 MAX_CALLS_PER_TURN = 16
 # A string schema with only these keywords accepts any text, so the model is not asked for JSON.
 PLAIN_TEXT_KEYWORDS = {"type", "title", "description", "examples"}
 # The model is told of these tool failures. After any other, the tool may have acted and must not be called again.
-RECOVERABLE_CODES = ("invalid_input", "agent_failed", "agent_rejected", "http_400", "http_404", "http_409", "http_422")
-
-
-class Tool(NamedTuple):
-    kind: str
-    description: str
-    schema: dict[str, Any] | None
-    run: Callable[[Any, Attempt], Outcome]
-
-    @property
-    def input_schema(self) -> dict[str, Any]:
-        return {"type": "string"} if self.schema is None else self.schema
-
-    @property
-    def parameters(self) -> dict[str, Any]:
-        """The schema that the model is given. It always has `properties`, because OpenAI requires that key."""
-        schema = object_schema(self.input_schema, "message")
-        return schema | {"properties": schema.get("properties", {})}
+RECOVERABLE_CODES = (
+    "invalid_input",
+    "agent_failed",
+    "agent_rejected",
+    "tool_error",
+    "http_400",
+    "http_404",
+    "http_409",
+    "http_422",
+)
+# What the model is told when a tool was not approved. Who decided, and why, is not for the model or its caller.
+NOT_APPROVED = {
+    "rejected": "A person refused this. Do not try it again unless the user asks you to.",
+    "expired": "This needs a person's decision, and nobody gave one in time.",
+}
+APPROVAL_STEP = "_approval"  # no step of a workflow can have this id
 
 
 class PromptRun:
@@ -57,12 +50,7 @@ class PromptRun:
         self.wants_json = schema is not None and (
             schema.get("type") != "string" or not schema.keys() <= PLAIN_TEXT_KEYWORDS
         )
-        self.tools: dict[str, Tool] = {}
-        for wanted in prompt.tools:
-            if isinstance(wanted, str):
-                self.tools |= self._recipe_tool(wanted)
-            else:
-                self.tools |= self._agent_tools(wanted)
+        self.tools = tools_by_name(attempt, frame, prompt.tools)
 
     def run(self) -> Outcome:
         request = self._request()
@@ -124,45 +112,52 @@ class PromptRun:
 
         def body(attempt: Attempt) -> Outcome:
             attempt.show_input({"tool": name, "input": value})
+            if tool.approval:
+                self._get_approval(attempt, tool, tool.approval, value)
             return tool.run(value, attempt)
 
+        timeout = None if tool.kind == "workflow" else CALL_TIMEOUT  # a workflow's steps have their own
         try:
-            outcome = self.attempt.do(step, tool.kind, body, CALL_TIMEOUT)
+            outcome = self.attempt.do(step, tool.kind, body, timeout)
         except StepError as error:
-            if error.failure.code not in RECOVERABLE_CODES and not error.failure.public:
+            path = self.attempt.path_of(step)
+            problem = _problem_for_model(tool, path, error.failure)
+            if problem is None or self._has_doubt_inside(path):
                 raise
-            record = self.attempt.execution.records[self.attempt.path_of(step)]
+            record = self.attempt.execution.records[path]
             record.state.tolerated = True  # later turns build on this answer, so no retry may change it
             self.attempt.execution.journal.put_step(record)
-            return _tool_error(error.failure.message)
-        return message_of("tool", outcome.parts())
+            return _tool_error(problem)
+        return tool_message(outcome.parts())
 
-    def _recipe_tool(self, name: str) -> dict[str, Tool]:
-        runnable = self.attempt.execution.runnable(name)
+    def _get_approval(self, attempt: Attempt, tool: Tool, approval: ToolApproval, value: Any) -> None:
+        validator = lenient(tool.schema)
+        if tool.kind in ("recipe", "workflow"):  # nobody is asked about a call that cannot be made
+            value = validator.normalise(value)
+            problems = "; ".join(map(str, validator.problems(value)[:10]))
+            if problems:
+                raise StepError("invalid_input", f"The input of {tool.label} does not fit its schema: {problems}")
+        note = f"The model of {self.frame.name} wants to call {tool.label} with these arguments."
+        ask = partial(approval.request, frame=self.frame, note=note, attachments=[Part(data=value)])
+        attempt.do(APPROVAL_STEP, "approval", ask)
 
-        def run(value: Any, attempt: Attempt) -> Outcome:
-            check_hops(self.frame.hops + 1)
-            frame = replace(self.frame, hops=self.frame.hops + 1, answering=False, sent=Sent())
-            return call(attempt, runnable, value, frame)
+    def _has_doubt_inside(self, path: str) -> bool:
+        """Whether a call inside the tool may have taken effect, as when a failure cut off a parallel branch."""
+        records = list(self.attempt.execution.records.values())
+        inside = [record for record in records if record.path.startswith(f"{path}/") and record.kind != "model"]
+        return any(record.state.outcome_unknown and not record.state.tolerated for record in inside)
 
-        return {name: Tool(runnable.kind, runnable.spec.description, runnable.spec.input_schema, run)}
 
-    def _agent_tools(self, wanted: AgentTool) -> dict[str, Tool]:
-        card = find(self.attempt.execution.catalog.agents, "agent", wanted.agent).card
-
-        def run(skill: str | None, value: Any, attempt: Attempt) -> Outcome:
-            parts = [part_of(value)]
-            on_input = wanted.on_input or ("caller" if talks_to_caller(self.attempt, self.frame) else "inbox")
-            return AgentCall(
-                attempt, wanted.agent, parts, hops=self.frame.hops, skill=skill, on_input=on_input, as_tool=True
-            ).run()
-
-        tools = {}
-        for skill in card.skills:
-            if wanted.skill in (None, skill.id):
-                name = re.sub(r"[^A-Za-z0-9_-]", "_", f"{wanted.agent}_{skill.id}")[-64:]
-                tools[name] = Tool("agent", skill.description, skill.input_schema, partial(run, skill.id))
-        return tools or {wanted.agent: Tool("agent", card.description, None, partial(run, wanted.skill))}
+def _problem_for_model(tool: Tool, path: str, failure: Failure) -> str | None:
+    """What the model is told of the failure of the tool's step at `path`. None if the prompt must fail."""
+    is_workflow = tool.kind == "workflow"
+    if failure.public:
+        return failure.message
+    if failure.code in NOT_APPROVED and (is_workflow or failure.step == f"{path}/{APPROVAL_STEP}"):
+        return NOT_APPROVED[failure.code]
+    if is_workflow and failure.step != path:  # calling it again would repeat its earlier steps
+        return None
+    return failure.message if failure.code in RECOVERABLE_CODES else None
 
 
 def _tool_error(problem: str) -> dict[str, Any]:

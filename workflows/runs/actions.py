@@ -32,6 +32,7 @@ from workflows.runs.outcomes import Outcome
 from workflows.runs.payloads import Payloads
 from workflows.runs.reading import EventLog, EventQuery, read_event_logs
 from workflows.runs.starting import Origin
+from workflows.runs.step_state import OPEN_CALL_STEP, TO_CALLER_STEP
 from workflows.runs.undo_paths import is_compensation
 from workflows.schemas import Validator
 
@@ -116,10 +117,19 @@ def outcome_of(run: Run) -> Outcome:
 
 
 def waiting_for_a_person() -> Q:
-    """Select only runs that are parked, with nothing due: just after an answer, the question is still showing."""
+    """Select only runs that are parked, with nothing due: just after an answer, the question is still showing.
+
+    A run whose MCP call stays open for a question cannot park. For it, an answer at once ends the item or the state.
+    """
     idle = Q(due_at=None) | Q(due_at__gt=RawSQL(NOW, []))
-    has_open_item = Exists(InboxItem.objects.filter(run=OuterRef("pk"), state=InboxItem.State.OPEN))
-    return idle & Q(leased=False) & (Q(state__in=INTERRUPTED) | Q(has_open_item))
+    is_asking_caller = Q(state__in=INTERRUPTED)
+    open_items = InboxItem.objects.filter(run=OuterRef("pk"), state=InboxItem.State.OPEN)
+    in_open_call = open_items.filter(step__contains=f"/{OPEN_CALL_STEP}")
+    return (
+        (idle & Q(leased=False) & (is_asking_caller | Exists(open_items)))
+        | (is_asking_caller & Exists(in_open_call))
+        | Exists(in_open_call.exclude(step__contains=f"/{TO_CALLER_STEP}"))
+    )
 
 
 def waits_for_a_person(run: Run) -> bool:

@@ -7,7 +7,7 @@ from accounts.encryption import WrongKey, decrypt, encrypt
 from accounts.scope import scope
 from registry import fallbacks
 from registry.delegation import PersonToken
-from registry.models import Target
+from registry.models import TARGETS
 from workflows.catalog import Catalog
 from workflows.models import CallerToken
 
@@ -16,7 +16,7 @@ Use = tuple[str, str]  # a kind and a name, as `checks.uses` gives them
 
 def is_needed_by(catalog: Catalog, uses: Iterable[Use]) -> bool:
     """Whether any of these credentials and targets, or a fallback of one, calls as the person who asked."""
-    sections = {model.kind: model.section for model in Target.__subclasses__()}
+    sections = {model.kind: model.section for model in TARGETS}
     names: set[str | None] = set()
     for kind, name in uses:
         if kind == "credential":

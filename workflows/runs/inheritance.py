@@ -5,7 +5,7 @@ from typing import Any
 from uuid import UUID
 
 from plumbing.errors import Conflict
-from workflows import specs
+from workflows import checks, specs
 from workflows.catalog import Catalog, Runnable
 from workflows.models import Run, Step
 from workflows.runs import payload_storage
@@ -28,7 +28,7 @@ def inherit(catalog: Catalog, failed: Run, draft: tuple[str, Any] | None, run_id
     for name, before, after in definitions:
         _refuse_moves(name, before, after, called)
     # The trust policy's approval was for one message to one agent, and today's version may send another.
-    failed_calls = {path for path, step in latest.items() if step.kind == "agent" and step.error}
+    failed_calls = {path for path, step in latest.items() if step.kind in ("agent", "mcp") and step.error}
     lapsed = {path for path in latest if _is_policy_approval(path, failed_calls)}
     payload_storage.copy(failed, run_id)
     for step in steps:
@@ -53,10 +53,10 @@ def _workflows(catalog: Catalog, failed: Run, draft: tuple[str, Any] | None) -> 
             after = catalog.runnable(name).spec
         else:
             continue
+        names += {used for kind, used in checks.uses(before) if kind == "definition"} - set(names)
         if not (isinstance(before, specs.Workflow) and isinstance(after, specs.Workflow)):
             continue
         yield name, before, after
-        names += {reference.name for reference in before.references() if reference.kind == "workflow"} - set(names)
 
 
 def _pure_ids(catalog: Catalog, definitions: list[Versions]) -> set[str]:

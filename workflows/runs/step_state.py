@@ -9,12 +9,43 @@ from uuid import UUID
 from msgspec import Struct, convert, field
 
 from protocol.a2a.questions import Question
+from protocol.mcp.client.connection import Session
+from protocol.mcp.client.results import Elicitation
 from protocol.types import Part, Status
+
+# The starts of the names of two steps: one in which an MCP call stays open for a question, and the question inside it
+# if that goes to the caller.
+OPEN_CALL_STEP = "open-call-"
+TO_CALLER_STEP = "to-caller"
 
 
 class FixedTarget(Struct):
     asked_name: str  # of the target that the step names
     name: str  # of that target or one of its fallbacks
+
+
+class McpSession(Struct):
+    peer: int  # a checksum of the entry that opened it
+    agreed: Session
+    opened_at: float
+
+
+class ToolCallState(Struct, omit_defaults=True):
+    """A call to an MCP server's tool. The id of its task, if it has one, is the `task_id` beside it."""
+
+    server: str
+    tool: str
+    session: McpSession | None = None
+    rounds: int = 0
+    questions: dict[str, Elicitation] = {}  # that wait for a person, by the server's key
+    responses: dict[str, Any] = {}  # that are yet to be sent
+    request_state: str | None = None  # to send with them
+    answered_keys: list[str] = []  # of a task's questions
+    cancel_requested: bool = False
+    # If the server lets its state lapse, the call starts again, and a question that comes again has its answer.
+    answers: list[tuple[Elicitation, dict[str, Any]]] = []
+    spare_answers: list[tuple[Elicitation, dict[str, Any]]] = []
+    has_new_answers: bool = False  # since the call last started
 
 
 class RetryState(Struct, omit_defaults=True):
@@ -40,6 +71,8 @@ class RetryState(Struct, omit_defaults=True):
     # A bare message that ended the task's stream, and when it came. It is the answer if the task never moves.
     closing_message: tuple[list[Part], float] | None = None
 
+    tool_call: ToolCallState | None = None
+
     # An HTTP recipe
     result_at: str = ""  # the encrypted address that the service redirected to
     response: dict[str, Any] | None = None
@@ -49,6 +82,13 @@ class RetryState(Struct, omit_defaults=True):
 
     # A loop
     item_checksums: list[int] | None = field(default=None, name="items")
+
+    def after_call(self) -> "RetryState | None":
+        """What outlasts a call that is over: its MCP session, for the run's later calls."""
+        call = self.tool_call
+        if call is None or call.session is None:
+            return None
+        return RetryState(tool_call=ToolCallState(call.server, call.tool, call.session))
 
 
 class Conversation(Struct):

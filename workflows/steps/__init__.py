@@ -7,6 +7,7 @@ from workflows.steps.definition import RecipeStep, WorkflowStep
 from workflows.steps.event import EventStep
 from workflows.steps.fail import FailStep
 from workflows.steps.for_each import ForEachStep
+from workflows.steps.mcp import McpStep
 from workflows.steps.notify import NotifyStep
 from workflows.steps.parallel import ParallelStep
 from workflows.steps.repeat import RepeatStep
@@ -16,6 +17,7 @@ from workflows.steps.wait import WaitStep
 
 KINDS = (
     AgentStep,
+    McpStep,
     RecipeStep,
     WorkflowStep,
     SetStep,

@@ -1,12 +1,13 @@
 """The `approval` step: wait for a member to approve or reject."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, Literal
 
 from msgspec import Struct
 
 from plumbing.errors import Problem
 from plumbing.validation import Duration, Name
+from protocol.types import Part
 from registry.channels.configuration import recipient_problems
 from workflows import expressions
 from workflows.checks.scopes import Known, Scope, record
@@ -20,11 +21,47 @@ from workflows.specs import Reference, Step
 
 
 class Approval(Struct, forbid_unknown_fields=True):
+    """What the key `approval` holds, in a step or in a prompt's tool. Paths begin with that key."""
+
     message: str
     role: Literal["approver", "owner"] = "approver"
     expires: Duration | None = None
     to: list[str] | str | None = None  # an address or a list of them, which expressions may give
     channel: Name | None = None
+
+    def templates(self) -> dict[str, Any]:
+        return {"approval": {"message": self.message, "to": self.to}}
+
+    def references(self) -> Iterator[Reference]:
+        if self.channel:
+            yield Reference(("approval", "channel"), "channel", self.channel)
+
+    def problems(self) -> list[Problem]:
+        is_computed = any(expressions.templates(self.to))
+        return [] if self.to is None or is_computed else _address_problems(self.to)
+
+    def request(self, attempt: Attempt, frame: Frame, note: str = "", attachments: Sequence[Part] = ()) -> Outcome:
+        """Wait for the decision. The person reads `note` after the message."""
+        message = frame.text("approval.message", self.message)
+        return human_input.approval(
+            attempt,
+            frame.name,
+            "\n\n".join(filter(None, [message, note])),
+            role=self.role,
+            expires=self.expires,
+            to=self._named_members(frame),
+            channel=self.channel,
+            attachments=attachments,
+        )
+
+    def _named_members(self, frame: Frame) -> list[str] | None:
+        if self.to is None:
+            return None
+        to = frame.value("approval.to", self.to)
+        problems = _address_problems(to)
+        if problems:
+            raise StepError("invalid_input", str(problems[0]))
+        return [address.lower() for address in (to if isinstance(to, list) else [to])]
 
 
 class ApprovalStep(Step, kw_only=True):
@@ -63,40 +100,19 @@ class ApprovalStep(Step, kw_only=True):
     approval: Approval
 
     def templates(self) -> dict[str, Any]:
-        return {"approval": {"message": self.approval.message, "to": self.approval.to}}
+        return self.approval.templates()
 
     def references(self) -> Iterator[Reference]:
-        if self.approval.channel:
-            yield Reference(("approval", "channel"), "channel", self.approval.channel)
+        return self.approval.references()
 
     def problems(self) -> list[Problem]:
-        to = self.approval.to
-        is_computed = any(expressions.templates(to))
-        return [] if to is None or is_computed else _address_problems(to)
+        return self.approval.problems()
 
     def output_shape(self, scope: Scope, known: Known) -> Shape:
         return scope.shape(record({"by": {}, "at": {}, "comment": {}}))
 
     def run(self, attempt: Attempt, frame: Frame) -> Outcome:
-        approval = self.approval
-        return human_input.approval(
-            attempt,
-            frame.name,
-            frame.text("approval.message", approval.message),
-            role=approval.role,
-            expires=approval.expires,
-            to=self._named_members(frame),
-            channel=approval.channel,
-        )
-
-    def _named_members(self, frame: Frame) -> list[str] | None:
-        if self.approval.to is None:
-            return None
-        to = frame.value("approval.to", self.approval.to)
-        problems = _address_problems(to)
-        if problems:
-            raise StepError("invalid_input", str(problems[0]))
-        return [address.lower() for address in (to if isinstance(to, list) else [to])]
+        return self.approval.request(attempt, frame)
 
 
 def _address_problems(to: Any) -> list[Problem]:

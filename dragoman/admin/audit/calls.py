@@ -35,7 +35,7 @@ def latest_calls(limit: int = 8, **filters: Any) -> list[Invocation]:
 
 def _filter_suggestions() -> dict[str, list[str]]:
     """Names for the filter's fields, from the configuration. The calls are too many to search."""
-    agents = [*names_in_section("agents"), *names_in_section("hosted"), *names_in_section("models")]
+    agents = [name for section in ("agents", "mcp_servers", "hosted", "models") for name in names_in_section(section)]
     return {"agent": sorted(set(agents)), "caller": sorted(set(caller_names()))}
 
 

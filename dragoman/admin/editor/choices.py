@@ -16,6 +16,7 @@ from accounts.roles import Actor, Right
 from dragoman.admin.editor.review import parse_with_placeholders
 from plumbing.errors import Path
 from protocol.a2a.card import Card, Skill
+from protocol.mcp.client.tools import ToolList
 from protocol.types import data_of
 from workflows import checks, definitions
 from workflows.catalog import Catalog, Runnable
@@ -42,6 +43,7 @@ def targets(catalog: Catalog) -> dict[str, Any]:
     released = [catalog.runnable(name) for name in catalog.versions]
     return {
         "agent": [_describe_agent(name, agent.card) for name, agent in catalog.agents.items()],
+        "mcp": [_describe_server(name, server.listing) for name, server in catalog.mcp_servers.items()],
         "recipe": _describe_definitions(released, "recipe"),
         "workflow": _describe_definitions(released, "workflow"),
         "model": [{"name": name} for name in catalog.models],
@@ -63,6 +65,14 @@ def targets(catalog: Catalog) -> dict[str, Any]:
 def _describe_agent(name: str, card: Card) -> dict[str, Any]:
     skills = [_describe_skill(skill) for skill in card.skills]
     return {"name": name, "description": card.description, "skills": skills}
+
+
+def _describe_server(name: str, listing: ToolList) -> dict[str, Any]:
+    tools = [
+        {"name": tool.name, "description": tool.description[:500], "expects": schema_outline(tool.input_schema)}
+        for tool in listing.in_order
+    ]
+    return {"name": name, "tools": tools}
 
 
 def _describe_definitions(released: list[Runnable], kind: str) -> list[dict[str, Any]]:

@@ -21,7 +21,7 @@ from registry import binding
 from registry.channel_models import Channel
 from registry.credential_types import CREDENTIAL_FIELDS
 from registry.credential_types.signing import SigningSecret
-from registry.models import Agent, Credential, LanguageModel
+from registry.models import Agent, Credential, LanguageModel, McpServer
 from registry.specs import Env, recorded_address, value_of
 from workflows.runs.actions import current_catalog
 
@@ -29,7 +29,7 @@ from workflows.runs.actions import current_catalog
 @admin.register(Credential, site=site)
 class CredentialAdmin(EntryAdmin):
     entry_form = CredentialForm
-    referring_models = (Agent, Channel, LanguageModel)
+    referring_models = (Agent, McpServer, Channel, LanguageModel)
     list_display = ["name", "type", "sent_only_to", "secret_set"]
     empty_text = (
         "A credential is a secret of yours for calling an agent, a model or an API. Once given, it is never shown."

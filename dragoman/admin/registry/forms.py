@@ -1,4 +1,4 @@
-"""The forms of credentials, agents and models."""
+"""The forms of credentials, agents, MCP servers and models."""
 
 import re
 from typing import Any
@@ -7,9 +7,9 @@ from django import forms
 
 from accounts.roles import Actor, Right
 from audit.references import PLACES
-from dragoman.admin.forms import EntryForm, names_in_section, secret_field, set_choices, text_field
+from dragoman.admin.forms import EntryForm, names_in_section, secret_field, set_choices, text_field, with_form_values
 from dragoman.admin.registry.fields import HeadersField, LinesField, MappingField, TextBlock
-from dragoman.bundles.format import entry_of
+from dragoman.bundles.format import SECTIONS, entry_of
 from plumbing.errors import Invalid
 from registry.credential_types import CREDENTIAL_FIELDS, CREDENTIAL_TYPES
 from registry.credential_types.base import FieldInfo
@@ -18,6 +18,7 @@ from registry.specs import Env, recorded_address
 
 NEW_CREDENTIAL = "+"  # the choice that creates a credential. It is not a valid name
 TARGET_KEYS = ("fallback", "max_concurrent")
+LAST_FIELDS = ("headers", "fallback", "max_concurrent", "credential", "secret_again")  # they follow a subclass's own
 ENV_REFERENCE = re.compile(r"\{\s*env:\s*(\S+?)\s*\}")
 
 
@@ -105,7 +106,7 @@ class CredentialForm(RegistryForm):
 
 
 class TargetForm(RegistryForm):
-    """The form of an agent or a model. It can also create a credential, or bind one to a new address."""
+    """The form of an agent, an MCP server or a model. It can also create a credential, or bind one to a new address."""
 
     headers = HeadersField(
         "Headers",
@@ -130,13 +131,7 @@ class TargetForm(RegistryForm):
         others = [name for name in names_in_section(self.section) if not obj or name != obj.name]
         set_choices(self.fields["fallback"], others, ("", "None"))
         self.fields["secret_again"].widget.attrs["data-when"] = f"credential not {NEW_CREDENTIAL}"
-        for name in (
-            "headers",
-            "fallback",
-            "max_concurrent",
-            "credential",
-            "secret_again",
-        ):  # These go after a subclass's fields.
+        for name in LAST_FIELDS:
             self.fields[name] = self.fields.pop(name)
 
         creates_credential = data and data.get("credential") == NEW_CREDENTIAL
@@ -170,7 +165,27 @@ class TargetForm(RegistryForm):
                 super().show_errors(Invalid(problem))
 
 
-class AgentForm(TargetForm):
+class PeerForm(TargetForm):
+    """The form of an agent or an MCP server. Once it is registered, its trust is set on its page."""
+
+    description = text_field("Note", "Optional, for your team.")
+    self_hosted = forms.BooleanField(required=False)
+
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        super().__init__(*arguments, **options)
+        self.order_fields([name for name in self.fields if name not in ("description", "self_hosted", *LAST_FIELDS)])
+        self.fields["self_hosted"].label = f"We host this {SECTIONS[self.section]} ourselves"
+        if self.obj or not self.actor.can(Right.GOVERN):
+            del self.fields["self_hosted"]
+
+    def entry(self) -> dict[str, Any]:
+        entry = super().entry()
+        if self.cleaned_data.get("self_hosted"):
+            entry["trust"] = Trust.SELF_HOSTED.value
+        return entry
+
+
+class AgentForm(PeerForm):
     section = "agents"
     keys = ("card", "endpoint", "description", "extensions", "headers", "credential", *TARGET_KEYS)
     advanced_fields = ("endpoint", "description", "extensions", "headers", *TARGET_KEYS)
@@ -186,27 +201,49 @@ class AgentForm(TargetForm):
         "Optional: where messages go, in place of the address on the card.",
         inputmode="url",
     )
-    description = text_field("Note", "Optional, for your team.")
     extensions = LinesField("Extensions", "Optional: the URI of each A2A extension to switch on, one a line.")
     idempotent = forms.NullBooleanField(
         label="Safe to send twice",
         help_text="Whether a message whose fate is unknown may be sent again with the same id.",
         widget=forms.Select(choices=[("", "As its card says"), (True, "Yes"), (False, "No")]),
     )
-    self_hosted = forms.BooleanField(label="We host this agent ourselves", required=False)
 
     def __init__(self, *arguments: Any, **options: Any) -> None:
         super().__init__(*arguments, **options)
         if not self.obj:
             del self.fields["idempotent"]
-        if self.obj or not self.actor.can(Right.GOVERN):
-            del self.fields["self_hosted"]
 
     def entry(self) -> dict[str, Any]:
         entry = super().entry() | {"idempotent": self.cleaned_data.get("idempotent")}
-        if self.cleaned_data.get("self_hosted"):
-            entry["trust"] = Trust.SELF_HOSTED.value
         return {key: value for key, value in entry.items() if value is not None}
+
+
+class McpServerForm(PeerForm):
+    section = "mcp_servers"
+    keys = ("url", "description", "headers", "credential", *TARGET_KEYS)
+    advanced_fields = ("description", "headers", *TARGET_KEYS)
+
+    url = text_field("Address", "Where the server takes Streamable HTTP.", required=True, inputmode="url")
+    idempotent = forms.MultipleChoiceField(
+        label="Safe to call twice",
+        help_text="A call to these tools whose fate is unknown may be sent again.",
+        widget=forms.CheckboxSelectMultiple,
+        required=False,
+    )
+
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        super().__init__(*arguments, **options)
+        if not self.obj:
+            del self.fields["idempotent"]
+            return
+        tools = list(self.obj.listing.tools)
+        set_choices(self.fields["idempotent"], tools)
+        self.initial["idempotent"] = [tool for tool in tools if self.obj.is_idempotent(tool)]
+
+    def entry(self) -> dict[str, Any]:
+        if "idempotent" not in self.changed_data:
+            return super().entry()
+        return with_form_values(super().entry(), {"idempotent": self.cleaned_data["idempotent"]})
 
 
 class LanguageModelForm(TargetForm):

@@ -7,12 +7,14 @@ from dragoman.bundles.sections.credentials import Credentials
 from dragoman.bundles.sections.definitions import Recipes, Workflows
 from dragoman.bundles.sections.hosted_agents import HostedAgents
 from dragoman.bundles.sections.language_models import LanguageModels
+from dragoman.bundles.sections.mcp_servers import McpServers
 from dragoman.bundles.sections.triggers import Triggers
 
 # Sections are stored and exported in this order. Each comes after the sections that it refers to.
 ALL: list[Section] = [
     Credentials(),
     Agents(),
+    McpServers(),
     LanguageModels(),
     Channels(),
     Recipes(),

@@ -8,7 +8,7 @@ from dragoman.bundles.sections.base import CredentialUse, Section, Stage
 from plumbing.errors import Problem
 from registry import credentials
 from registry.credential_types import CredentialSpec
-from registry.models import Credential, Target
+from registry.models import TARGETS, Credential
 from workflows.catalog import Catalog
 
 
@@ -29,7 +29,7 @@ class Credentials(Section):
     def reference_problems(self, proposal: Proposal) -> Iterable[Problem]:
         """A call that is made as a person must not fall back to a target that is called as the account."""
         acts_for_person = proposal.after.acts_for_person
-        for model in Target.__subclasses__():
+        for model in TARGETS:
             targets = proposal.objects[model.section]
             for name, target in targets.items():
                 fallback = targets.get(target.spec.fallback)

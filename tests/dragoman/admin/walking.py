@@ -1,6 +1,7 @@
 """For the walk: an account with one of everything, and every route, found in the URL configuration."""
 
 import re
+from contextlib import closing
 from datetime import timedelta
 from typing import NamedTuple
 
@@ -16,7 +17,8 @@ from dragoman.admin.urls import site  # with every page registered
 from hosted.models import Caller, Key
 from registry import trust
 from registry.channel_models import OutboxMessage
-from registry.models import Agent, Listing
+from registry.models import PEERS, Agent, Listing
+from tests.harness.tool_servers import ScriptedServer, tool_entry
 from workflows.models import Definition, Run
 from workflows.runs import external_events
 from workflows.runs.starting import Origin
@@ -53,12 +55,15 @@ class World:
             }
         )
         team.apply({"triggers": {name: {"description": text, "every": "1d", "run": f"{name}-recipe"}}})
+        with closing(ScriptedServer(tools=[tool_entry(name, text)])) as tools:
+            team.apply({"mcp_servers": {name: {"url": tools.url, "description": text}}})
         self.rpc = team.client(name, name)
         self.task = self.rpc.send(f"{text} {PAYLOAD}", wait=False, metadata={"skillId": name})["id"]
         [item] = team.inbox()
         with team.scope():
             tenants.set_member(team.operator, tenants.get_or_create_user(f"{mark}@{team.slug}.example"), Role.VIEWER)
-            Agent.objects.update(checked_at=timezone.now() + timedelta(days=1))  # no health check during the walk
+            for model in PEERS:
+                model.objects.update(checked_at=timezone.now() + timedelta(days=1))  # no health check during the walk
             tenants.invite(team.owner, f"{mark}@example.com", Role.VIEWER)
             event = external_events.send_as_member(team.owner, name, PAYLOAD, PAYLOAD, Origin())
             self.token = tenants.create_token(team.owner, Role.VIEWER, text)[1]

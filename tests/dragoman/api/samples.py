@@ -1,5 +1,6 @@
 """An account with one of everything."""
 
+from contextlib import closing
 from types import SimpleNamespace
 
 from audit.models import Change, Invocation
@@ -10,6 +11,7 @@ from registry.channels import outbox
 from registry.channels.notices import Notice
 from tests.harness.agents import task
 from tests.harness.services import eventually
+from tests.harness.tool_servers import ScriptedServer
 from workflows.models import Run
 from workflows.runs import external_events
 from workflows.runs.starting import Origin
@@ -52,6 +54,8 @@ def populate(team, peer):
             "workflows": {"relay": {"steps": [{"id": "peer", "agent": "peer", "input": "{{ input }}"}]}},
         }
     )
+    with closing(ScriptedServer()) as tools:
+        team.apply({"mcp_servers": {"crm": {"url": {"env": "CRM_URL", "value": tools.url}}}})
     given = {"to": SECRET_WORD}
     started = {name: team.start(name, given) for name in ("review", "relay", "asking")}
     failed, done = team.run("failing", given), team.run("echo", given)

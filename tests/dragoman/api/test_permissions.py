@@ -16,6 +16,7 @@ BUILDERS = "owner editor"
 ENTRIES = {
     "credentials/key": {"type": "bearer"},
     "agents/peer": {"card": "PEER"},
+    "mcp_servers/crm": {"url": {"env": "CRM_URL"}},
     "models/default": {"base_url": "PEER", "model": "large"},
     "channels/ops": {"type": "email", "to": ["ops@example.com"]},
     "recipes/echo": {"compute": "{{ input }}"},
@@ -50,6 +51,8 @@ TABLE = [
     ("POST", "runs/", {"name": "echo"}, BUILDERS),
     ("POST", "agents/peer/accept/", {"held": []}, BUILDERS),
     ("POST", "agents/peer/call/", {"text": "hello"}, BUILDERS),
+    ("POST", "mcp_servers/crm/accept/", {"held": []}, BUILDERS),
+    ("POST", "mcp_servers/crm/call/", {"tool": "work"}, BUILDERS),
     *(("GET", f"runs/{{{run}}}/", None, ALL) for run in ("done", "failed", "asking")),
     *(("GET", f"runs/{{{run}}}/steps/", None, ALL) for run in ("done", "failed", "relay")),
     ("GET", "invocations/", None, ALL),

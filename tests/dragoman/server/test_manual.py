@@ -31,16 +31,19 @@ def no_names(host, port):
 
 
 @pytest.mark.parametrize("place", BUNDLES)
-def test_a_bundle_applies_to_an_empty_account(place, make_team, make_agent, monkeypatch, settings):
+def test_a_bundle_applies_to_an_empty_account(place, make_team, make_agent, make_mcp_server, monkeypatch, settings):
     """One agent stands in for every card and every `{env: NAME}`, and nothing else can be reached."""
     text = BUNDLES[place]
     settings.PYTHON_RECIPES = ";".join(f"examples.{file.stem}=*" for file in ROOT.glob("examples/*.py"))
     stand_in = make_agent(skills=["work", *set(re.findall(r"\bskill: ([\w-]+)", text))])
     monkeypatch.setattr(guard, "resolve", no_names)
-    team = make_team(allowed_networks=[f"127.0.0.1/32:{stand_in.port}"])
+    tool_server = make_mcp_server(tools=set(re.findall(r"\btool: ([\w-]+)", text)))
+    team = make_team(allowed_networks=[f"127.0.0.1/32:{server.port}" for server in (stand_in, tool_server)])
     bundle = yaml_io.load(text).data
     for agent in bundle.get("agents", {}).values():
         agent["card"] = stand_in.url
+    for server in bundle.get("mcp_servers", {}).values():
+        server["url"] = tool_server.url
     resolve_environment(bundle, dict.fromkeys(re.findall(r"\benv: (\w+)", text), stand_in.url))
     assert team.apply(bundle)
 

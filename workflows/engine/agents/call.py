@@ -32,10 +32,10 @@ from protocol.types import (
     all_data,
     words_of,
 )
-from registry import health, trust
+from registry import health
 from registry.agent_client import AgentClient
 from registry.models import Agent
-from workflows.engine import human_input
+from workflows.engine import trust_policy
 from workflows.engine.agents import conversations
 from workflows.engine.agents.questions import answer_questions
 from workflows.engine.agents.relaying import Listener, Relay
@@ -232,23 +232,9 @@ class AgentCall:
         return is_ours and is_refusal
 
     def _obey_policy(self) -> bool:
-        """Whether the call needed a person's approval, which it then has."""
-        try:
-            needs_approval = trust.needs_approval(self.execution.catalog.account, self.agent)
-        except CallError:
-            if not self.attempt.state.invocation:
-                self.side_effect.open_record("")  # the refusal goes into it as the step fails
-            raise
-        # An approval is for one agent, so each fallback has a step of its own.
-        step = f"policy-{self.name}" if self.attempt.state.fallback else "policy"
-        if needs_approval or self.attempt.path_of(step) in self.execution.records:
-            level = self.agent.get_trust_display().lower()
-            shown = self.side_effect.audit["input_preview"]
-            message = f"Call {self.name}, whose trust level is {level}, with this?\n\n{shown}"
-            approval = partial(human_input.approval, asker=self.execution.lease.name, message=message)
-            with self.attempt.waiting_for_a_person():
-                self.attempt.do(step, "approval", approval)
-        return needs_approval
+        shown = self.side_effect.audit["input_preview"]
+        question = f"Call {trust_policy.describe(self.agent)}, with this?\n\n{shown}"
+        return trust_policy.obey(self.side_effect, self.agent, question)
 
     def _parts_to_send(self) -> list[Part]:
         """The answer to a question, or else the call's parts, with the media type that selects the skill."""
@@ -258,9 +244,7 @@ class AgentCall:
         return [replace(part, media_type=media_type) if part.is_data else part for part in self.parts]
 
     def _deliver(self, parts: list[Part]) -> Task | None:
-        # The commit of the intent has just brought the configuration up to date.
-        if trust.needs_approval(self.execution.catalog.account, self.agent) and not self.approved:
-            raise CallError("denied", "The account's policy has just changed.", retryable=True, nothing_ran=True)
+        trust_policy.confirm(self.execution, self.agent, approved=self.approved)
         message = self._message(parts)
         keeper = self._new_keeper()
         connection = AgentClient(self.execution.catalog, self.name, keeper.deadline, self.side_effect.headers())

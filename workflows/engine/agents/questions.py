@@ -4,7 +4,7 @@ from collections.abc import Callable
 from itertools import count
 
 from protocol.a2a.questions import Question
-from protocol.types import Part, State, text_of, words_of
+from protocol.types import Message, Part, State, text_of, words_of
 from workflows.engine import human_input
 from workflows.engine.attempts import Attempt
 from workflows.models import InboxItem
@@ -32,15 +32,20 @@ def answer_questions(
                 answer = human_input.ask_member(attempt, next(names), kind, agent, prompt, has_moved_on)
                 if not answer.parts:
                     return None
-            elif on_input == "fail":
-                raise StepError("input_required", f"{agent} asked: {prompt.text[:2000]}")
-            elif on_input == "caller":
-                answer = human_input.ask_caller(attempt, next(names), prompt)
             else:
-                answer = human_input.ask_member(attempt, next(names), InboxItem.Kind.QUESTION, agent, prompt)
+                answer = ask_as_configured(attempt, next(names), agent, prompt, on_input)
             reply = question.reply(answer.parts)
         parts += reply
     return parts
+
+
+def ask_as_configured(attempt: Attempt, name: str, asker: str, prompt: human_input.Prompt, on_input: str) -> Message:
+    """Put an agent's or a tool's question where the step's `on_input` says."""
+    if on_input == "fail":
+        raise StepError("input_required", f"{asker} asked: {prompt.text[:2000]}")
+    if on_input == "caller":
+        return human_input.ask_caller(attempt, name, prompt)
+    return human_input.ask_member(attempt, name, InboxItem.Kind.QUESTION, asker, prompt)
 
 
 def _prompt(agent: str, state: State, question: Question) -> human_input.Prompt:

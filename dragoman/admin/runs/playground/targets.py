@@ -17,7 +17,7 @@ from protocol.a2a.card import Skill
 from protocol.a2a.writing import WRITERS
 from protocol.errors import ProtocolError
 from protocol.types import Dialect, Message
-from registry.models import Agent
+from registry.models import Agent, McpServer
 from workflows import definitions, manual_calls
 from workflows.draft_credentials import require_binding
 from workflows.models import Definition, Run
@@ -34,6 +34,8 @@ class Target(ABC):
     description: str
     skills: list[Skill]
     can_choose_skill = False
+    must_choose_skill = False
+    skill_label = "Skill"
 
     def __init__(self, request: AdminRequest, name: str) -> None:
         self.actor = request.actor
@@ -65,6 +67,27 @@ class RegisteredAgentTarget(Target):
     def start(self, message: Message, skill: str) -> UUID:
         run = manual_calls.call_agent(self.actor, self.name, message, skill or None, inspected=self.inspected)
         return run.pk
+
+
+class McpServerTarget(Target):
+    label = "MCP server"
+    can_choose_skill = True
+    must_choose_skill = True
+    skill_label = "Tool"
+
+    def __init__(self, request: AdminRequest, name: str) -> None:
+        super().__init__(request, name)
+        if name not in self.catalog.mcp_servers:
+            raise Http404("There is no such MCP server in this account.")
+        listing = self.catalog.mcp_servers[name].listing
+        self.query = f"mcp={name}"
+        self.description = listing.instructions
+        self.skills = [
+            Skill(tool.name, description=tool.description, input_schema=tool.input_schema) for tool in listing.in_order
+        ]
+
+    def start(self, message: Message, skill: str) -> UUID:
+        return manual_calls.call_tool(self.actor, self.name, skill, message, inspected=self.inspected).pk
 
 
 class DefinitionTarget(Target):
@@ -158,6 +181,8 @@ def target_of(request: AdminRequest) -> Target | None:
     query = request.GET
     if "agent" in query:
         return RegisteredAgentTarget(request, query["agent"])
+    if "mcp" in query:
+        return McpServerTarget(request, query["mcp"])
     if "hosted" in query:
         return HostedAgentTarget(request, query["hosted"])
     if "name" in query:
@@ -168,9 +193,11 @@ def target_of(request: AdminRequest) -> Target | None:
 def menu() -> dict[str, list[tuple[str, str]]]:
     """The label and the query string of each target, in groups. Names need no URL quoting."""
     agents = Agent.objects.values_list("name", flat=True)
+    servers = McpServer.objects.values_list("name", flat=True)
     hosted_agents = HostedAgent.objects.values_list("name", flat=True)
     groups = {
         "Registered agents": [(name, f"agent={name}") for name in agents],
+        "MCP servers": [(name, f"mcp={name}") for name in servers],
         "Hosted agents": [(name, f"hosted={name}") for name in hosted_agents],
         "Workflows": [],
         "Recipes": [],

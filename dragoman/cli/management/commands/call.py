@@ -8,12 +8,14 @@ from workflows.runs.content import Content
 
 
 class Command(run_command.Command):
-    help = "Send text or data to a registered agent, and stream its answer. The call is audited like any other."
+    help = "Call a registered agent and stream its answer, or call an MCP server's tool. The call is audited."
 
     def add_arguments(self, parser: ArgumentParser) -> None:
-        parser.add_argument("agent", metavar="AGENT")
+        parser.add_argument("agent", metavar="NAME", help="An agent, or with --tool an MCP server.")
         super().add_arguments(parser)
-        parser.add_argument("--skill", metavar="ID")
+        member = parser.add_mutually_exclusive_group()
+        member.add_argument("--skill", metavar="ID")
+        member.add_argument("--tool", metavar="NAME")
         parser.add_argument(
             "--json",
             action="store_true",
@@ -24,6 +26,9 @@ class Command(run_command.Command):
     def start_run(self, backend: Backend, content: Content, options: dict[str, Any]) -> Json:
         self.streams = not options["json"]
         self.printed_text = ""
+        if options["tool"] is not None:
+            self.streams = False
+            return backend.call_tool(options["agent"], options["tool"], content, options["idempotency_key"])
         return backend.call(options["agent"], options["skill"], content, options["idempotency_key"])
 
     def show_progress(self, run: Json) -> None:

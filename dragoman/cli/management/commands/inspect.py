@@ -9,6 +9,8 @@ from django.core.management.base import CommandError
 from accounts.models import Account
 from dragoman.cli import base
 from dragoman.cli.console import printable
+from dragoman.cli.inspect_mcp import inspect_server
+from dragoman.cli.inspection import Findings, fact, policy_findings, properties_of
 from protocol.a2a.card import Security
 from protocol.addresses import origin
 from protocol.errors import CallError
@@ -21,52 +23,60 @@ from registry.models import Agent
 
 
 class Command(base.Command):
-    help = "Explain an agent's card, and what would stop a call. Exits with 1 if something would."
+    help = "Explain an agent or an MCP server, and what would stop a call. Exits with 1 if something would."
 
     def add_arguments(self, parser: ArgumentParser) -> None:
-        parser.add_argument("url", metavar="URL", help="A base address, or the card's own.")
+        parser.add_argument("url", metavar="URL", help="An agent's base address or card, or an MCP server's address.")
         parser.add_argument(
             "--account",
             metavar="SLUG",
             help="Judge by this account's networks and policy.",
         )
+        parser.add_argument("--mcp", action="store_true", help="Do not look for an agent's card first.")
 
-    def handle(self, *, url: str, account: str | None, **_: Any) -> None:
+    def handle(self, *, url: str, account: str | None, mcp: bool, **_: Any) -> None:
+        inspect = inspect_server if mcp else _inspect_agent_or_server
         account_scope = base.acting_in(account) if account else nullcontext()
-        with account_scope as actor, self.reporting_progress("Fetching the card"):
-            # Without --account, the card is judged by the settings of a new account.
+        with account_scope as actor, self.reporting_progress("Looking at the address"):
+            # Without --account, the address is judged by the settings of a new account.
             judging_account = actor.account if actor else Account(slug="SLUG")
-            needs = []
             try:
-                fetched = cards.fetch(Directory(judging_account), url)
+                findings = inspect(judging_account, url)
             except guard.PrivateAddress as refusal:
                 if actor:
                     raise
                 # The operator may look at this address. An account would need an allowance.
                 judging_account.allowed_networks = [refusal.network]
-                needs.append(refusal.message)
-                fetched = cards.fetch(Directory(judging_account), url)
-            obstacles = list(_obstacles(judging_account, fetched))
-            needs += _needs(judging_account, fetched)
+                findings = inspect(judging_account, url)
+                findings.needs.insert(0, refusal.message)
 
-        lines = [
-            *_description(fetched),
-            *_skills(fetched),
-            *_titled_list("Warnings", fetched.card.warnings),
-            *_titled_list("A call needs", needs),
-            *_titled_list("Stops a call", obstacles),
-        ]
-        self.stdout.write(printable("\n".join(lines)))
-        if obstacles:
-            raise CommandError("As it stands, this agent cannot be called.")
-        subject = "Nothing else" if needs else "Nothing"
+        self.stdout.write(printable("\n".join(findings.lines())))
+        if findings.obstacles:
+            raise CommandError(f"As it stands, this {findings.kind} cannot be called.")
+        subject = "Nothing else" if findings.needs else "Nothing"
         self.stdout.write(f"\n{subject} would stop a call.")
 
 
-def _titled_list(title: str, items: list[str]) -> list[str]:
-    if not items:
-        return []
-    return ["", title, *(f"  - {item}" for item in items)]
+def _inspect_agent_or_server(account: Account, url: str) -> Findings:
+    try:
+        fetched = cards.fetch(Directory(account), url)
+    except CallError as error:
+        if error.code != "invalid_card":
+            raise
+        try:
+            return inspect_server(account, url)
+        except CallError:
+            raise error from None
+    findings = Findings(
+        kind=Agent.kind,
+        description=[*_description(fetched), *_skills(fetched)],
+        warnings=fetched.card.warnings,
+        obstacles=list(_obstacles(account, fetched)),
+    )
+    if fetched.card.security:
+        findings.needs.append(f"A credential: {' or '.join(map(_scheme, fetched.card.security))}.")
+    policy_findings(findings, account, _as_agent(fetched))
+    return findings
 
 
 def _description(fetched: cards.FetchedCard) -> Iterator[str]:
@@ -75,16 +85,12 @@ def _description(fetched: cards.FetchedCard) -> Iterator[str]:
     yield from card.description.splitlines()
     yield ""
     key = fetched.signing_key
-    yield _fact("Card", fetched.url)
-    yield _fact("Signature", f"valid, by key {key['thumbprint']}" if key else "none")
+    yield fact("Card", fetched.url)
+    yield fact("Signature", f"valid, by key {key['thumbprint']}" if key else "none")
     for interface in card.interfaces:
-        yield _fact("Endpoint", f"{interface.url} (A2A {interface.dialect}, {interface.binding})")
-    yield _fact("Streaming", "yes" if card.streaming else "no")
-    yield _fact("Security", " or ".join(map(_scheme, card.security)) or "none")
-
-
-def _fact(label: str, value: str) -> str:
-    return f"{label:11}{value}"
+        yield fact("Endpoint", f"{interface.url} (A2A {interface.dialect}, {interface.binding})")
+    yield fact("Streaming", "yes" if card.streaming else "no")
+    yield fact("Security", " or ".join(map(_scheme, card.security)) or "none")
 
 
 def _skills(fetched: cards.FetchedCard) -> Iterator[str]:
@@ -93,9 +99,7 @@ def _skills(fetched: cards.FetchedCard) -> Iterator[str]:
         yield "Skills"
     for skill in fetched.card.skills:
         yield f"  {skill.id}: {skill.description or skill.name}"
-        properties = (skill.input_schema or {}).get("properties")
-        if isinstance(properties, dict):
-            yield f"    takes {', '.join(properties)}"
+        yield from properties_of(skill.input_schema)
         for example in skill.examples[:3]:
             yield f"    such as: {example}"
 
@@ -122,17 +126,7 @@ def _obstacles(account: Account, fetched: cards.FetchedCard) -> Iterator[str]:
         yield difference
     url = httpx.URL(fetched.card.interfaces[0].url)
     try:
-        trust.needs_approval(account, _as_agent(fetched))
         if not guard.is_own(url):
             find_route(origin(str(url)), outbound_policy(account), cards.TIMEOUT_SECONDS)
     except CallError as error:
         yield error.message
-
-
-def _needs(account: Account, fetched: cards.FetchedCard) -> Iterator[str]:
-    schemes = [_scheme(security) for security in fetched.card.security]
-    if schemes:
-        yield f"A credential: {' or '.join(schemes)}."
-    level = _as_agent(fetched).trust
-    if account.trust_policy.get(level) == "approve":
-        yield f"A member's approval each time, while its trust level is {level}."

@@ -1,27 +1,19 @@
 // The custom forms of the recipe kinds that declare no fields.
-import { bindToPlace } from "./bindings.js";
 import {
-  button,
   checkbox,
   choiceField,
   collapsible,
   field,
   fieldRow,
   helpText,
-  iconButton,
   literalField,
   textBox,
   textField,
 } from "./controls.js";
-import { child, items, toMap } from "./data.js";
+import { child } from "./data.js";
 import { schemaGuidedField } from "./sections.js";
-import {
-  agentAndSkillFields,
-  findByName,
-  nameChoices,
-  ON_INPUT_LABELS,
-  targets,
-} from "./targets.js";
+import { findByName, nameChoices, targets } from "./targets.js";
+import { toolsField } from "./tool-forms.js";
 import { valueField } from "./values.js";
 
 /**
@@ -29,17 +21,8 @@ import { valueField } from "./values.js";
  * @typedef {import("./controls.js").Choices} Choices
  */
 
-const { el } = dragoman;
-
 /** @type {Choices} */
 const METHOD_CHOICES = [[undefined, "GET"], ["POST"], ["PUT"], ["PATCH"], ["DELETE"], ["HEAD"]];
-/** @type {Choices} */
-const TOOL_ON_INPUT_CHOICES = [
-  [undefined, "Ask the caller in a chat, or else the inbox"],
-  ["caller", ON_INPUT_LABELS.caller],
-  ["inbox", ON_INPUT_LABELS.inbox],
-  ["fail", "Fail the tool call"],
-];
 /** A query and headers are text, in which 2.10 and 2.1 differ. */
 const TEXT_FIELDS = { others: { isSentAsText: true, item: { isSentAsText: true } } };
 /** The recipe's own address, kept for a user who tries a secret address and then changes back. */
@@ -52,45 +35,6 @@ function computeForm(recipe) {
   if (recipe.at("output").value !== undefined)
     return valueField(place, "Result", { isRequired: true });
   return schemaGuidedField("output", place, "Result", { isRequired: true });
-}
-
-/** @param {Place} tool the name of a recipe, or an agent with its options */
-function toolFields(tool) {
-  if (tool.value instanceof Map) {
-    return [
-      agentAndSkillFields(tool),
-      choiceField(tool.at("on_input"), "If the agent asks a question", TOOL_ON_INPUT_CHOICES),
-    ];
-  }
-  const help = findByName(targets.recipe, tool.value)?.description;
-  return choiceField(tool, "Recipe", nameChoices(targets.recipe), { help });
-}
-
-/** @param {Place} tool */
-function toolRow(tool) {
-  const element = el(
-    "div",
-    { class: "lane-head" },
-    el("div", { class: "field" }, toolFields(tool)),
-    iconButton("close", "Remove this tool", () => tool.set(undefined)),
-  );
-  return bindToPlace(tool, element);
-}
-
-/** @param {Place} place */
-function toolsField(place) {
-  function add(tool) {
-    const tools = items(place.value);
-    place.set([...tools, tool], { focus: [...place.path, tools.length] });
-  }
-  const rows = items(place.value).map((_tool, index) => toolRow(place.at(index)));
-  const buttons = el(
-    "div",
-    { class: "row" },
-    button("+ Recipe", () => add(""), "Add a recipe as a tool"),
-    button("+ Agent", () => add(toMap({ agent: "" })), "Add an agent as a tool"),
-  );
-  return field(place, "Tools", [rows, buttons], "The model may call these before it answers.");
 }
 
 /** @param {Place} recipe */

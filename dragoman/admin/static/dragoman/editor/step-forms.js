@@ -17,9 +17,11 @@ import { withReferencesRenamed } from "./references.js";
 import {
   agentAndSkillFields,
   chosenSkill,
+  chosenTool,
   findByName,
   nameChoices,
   ON_INPUT_LABELS,
+  serverAndToolFields,
   targets,
 } from "./targets.js";
 import { stepIds } from "./tree.js";
@@ -129,6 +131,17 @@ function agentForm(place) {
   ];
 }
 
+/** @param {Place} place */
+function mcpForm(place) {
+  const toolFields = serverAndToolFields(place);
+  if (!child(place.value, "tool")) return toolFields;
+  return [
+    toolFields,
+    valueField(place.at("input"), "Input", { expects: chosenTool(place)?.expects }),
+    choiceField(place.at("on_input"), "If the tool asks a question", ON_INPUT_CHOICES),
+  ];
+}
+
 /**
  * @param {Place} place
  * @param {"recipe" | "workflow"} key
@@ -155,6 +168,7 @@ function definitionForm(place, key, label) {
 /** The forms of the kinds that declare no fields. */
 const CUSTOM_FORMS = {
   agent: agentForm,
+  mcp: mcpForm,
   recipe: (place) => definitionForm(place, "recipe", "Recipe"),
   workflow: (place) => definitionForm(place, "workflow", "Workflow"),
   parallel: () =>

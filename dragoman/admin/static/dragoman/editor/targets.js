@@ -45,6 +45,37 @@ export function agentAndSkillFields(place) {
   ];
 }
 
+const toolsOf = (serverName) => findByName(targets.mcp, serverName)?.tools ?? [];
+
+/** @param {Place} place of an MCP step or a tool */
+export const chosenTool = (place) =>
+  findByName(toolsOf(child(place.value, "mcp")), child(place.value, "tool"));
+
+/**
+ * @param {Place} place of an MCP step or a tool
+ * @param {{mayChooseAll?: boolean}} [options] a prompt may offer all of a server's tools
+ */
+export function serverAndToolFields(place, { mayChooseAll = false } = {}) {
+  function chooseServer(name) {
+    const tools = toolsOf(name);
+    const firstChoice = tools.length === 1 ? tools[0].name : "";
+    place.update({ mcp: name, tool: mayChooseAll ? undefined : firstChoice });
+  }
+  /** @type {import("./controls.js").Choices} */
+  const allTools = mayChooseAll ? [[undefined, "All of them"]] : [];
+  const tools = nameChoices(toolsOf(child(place.value, "mcp")));
+  return [
+    fieldRow(
+      choiceField(place.at("mcp"), "MCP server", nameChoices(targets.mcp), {
+        onChange: chooseServer,
+        help: !targets.mcp.length && "No MCP server is registered yet.",
+      }),
+      choiceField(place.at("tool"), "Tool", [...allTools, ...tools]),
+    ),
+    helpText(chosenTool(place)?.description),
+  ];
+}
+
 /** The values of `on_input`, each with its label. */
 export const ON_INPUT_LABELS = {
   inbox: "Put the question in the inbox",

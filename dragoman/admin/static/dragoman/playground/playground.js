@@ -157,11 +157,11 @@ function showSelectedSkill() {
 function start() {
   skillList = pageData("skill-list");
   const query = new URLSearchParams(location.search);
-  const skills = byId("skill");
+  const skills = byId("skill", HTMLSelectElement);
   for (const { id } of skillList) {
     skills.append(el("option", { selected: id === query.get("skill") }, id));
   }
-  skills.append(el("option", {}, "Let the agent choose"));
+  if (!skills.required) skills.append(el("option", {}, "Let the agent choose"));
   skills.addEventListener("change", showSelectedSkill);
 
   const target = byId("target", HTMLSelectElement);
