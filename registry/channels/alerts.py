@@ -9,7 +9,7 @@ from datetime import datetime, timedelta
 from typing import NamedTuple
 
 from django.db import transaction
-from django.db.models import QuerySet
+from django.db.models import Count, Max, QuerySet
 from django.utils import timezone
 
 from accounts.scope import all_accounts, scope
@@ -139,10 +139,10 @@ def _sending_time(alike: QuerySet[OutboxMessage], message: OutboxMessage) -> dat
     gathered_at = min(now + QUIET, message.created_at + LONGEST_GATHERING)
     if not SUMMARIES[message.topic].repeats_wait:
         return gathered_at
-    recent = list(alike.filter(created_at__gt=now - RECENT, tried_at__isnull=False).values_list("counts", "tried_at"))
-    told = {subject for counts, _ in recent for subject in counts}
+    recent = alike.filter(created_at__gt=now - RECENT, tried_at__isnull=False)
+    told = {subject for counts in recent.values_list("counts", flat=True) for subject in counts}
     if not told.issuperset(message.counts):
         return gathered_at
-    pause_seconds = min(FIRST_PAUSE.seconds * 2 ** (len(recent) - 1), LONGEST_PAUSE.seconds)
-    last_sent_at = max(tried_at for _, tried_at in recent)
-    return max(gathered_at, last_sent_at + timedelta(seconds=pause_seconds))
+    sent = recent.aggregate(number=Count("pk"), last_at=Max("tried_at", default=now))
+    pause_seconds = min(FIRST_PAUSE.seconds * 2 ** (sent["number"] - 1), LONGEST_PAUSE.seconds)
+    return max(gathered_at, sent["last_at"] + timedelta(seconds=pause_seconds))

@@ -63,7 +63,7 @@ def answer(actor: Actor, item: InboxItem, value: Any) -> None:
 def _decide(actor: Actor, item: InboxItem, state: str, comment: str = "", answer: Any = None) -> None:
     actor.require(right_for(item))
     if not may_decide(actor, item):
-        raise PermissionDenied(f"Only {' or '.join(item.to)} may decide this approval.")
+        raise PermissionDenied(f"Only {' or '.join(item.to or [])} may decide this approval.")
     run = actions.lock_run(item.run_id)
     now = timezone.now()
     comment = storable(comment, 4000)

@@ -92,6 +92,7 @@ class ApprovalStep(Step, kw_only=True):
                 help="With none, any member who has the role may decide.",
             ),
         ),
+        empty_messages={("approval", "to"): "Give a member's email address."},
     )
     is_external = True
     is_to_a_person = True

@@ -80,7 +80,8 @@ def _submit(mail: EmailMessage) -> Refusals:
         backend.open()
         assert backend.connection
         sender = sanitize_address(mail.from_email, settings.DEFAULT_CHARSET)
-        return backend.connection.sendmail(sender, mail.to, mail.message().as_bytes(linesep="\r\n"))
+        content = mail.message().as_bytes(linesep="\r\n")  # type: ignore[call-arg]
+        return backend.connection.sendmail(sender, mail.to, content)
     finally:
         with suppress(OSError):  # The server may have the message by now.
             backend.close()

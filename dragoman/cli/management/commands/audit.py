@@ -18,7 +18,7 @@ from dragoman.cli import base
 from dragoman.cli.console import open_input
 from plumbing.errors import Invalid
 
-FILTERS = {INVOCATION_LOG.name.value: InvocationFilter, CHANGE_LOG.name.value: ChangeFilter}
+FILTERS: dict[str, type[FilterSet]] = {INVOCATION_LOG.name.value: InvocationFilter, CHANGE_LOG.name.value: ChangeFilter}
 
 
 class Command(base.Command):
