@@ -4,7 +4,6 @@ from typing import Any
 
 from django.http import StreamingHttpResponse
 from drf_spectacular.utils import extend_schema
-from rest_framework import serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
 
@@ -14,12 +13,13 @@ from audit.filters import ChangeFilter
 from audit.models import Change
 from dragoman.api.base import PayloadSerializer, endpoint
 from dragoman.api.exports import EXPORT_RESPONSES, ExportOptions, LogView
+from dragoman.api.run_serializers import payload_field
 
 
 class ChangeSerializer(PayloadSerializer):
     payload_fields = ("before", "after")
-    before = serializers.JSONField(allow_null=True)
-    after = serializers.JSONField(allow_null=True)
+    before = payload_field()
+    after = payload_field()
 
     class Meta:
         model = Change
