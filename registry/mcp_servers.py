@@ -20,7 +20,7 @@ from protocol.mcp.client.tools import Tool, ToolList
 from registry import delegation, trust
 from registry.agents import bind
 from registry.directory import Directory
-from registry.http.connections import deadline_in
+from registry.http.connections import Deadline, deadline_in
 from registry.mcp_client import McpClient
 from registry.models import McpServer, digest_of
 from registry.specs import McpServerSpec, check_fixed_headers, origin_at, value_of, with_known_addresses
@@ -39,7 +39,21 @@ class HeldTools(msgspec.Struct):
 
 
 def fetch_listing(directory: Directory, server: McpServer) -> ToolList:
-    with delegation.discovering(), McpClient(directory, server, deadline_in(TIMEOUT_SECONDS)) as client:
+    """A credential that acts for a person is used, as its own client, only if the server wants one for its list."""
+    deadline = deadline_in(TIMEOUT_SECONDS)
+    if directory.acts_for_person(server.spec.credential):
+        without_credential = McpServer(definition=server.definition | {"credential": None}, reading=server.reading)
+        try:
+            return _list_tools(directory, without_credential, deadline)
+        except CallError as error:
+            if error.code != "unauthorized":
+                raise
+    with delegation.discovering():
+        return _list_tools(directory, server, deadline)
+
+
+def _list_tools(directory: Directory, server: McpServer, deadline: Deadline) -> ToolList:
+    with McpClient(directory, server, deadline) as client:
         return client.list_tools(settings.LIMIT_TOOL_LIST_BYTES)
 
 

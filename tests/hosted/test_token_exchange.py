@@ -12,12 +12,14 @@ from audit.models import Invocation
 from plumbing.errors import Invalid
 from registry.models import Agent
 from tests.harness.agents import task
+from tests.harness.mcp_caller import McpCaller
 from tests.harness.services import eventually
+from tests.harness.tool_servers import ScriptedServer
 from tests.hosted.conftest import answer, said, state
 from workflows.models import CallerToken, Run
 from workflows.runs import actions, inbox
 
-PEOPLE = {"ann": {"subject": "ann"}, "bob": {"subject": "bob"}}
+CALLERS = {"staff": {"claims": {"groups": "sales"}}, "cleo": {"subject": "cleo"}}
 CALL = {"id": "call", "agent": "crm", "text": "hi"}
 HOLD = {"id": "hold", "approval": {"message": "Go on?"}}
 
@@ -39,6 +41,11 @@ def exchange(make_server):
     return server
 
 
+def expire_stored_token():
+    """As if time had passed, which spares a test from waiting. A run reads its token again at its next signal."""
+    CallerToken.objects.update(expires_at=1)
+
+
 @pytest.fixture
 def crm(make_agent):
     return make_agent()
@@ -58,14 +65,14 @@ def publish(shop, issuer, exchange, crm):
             bundle["workflows"] = {"desk": {"steps": list(steps)}}
             offer = {"skills": ["desk"]}
         oidc = {"issuer": issuer.url, "audience": "shop"}
-        shop.apply(bundle | more | {"hosted": {"desk": offer | {"oidc": oidc, "callers": PEOPLE}}})
+        shop.apply(bundle | more | {"hosted": {"desk": offer | {"oidc": oidc, "callers": CALLERS}}})
 
     return publish
 
 
 @pytest.fixture
 def person(issuer):
-    return lambda name, seconds=600: issuer.caller("desk", sub=name, exp=time.time() + seconds)
+    return lambda name, seconds=600: issuer.caller("desk", sub=name, groups=["sales"], exp=time.time() + seconds)
 
 
 def names_seen(server):
@@ -82,10 +89,6 @@ def reaches(caller, started, wanted):
     return eventually(look, what=wanted)
 
 
-def outlive(caller):
-    time.sleep(max(0, jwt.decode(caller.key, options={"verify_signature": False})["exp"] - time.time()))
-
-
 def approve(shop):
     [item] = shop.inbox()
     inbox.approve(shop.owner, item)
@@ -98,7 +101,7 @@ def ended(shop, started):
 @pytest.mark.parametrize("steps", [[CALL], []], ids=["workflow", "gateway"])
 def test_two_people_each_reach_the_next_agent_under_their_own_name(shop, publish, person, crm, exchange, steps):
     publish(*steps)
-    people = {name: person(name) for name in PEOPLE}
+    people = {name: person(name) for name in ("ann", "bob")}
     sent_as = {}
     respond = crm.respond
 
@@ -189,22 +192,21 @@ def test_the_callers_own_token_is_not_sent_on_even_if_the_server_returns_it(shop
 
 def test_after_a_long_wait_the_caller_is_asked_once_for_a_fresh_token(shop, publish, person, crm, exchange):
     both = {"id": "both", "parallel": {name: [CALL | {"id": f"call_{name}"}] for name in ("a", "b")}}
-    publish(CALL, HOLD, both)
-    ann = person("ann", seconds=2)
-    started = ann.send("hi", wait=False)
+    publish(HOLD, both)
+    cleo = person("cleo")
+    started = cleo.send("hi", wait=False)
     shop.inbox()
-    outlive(ann)
+    expire_stored_token()
     approve(shop)
-    ann = person("ann")
-    assert "fresh token" in said(reaches(ann, started, "auth-required"))
-    assert names_seen(crm) == ["ann"]
+    assert "fresh token" in said(reaches(cleo, started, "auth-required"))
+    assert crm.messages == []
     eventually(Run.objects.filter(task_id=started["id"], leased=False).exists)
 
-    assert "error" in person("bob").post("SendMessage", {"message": ann.message("go", taskId=started["id"])}).json()
-    assert state(shop.client("desk", "ann").send("A key will not do.", taskId=started["id"])) == "auth-required"
-    assert state(ann.send("go", taskId=started["id"])) == "completed"
-    assert names_seen(crm) == ["ann"] * 3
-    assert exchange.forms[-1]["subject_token"] == ann.key
+    assert "error" in person("bob").post("SendMessage", {"message": cleo.message("go", taskId=started["id"])}).json()
+    assert state(shop.client("desk", "cleo").send("A key will not do.", taskId=started["id"])) == "auth-required"
+    assert state(cleo.send("go", taskId=started["id"])) == "completed"
+    assert names_seen(crm) == ["cleo"] * 2
+    assert [form["subject_token"] for form in exchange.forms] == [cleo.key]
     ended(shop, started)
     assert not CallerToken.objects.exists()
     assert not Invocation.objects.filter(ended_at=None).exists()
@@ -215,8 +217,11 @@ def test_after_a_long_wait_the_caller_is_asked_once_for_a_fresh_token(shop, publ
 def test_a_token_that_expires_while_a_task_is_followed_sends_nothing_twice(shop, publish, person, crm, steps, then):
     publish(*steps)
     crm.script = lambda message: task("working")
-    started = person("ann", seconds=2).send("hi", wait=False)
     ann = person("ann")
+    started = ann.send("hi", wait=False)
+    eventually(lambda: crm.tasks)
+    expire_stored_token()
+    actions.signal_run(Run.objects.get(task_id=started["id"]))
     reaches(ann, started, "auth-required")
     [remote_id] = crm.tasks
     if then == "cancel":
@@ -227,6 +232,36 @@ def test_a_token_that_expires_while_a_task_is_followed_sends_nothing_twice(shop,
         crm.tasks[remote_id] = task("completed", {"text": "done"})
         assert answer(ann.send("go", taskId=started["id"])) == [{"text": "done"}]
     assert (len(crm.messages), set(names_seen(crm))) == (1, {"ann"})
+
+
+def test_a_token_that_runs_out_during_a_timer_is_not_exchanged(publish, person, crm, exchange):
+    publish({"id": "pause", "wait": "3s"}, CALL)
+    started = person("ann", seconds=3).send("hi", wait=False)
+    reaches(person("ann"), started, "auth-required")
+    assert crm.messages == exchange.forms == []
+
+
+@pytest.mark.parametrize("is_locked", [False, True], ids=["open list", "locked list"])
+def test_an_mcp_server_is_called_as_each_person(publish, person, exchange, closing, is_locked):
+    tools = closing(ScriptedServer())
+    respond = tools.respond
+    if is_locked:
+        tools.respond = lambda request: respond(request) if request.headers["Authorization"] else (401, b"")
+    step = {"id": "use", "mcp": "tools", "tool": "work", "input": {}}
+    publish(step, mcp_servers={"tools": {"url": tools.url, "credential": "as-user"}})
+    assert [form["grant_type"] for form in exchange.forms] == ["client_credentials"] * is_locked
+    tools.requests.clear()
+    assert [state(person(name).send("hi")) for name in ("ann", "bob")] == ["completed"] * 2
+    assert names_seen(tools) == ["ann", "bob"]
+
+
+def test_a_caller_over_mcp_or_chat_is_passed_on_too(shop, publish, person, crm):
+    publish(CALL)
+    assert not McpCaller(f"{shop.url}/mcp/{shop.slug}/desk", person("ann").key).use("desk").get("isError")
+    bob = person("bob")
+    chat = {"model": "desk", "messages": [{"role": "user", "content": "hi"}]}
+    bob.http.post(f"{shop.url}/openai/{shop.slug}/desk/chat/completions", json=chat, headers=bob.headers)
+    assert names_seen(crm) == ["ann", "bob"]
 
 
 def test_an_answer_to_any_question_renews_the_token(publish, person, exchange):
