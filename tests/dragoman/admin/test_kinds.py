@@ -23,6 +23,8 @@ class Stamp(Struct, forbid_unknown_fields=True):
     urgent: bool = False
     extra: Any = None
     shape: Any = None
+    channel: str = ""
+    signers: list[str] = []
 
 
 STAMP_EDITOR = Declaration(
@@ -41,6 +43,8 @@ STAMP_EDITOR = Declaration(
         Field(("stamp", "urgent"), "Urgent", "checkbox"),
         Field(("stamp", "extra"), "Extra", "value"),
         Field(("stamp", "shape"), "Shape", "schema"),
+        Field(("stamp", "channel"), "Channel", "channel"),
+        Field(("stamp", "signers"), "Signers", "texts"),
     ),
 )
 
@@ -90,7 +94,8 @@ def test_every_kind_of_recipe_has_a_form(edit):
         assert recipe.keys() & AnyRecipe.kinds().keys() == {key}
 
 
-def test_a_new_kind_of_step_is_edited_run_and_drawn_with_no_script_of_its_own(edit, monkeypatch):
+def test_a_new_kind_of_step_is_edited_run_and_drawn_with_no_script_of_its_own(team, edit, monkeypatch):
+    team.apply({"channels": {"ops": {"type": "email", "to": ["ops@example.com"]}}})
     assert {field.widget for field in STAMP_EDITOR.fields} == set(get_args(Widget))
     monkeypatch.setitem(AnyStep.kinds(), "stamp", StampStep)
     user = edit("quote")
@@ -102,6 +107,9 @@ def test_a_new_kind_of_step_is_edited_run_and_drawn_with_no_script_of_its_own(ed
     user.add_field("Extra", "by")
     user.field("Value of by").fill("7")
     user.field("Type of Shape").select_option("Text")
+    user.field("Channel").select_option("ops")
+    user.click("Add an item to Signers")
+    user.field("Signers 1").fill("007")
     user.saved()
     assert stored("quote").draft["steps"][-1]["stamp"] == {
         "text": "PAID",
@@ -112,6 +120,8 @@ def test_a_new_kind_of_step_is_edited_run_and_drawn_with_no_script_of_its_own(ed
         "urgent": True,
         "extra": {"by": 7},
         "shape": {"type": "string"},
+        "channel": "ops",
+        "signers": ["007"],
     }
 
     user.click("Test run", "tab")
