@@ -19,7 +19,6 @@ PLACES = (
     ("endpoint",),
     ("base_url",),
     ("model",),
-    ("url",),
     ("http", "base_url"),
     ("oidc", "issuer"),
 )

@@ -40,13 +40,14 @@ class McpClient(Client):
             return directory.transport(server.spec.url, server.spec.credential, until)
 
         self.transport = open_transport(self._deadline)
-        call_http = self.transport.client()
-        side_http = open_transport(lambda: self._deadline() + PARTING_SECONDS).client()
-        call_http.headers.update({**server.spec.headers, **headers})
-        side_http.headers.update(server.spec.headers)
-        known = replace(session) if session else Session(server.listing.protocol_version)
         connection = Connection(
-            value_of(server.spec.url), call_http, side_http, self._deadline, settings.LIMIT_NESTING, known
+            url=value_of(server.spec.url),
+            call_http=self.transport,
+            side_http=open_transport(lambda: self._deadline() + PARTING_SECONDS),
+            headers={**server.spec.headers, **headers},
+            deadline=self._deadline,
+            max_depth=settings.LIMIT_NESTING,
+            session=replace(session) if session else Session(server.listing.protocol_version),
         )
         super().__init__(connection, has_session=session is not None)
 

@@ -148,7 +148,6 @@ class Peer(Target):
     invocation_kind: ClassVar[str]
     url_field: ClassVar[str]  # the column with the address that identifies it, and that the operator may verify
     description_noun: ClassVar[str]  # what it describes itself with
-    spec: AgentSpec | McpServerSpec
     checks: "models.Manager[HealthCheck]"
 
     held = JSONText(null=True, help_text="A newer description that waits for someone to accept it.")
@@ -161,6 +160,10 @@ class Peer(Target):
 
     class Meta(Target.Meta):
         abstract = True
+
+    @cached_property
+    def spec(self) -> AgentSpec | McpServerSpec:
+        raise NotImplementedError
 
     @property
     def identifying_url(self) -> str:

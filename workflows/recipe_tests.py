@@ -16,6 +16,7 @@ from plumbing.sql import execute
 from protocol.types import State
 from workflows import specs
 from workflows.catalog import Catalog, Runnable
+from workflows.engine import mcp_sessions
 from workflows.engine.attempts import Attempt
 from workflows.engine.checkpoints import Writes
 from workflows.engine.cleanup import clean_up
@@ -23,7 +24,6 @@ from workflows.engine.execution import Execution, Parked
 from workflows.engine.frames import CALL_TIMEOUT
 from workflows.engine.journal import Journal
 from workflows.engine.leases import History, Lease, StepRecord
-from workflows.engine.mcp import sessions
 from workflows.engine.running import attempt_run
 from workflows.expectations import Result, fault_of, message_for
 from workflows.rehearsals import workflow_tests
@@ -106,7 +106,7 @@ def _execute(catalog: Catalog, recipe: Runnable, tester: str, test: specs.Test) 
     finally:
         clean_up(execution)
         execution.journal.save()
-        sessions.end_all(execution)
+        mcp_sessions.end_all(execution)
 
 
 def close_abandoned() -> None:

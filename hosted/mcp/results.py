@@ -7,6 +7,7 @@ from hosted.mcp.questions import Question
 from plumbing.json_text import dumps
 from protocol.a2a.answers import reason_of
 from protocol.mcp.content_writer import text_content, write_content
+from protocol.mcp.names import OUTCOME_UNKNOWN_KEY
 from protocol.mcp.server import Json
 from protocol.types import TERMINAL, Part, State, Status, text_of
 from workflows.engine.effects import OUTCOME_UNKNOWN
@@ -24,7 +25,8 @@ def status_text(status: Status) -> str:
 
 def tool_result(call: Call, event_log: EventLog) -> Json:
     """Whatever is not the tool's output is marked as an error, or a client would check it against the output schema."""
-    state = status_of(event_log.entries).state
+    status = status_of(event_log.entries)
+    state = status.state
     if state == State.COMPLETED:
         result = _output(call, event_log)
     else:
@@ -34,7 +36,13 @@ def tool_result(call: Call, event_log: EventLog) -> Json:
         "dragoman/contextId": event_log.context_id,
         "dragoman/state": state,
     }
+    if _is_in_doubt(status):
+        result["_meta"][OUTCOME_UNKNOWN_KEY] = True
     return result
+
+
+def _is_in_doubt(status: Status) -> bool:
+    return status.message is not None and status.message.metadata.get(OUTCOME_UNKNOWN) is True
 
 
 def _output(call: Call, event_log: EventLog) -> Json:
@@ -76,7 +84,7 @@ def _reason_for_ending(event_log: EventLog, status: Status) -> list[Part]:
     if status.state == State.CANCELED:
         return [Part(text="The task was canceled.")]
     parts = reason_of(event_log.task()) or [Part(text=f"The task ended as {status.state}.")]
-    if status.message and status.message.metadata.get(OUTCOME_UNKNOWN) is True:
+    if _is_in_doubt(status):
         parts.append(Part(text="It may have taken effect all the same. Check before you repeat the call."))
     return parts
 

@@ -30,6 +30,7 @@ VERSION_KEY = "io.modelcontextprotocol/protocolVersion"
 CLIENT_INFO_KEY = "io.modelcontextprotocol/clientInfo"
 CLIENT_CAPABILITIES_KEY = "io.modelcontextprotocol/clientCapabilities"
 SERVER_INFO_KEY = "io.modelcontextprotocol/serverInfo"
+OUTCOME_UNKNOWN_KEY = "dragoman/outcomeUnknown"  # in an error result: the tool may have taken effect all the same
 
 TASKS_EXTENSION = "io.modelcontextprotocol/tasks"
 

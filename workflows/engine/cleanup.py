@@ -22,10 +22,9 @@ from registry.directory import find
 from registry.http.connections import deadline_in
 from registry.mcp_client import McpClient
 from registry.models import McpServer
-from workflows.engine import queueing
+from workflows.engine import mcp_sessions, queueing
 from workflows.engine.execution import Execution
 from workflows.engine.leases import StepRecord
-from workflows.engine.mcp import sessions
 from workflows.models import InboxItem
 from workflows.runs.outcomes import Failure
 from workflows.runs.step_state import RetryState, StepState
@@ -94,7 +93,7 @@ def _cancel_tool_task(execution: Execution, remote: RetryState) -> bool:
     call = remote.tool_call
     assert call
     server = find(execution.catalog.mcp_servers, McpServer.kind, call.server)
-    session = sessions.session_of(call, server)
+    session = mcp_sessions.session_of(call, server)
     with McpClient(execution.catalog, server, deadline_in(CANCEL_SECONDS), session=session) as client:
         client.cancel_task(remote.task_id)
         call.cancel_requested = True

@@ -15,7 +15,7 @@ from plumbing.text import storable
 from protocol.a2a.answers import parts_of
 from protocol.errors import CallError
 from protocol.types import Artifact, Part, State, text_of
-from workflows.engine import asking, compensation, flow, notifying, streaming
+from workflows.engine import asking, compensation, flow, mcp_sessions, notifying, streaming
 from workflows.engine.attempts import Attempt, Interrupted, failure_of
 from workflows.engine.checkpoints import Release
 from workflows.engine.cleanup import clean_up
@@ -25,7 +25,6 @@ from workflows.engine.frames import CALL_TIMEOUT, Frame, Sent, run_names
 from workflows.engine.gateway import call as gateway
 from workflows.engine.journal import LeaseLost
 from workflows.engine.leases import StepRecord
-from workflows.engine.mcp import sessions
 from workflows.expressions import ExpressionError
 from workflows.models import Kind
 from workflows.runs import caller_tokens, events
@@ -50,7 +49,7 @@ def advance(execution: Execution, *, load: bool) -> None:
             _delete_caller_token(execution)
             _end(execution, result)
             execution.journal.save()
-            sessions.end_all(execution)
+            mcp_sessions.end_all(execution)
 
 
 def attempt_run(execution: Execution, *, load: bool = False) -> Outcome | Failure:

@@ -125,11 +125,10 @@ def waiting_for_a_person() -> Q:
     is_asking_caller = Q(state__in=INTERRUPTED)
     open_items = InboxItem.objects.filter(run=OuterRef("pk"), state=InboxItem.State.OPEN)
     in_open_call = open_items.filter(step__contains=f"/{OPEN_CALL_STEP}")
-    return (
-        (idle & Q(leased=False) & (is_asking_caller | Exists(open_items)))
-        | (is_asking_caller & Exists(in_open_call))
-        | Exists(in_open_call.exclude(step__contains=f"/{TO_CALLER_STEP}"))
-    )
+    is_parked = idle & Q(leased=False) & (is_asking_caller | Q(Exists(open_items)))
+    holds_call_for_caller = is_asking_caller & Q(Exists(in_open_call))
+    holds_call_for_member = Q(Exists(in_open_call.exclude(step__contains=f"/{TO_CALLER_STEP}")))
+    return is_parked | holds_call_for_caller | holds_call_for_member
 
 
 def waits_for_a_person(run: Run) -> bool:

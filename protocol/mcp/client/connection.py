@@ -16,6 +16,7 @@ from protocol.errors import CallError
 from protocol.event_stream import EVENT_STREAM, is_event_stream, read_event_stream, read_rest
 from protocol.failures import excerpt
 from protocol.fields import Fields
+from protocol.http import Http
 from protocol.mcp import names
 from protocol.mcp.client.errors import error_for_message, error_for_response
 from protocol.mcp.client.results import Json
@@ -67,8 +68,9 @@ MessageHandler = Callable[[Fields], None]
 @dataclass
 class Connection:
     url: str
-    call_http: httpx.Client  # for the call itself, so that its exchange can be kept
-    side_http: httpx.Client  # for everything else
+    call_http: Http  # for the call itself, so that its exchange can be kept
+    side_http: Http  # for everything else
+    headers: Mapping[str, str]  # of every request
     deadline: Callable[[], float]
     max_depth: int
     session: Session = field(default_factory=lambda: Session(""))
@@ -203,9 +205,9 @@ class Connection:
 
     @contextmanager
     def _open(
-        self, http: httpx.Client, verb: str, own_headers: Mapping[str, str], message: Json | None = None
+        self, http: Http, verb: str, own_headers: Mapping[str, str], message: Json | None = None
     ) -> Iterator[httpx.Response]:
-        headers = {"Accept": f"application/json, {EVENT_STREAM}", **own_headers}
+        headers = {**self.headers, "Accept": f"application/json, {EVENT_STREAM}", **own_headers}
         if self.session.version:
             headers[names.VERSION_HEADER] = self.session.version
         if self.session.id:

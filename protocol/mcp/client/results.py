@@ -9,6 +9,7 @@ from msgspec import Struct
 from protocol.errors import CallError
 from protocol.failures import excerpt
 from protocol.fields import Fields
+from protocol.mcp.names import OUTCOME_UNKNOWN_KEY
 from protocol.types import Part
 
 ELICITATION = "elicitation/create"
@@ -18,6 +19,7 @@ Json = dict[str, Any]
 class ToolResult(Struct):
     parts: list[Part]
     is_error: bool
+    is_in_doubt: bool  # another Dragoman says that the tool may have taken effect despite its error
 
 
 class Elicitation(Struct, omit_defaults=True):
@@ -100,7 +102,7 @@ def read_result(result: Fields) -> ToolResult:
         raise CallError("bad_reply", "The tool's result has no content.")
     parts = [] if structured is None else [Part(data=structured)]
     parts += map(_read_block, result.children("content"))
-    return ToolResult(parts, result.flag("isError"))
+    return ToolResult(parts, result.flag("isError"), result.section("_meta").flag(OUTCOME_UNKNOWN_KEY))
 
 
 def _read_block(block: Fields) -> Part:

@@ -2,7 +2,6 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator
 from typing import Any
 
 from msgspec import Struct
@@ -12,12 +11,10 @@ from protocol.errors import CallError
 from protocol.failures import excerpt
 from protocol.fields import Fields
 from protocol.mcp.names import PARAM_HEADER_PREFIX, encode_header
-
-Schema = dict[str, Any]
+from protocol.mcp.param_headers import HEADER_KEYWORD, Schema, header_text, mirrored_properties
 
 MAX_NAME_LENGTH = 200
 HINTS = {"readOnlyHint": "read-only", "destructiveHint": "destructive", "idempotentHint": "idempotent"}
-HEADER_KEYWORD = "x-mcp-header"
 _HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 _HEADER_TYPES = ("string", "integer", "boolean")
 _DATA_KEYWORDS = ("const", "default", "enum", "examples")  # their values are no schemas
@@ -82,7 +79,7 @@ def _read_tool(entry: Fields) -> Tool:
 def _problem_of(tool: Tool) -> str:
     if not 0 < len(tool.name) <= MAX_NAME_LENGTH or UNSTORABLE.search(tool.name):
         return "its name is empty, too long or not text"
-    marked = [schema for _, schema in _mirrored_properties(tool.input_schema)]
+    marked = [schema for _, schema in mirrored_properties(tool.input_schema)]
     if len(marked) != _count_marks(tool.input_schema):
         return f"{HEADER_KEYWORD} is on something other than a plain property"
     names = [schema[HEADER_KEYWORD] for schema in marked]
@@ -100,15 +97,6 @@ def _fits_a_header(schema: Schema) -> bool:
     types = declared if isinstance(declared, list) else [declared]
     not_null = [name for name in types if name != "null"]
     return bool(not_null) and all(name in _HEADER_TYPES for name in not_null)
-
-
-def _mirrored_properties(schema: Schema, path: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, ...], Schema]]:
-    """The path and schema of each property that a header repeats."""
-    for name, inner in Fields(schema).mapping("properties").items():
-        if isinstance(inner, dict):
-            if HEADER_KEYWORD in inner:
-                yield (*path, name), inner
-            yield from _mirrored_properties(inner, (*path, name))
 
 
 def _count_marks(value: Any) -> int:
@@ -131,23 +119,13 @@ def _count_marks(value: Any) -> int:
 def argument_headers(tool: Tool, arguments: dict[str, Any]) -> dict[str, str]:
     """The `Mcp-Param-*` headers of a call."""
     headers = {}
-    for path, schema in _mirrored_properties(tool.input_schema):
-        value: Any = arguments
-        for name in path:
-            value = value.get(name) if isinstance(value, dict) else None
-        if value is None:
+    for path, schema in mirrored_properties(tool.input_schema):
+        text = header_text(arguments, path)
+        if text is None:
             continue
         try:
-            headers[PARAM_HEADER_PREFIX + schema[HEADER_KEYWORD]] = encode_header(_as_text(value))
+            headers[PARAM_HEADER_PREFIX + schema[HEADER_KEYWORD]] = encode_header(text)
         except UnicodeEncodeError:
             message = f"{'.'.join(path)} goes in a header, and is not valid Unicode."
             raise CallError("invalid_input", message, nothing_ran=True) from None
     return headers
-
-
-def _as_text(value: Any) -> str:
-    if isinstance(value, bool):
-        return "true" if value else "false"
-    if isinstance(value, float) and value.is_integer():
-        return str(int(value))
-    return str(value)

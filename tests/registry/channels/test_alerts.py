@@ -10,7 +10,7 @@ from registry.channel_models import OutboxMessage, Topic
 from registry.channels import alerts
 from registry.channels.notices import Notice
 from registry.directory import Directory
-from registry.models import Agent
+from registry.models import Agent, McpServer
 from tests.harness.agents import task
 from tests.harness.channels import add_channel, tried
 from tests.harness.services import eventually
@@ -177,6 +177,17 @@ def test_a_held_card_is_told_once(team, receiver, make_agent, held_back, noticed
     [message] = tried(team)
     assert (message.subject, message.count) == ("A changed card of the agent peer is held", 1)
     assert message.text.startswith("Its endpoint moves from")
+
+
+def test_held_tools_are_told_as_a_card_is(team, receiver, make_mcp_server):
+    server = make_mcp_server()
+    add_channel(team, receiver, alerts=["card_held"])
+    steps = [{"id": "call", "mcp": "crm", "tool": "work"}]
+    team.apply({"mcp_servers": {"crm": {"url": server.url}}, "workflows": {"flow": {"steps": steps}}})
+    server.tools[0]["description"] = "Other words."
+    health.check(McpServer.objects.get())
+    [message] = tried(team)
+    assert message.subject == "A changed tool list of the MCP server crm is held"
 
 
 def test_a_task_that_fails_behind_a_gateway_is_a_failed_run(team, receiver, make_agent):

@@ -1,16 +1,17 @@
 """Workflows as a model's tools, tools that need approval, and the names that tools get."""
 
 import json
-import time
 
 import pytest
 
 from plumbing.errors import Conflict, Invalid
+from tests.harness.services import eventually
 from tests.harness.tool_servers import tool_entry
 from tests.workflows.building import parked
 from tests.workflows.recipes.stand_in import DOUBLE, calling, contents
-from workflows.models import InboxItem
+from workflows.models import InboxItem, Step
 from workflows.runs import actions, inbox
+from workflows.runs.step_state import state_of
 
 REFUND = {
     "description": "Refunds an order.",
@@ -47,11 +48,12 @@ def test_the_prompts_clock_stays_stopped_until_the_last_approval(team, prompted)
     branches = {name: [{"id": name, "approval": {"message": name}}] for name in "ab"}
     team.apply({"workflows": {"both": {"input_schema": {}, "steps": [{"id": "both", "parallel": branches}]}}})
     prompted(calling("both", {}), "Done.", prompt={"tools": ["both"]})
-    team.apply({"workflows": {"flow": {"steps": [{"id": "think", "recipe": "think", "timeout": 1.5}]}}})
-    run = team.start("flow")
+    run = team.start("think", text="Go")
     first, second = team.inbox(2)
     inbox.approve(team.owner, first)
-    time.sleep(1.8)
+    eventually(lambda: team.steps(run)[first.step] == "completed")
+    parked(run)
+    assert state_of(Step.objects.get(path="think").memo).deadline is None
     inbox.approve(team.owner, second)
     assert team.finish(run).output == "Done."
 

@@ -56,6 +56,19 @@ def check_hops(hops: int) -> None:
         raise StepError("hop_limit", message)
 
 
+def raise_if_not_to_be_retried(route: Route[Any], reason: str, *, is_in_doubt: bool) -> None:
+    """Pass on the failures of another Dragoman's task that a new task would make worse."""
+    inner = DRAGOMAN_FAILURE.match(reason)
+    inner_code = inner[1] if inner else ""
+    if inner_code == "hop_limit":  # a retry at each hop of a circle would multiply its runs
+        check_hops(settings.LIMIT_HOPS + 1)
+    if inner_code == "unknown_outcome" or is_in_doubt:
+        route.attempt.retry_state.outcome_unknown = True
+        route.attempt.retry_state.remote_outcome_unknown = True
+        route.stay_with(route.name)
+        raise StepError("unknown_outcome", f"{route.name} does not know whether its own calls took effect: {reason}")
+
+
 def listed_skill(card: Card, skill_id: str | None) -> Skill:
     """The card's entry for the skill that a call reaches. It is blank if the card leaves that open."""
     skills = [skill for skill in card.skills if skill_id in (None, skill.id)]
@@ -188,17 +201,8 @@ class AgentCall:
             self.attempt.retry_state.context_id = task.context_id or None  # a resumed run could not find it again
             if task.context_id:
                 self.route.stay_with(self.name)
-        inner = DRAGOMAN_FAILURE.match(reason)
-        inner_code = inner[1] if inner else ""
-        if inner_code == "hop_limit":  # a retry at each hop of a circle would multiply its runs
-            check_hops(settings.LIMIT_HOPS + 1)
         metadata = task.status.message.metadata if task.status.message else {}
-        if inner_code == "unknown_outcome" or metadata.get(OUTCOME_UNKNOWN) is True:
-            self.attempt.retry_state.outcome_unknown = True
-            self.attempt.retry_state.remote_outcome_unknown = True
-            self.route.stay_with(self.name)
-            message = f"{self.name} does not know whether its own calls took effect: {reason}"
-            return StepError("unknown_outcome", message)
+        raise_if_not_to_be_retried(self.route, reason, is_in_doubt=metadata.get(OUTCOME_UNKNOWN) is True)
         message = f"{self.name}'s task ended as {state}" + (f": {reason}" if reason else ".")
         return StepError(f"agent_{state}", message, retryable=state == State.FAILED)
 

@@ -19,12 +19,11 @@ from registry.http.connections import Deadline, deadline_in
 from registry.http.transport import GuardedTransport
 from registry.mcp_client import McpClient
 from registry.models import McpServer
-from workflows.engine import trust_policy
-from workflows.engine.agents.call import check_hops
+from workflows.engine import mcp_sessions, trust_policy
+from workflows.engine.agents.call import check_hops, raise_if_not_to_be_retried
 from workflows.engine.agents.remote_task import POLL_SECONDS, QUICK_LOOK_SECONDS
 from workflows.engine.attempts import Attempt, Interrupted
 from workflows.engine.effects import NOT_KNOWN, SideEffect
-from workflows.engine.mcp import sessions
 from workflows.engine.mcp.arguments import checked_arguments, checked_outcome
 from workflows.engine.mcp.questions import Questioner
 from workflows.engine.targets import Route
@@ -123,8 +122,8 @@ class ToolCall:
     @contextmanager
     def _client(self, deadline: Deadline, headers: dict[str, str] | None = None) -> Iterator[McpClient]:
         server = self.server
-        sessions.take_free_session(self.execution, self.state, server)
-        session = sessions.session_of(self.state, server)
+        mcp_sessions.take_free_session(self.execution, self.state, server)
+        session = mcp_sessions.session_of(self.state, server)
         release_connection()
         with McpClient(self.execution.catalog, server, deadline, headers or {}, session) as client:
             self.last_transport = client.transport
@@ -134,7 +133,7 @@ class ToolCall:
                 health.note_failed_call(server, error)
                 raise
             finally:
-                sessions.keep(self.state, server, client)
+                mcp_sessions.keep(self.state, server, client)
 
     # Sending
 
@@ -321,9 +320,10 @@ class ToolCall:
     def _finish(self, result: ToolResult) -> Outcome:
         self._forget_call()
         if result.is_error:
-            reason = words_of(result.parts)[:2000] or "It gave no reason."
+            reason = self.server.hide(words_of(result.parts)[:2000]) or "It gave no reason."
             self._close_record(State.FAILED, result.parts, f"tool_error: {reason}")
-            raise StepError("tool_error", f"{self.tool.name} failed: {self.server.hide(reason)}", retryable=True)
+            raise_if_not_to_be_retried(self.route, reason, is_in_doubt=result.is_in_doubt)
+            raise StepError("tool_error", f"{self.tool.name} failed: {reason}", retryable=True)
         self._close_record(State.COMPLETED, result.parts)
         return checked_outcome(self.tool, result.parts)
 

@@ -67,7 +67,7 @@ class Questioner:
         """The run keeps its thread, since no other worker could read the rest of the call's reply."""
         attempt = self.attempt
         name = OPEN_CALL_STEP + uuid4().hex[:8]
-        seconds = max(OPEN_CALL_SECONDS, attempt.state.timeout or 0)
+        seconds = max(OPEN_CALL_SECONDS, attempt.state.question_timeout or 0)
         with attempt.execution.staying(), attempt.waiting_for_a_person():
             try:
                 return attempt.do(name, "question", partial(self._ask_until_withdrawn, question), seconds).output

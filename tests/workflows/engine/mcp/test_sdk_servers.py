@@ -4,6 +4,7 @@ import base64
 import json
 import time
 
+import httpx
 import pytest
 
 from registry.models import McpServer
@@ -15,6 +16,7 @@ from tests.harness.tool_servers import HANDSHAKE, STATELESS
 from tests.workflows.building import answer, outbound, parked, said
 from tests.workflows.recipes.stand_in import Model, calling, contents
 from workflows.engine.mcp import questions
+from workflows.engine.worker import Worker
 from workflows.models import InboxItem, Step
 from workflows.runs import actions, inbox
 from workflows.runs.step_state import state_of
@@ -121,11 +123,11 @@ def test_a_question_that_gets_no_answer_fails_the_step_with_no_doubt(team, crm, 
 
 
 def test_an_answer_that_comes_after_the_servers_state_has_lapsed_still_counts(team, closing, flow):
-    crm = closing(SdkServer(state_seconds=1))
+    crm = closing(SdkServer(state_seconds=2))
     flow(crm, BOOK)
     run = team.start("flow")
     [item] = team.inbox()
-    time.sleep(1.1)
+    time.sleep(2.1)
     inbox.answer(team.owner, item, {"guests": 2})
     assert team.finish(run).output == {"result": "2 at Roma"}
     assert outbound("status") == ["input-required", "failed", "input-required", "completed"]
@@ -134,10 +136,25 @@ def test_an_answer_that_comes_after_the_servers_state_has_lapsed_still_counts(te
 
 @only_in_a_session
 def test_a_question_keeps_a_call_open_only_for_so_long(team, crm, flow, monkeypatch):
-    monkeypatch.setattr(questions, "OPEN_CALL_SECONDS", 0)
-    flow(crm, BOOK | {"on_input": "caller", "timeout": 1.5})
+    monkeypatch.setattr(questions, "OPEN_CALL_SECONDS", 0.2)
+    flow(crm, BOOK | {"on_input": "caller"})
     assert team.run("flow").error_code == "expired"
     assert not InboxItem.objects.filter(state="open").exists()
+
+
+@only_in_a_session
+@pytest.mark.parametrize("idempotent", [False, True])
+def test_an_open_call_that_loses_its_worker_is_made_again_only_if_that_is_safe(team, crm, flow, idempotent):
+    flow(crm, BOOK, entry={"idempotent": idempotent})
+    run = team.start("flow")
+    [first] = team.inbox()
+    [execution] = [each for each in Worker.current()._capacity.executions() if each.lease.run_id == run.pk]
+    execution.leave()
+    eventually(InboxItem.objects.filter(pk=first.pk, state="withdrawn").exists)
+    if idempotent:
+        inbox.answer(team.owner, *team.inbox(), "2")
+    assert team.finish(run).error_code == ("" if idempotent else "unknown_outcome")
+    assert len(crm.calls) == (1 if idempotent else 0)
 
 
 @only_in_a_session
@@ -163,11 +180,15 @@ def test_calls_at_the_same_time_each_get_their_own_question(team, crm, flow):
     assert sorted(crm.calls) == [("a", 1, False), ("b", 2, False)]
 
 
-def test_a_session_that_the_server_has_ended_is_opened_again(team, closing, flow):
-    crm = closing(SdkServer(HANDSHAKE, session_idle_timeout=0.5))
-    steps = [{"id": "first", "tool": "session"}, {"id": "nap", "wait": 1.2}, {"id": "second", "tool": "session"}]
-    flow(crm, *steps, output="{{ steps.first.text != steps.second.text }}")
-    assert team.run("flow").output is True
+@only_in_a_session
+def test_a_session_that_the_server_has_ended_is_opened_again(team, crm, flow):
+    hold = {"id": "hold", "approval": {"message": "{{ steps.first.text }}"}}
+    flow(crm, {"id": "first", "tool": "session"}, hold, {"id": "second", "tool": "session"})
+    run = team.start("flow")
+    [item] = team.inbox()
+    httpx.delete(crm.url, headers={"Mcp-Session-Id": item.message}, trust_env=False).raise_for_status()
+    inbox.approve(team.owner, item)
+    assert team.finish(run).output["result"] not in ("", item.message)
     assert outbound("status") == ["completed", "completed"]
 
 

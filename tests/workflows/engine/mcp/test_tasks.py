@@ -92,6 +92,6 @@ def test_a_retry_goes_back_to_a_task_that_outlived_its_timeout(team, flow, polle
     """A second task is started only once the first is known to be canceled."""
     after_cancel = in_turn(task("working"), *later)
     server = polled(lambda params: after_cancel(params) if server.received("tasks/cancel") else task("working"))
-    flow(server, WORK | {"timeout": 1, "retry": {"attempts": 2, "backoff": 0.01}})
+    flow(server, WORK | {"timeout": 1, "retry": {"attempts": 5, "backoff": 0.01}})
     assert team.run("flow").output == "Done."
     assert len(server.received()) == calls
