@@ -10,22 +10,21 @@ from django.db.models import Q, QuerySet
 
 from workflows import checks, specs
 from workflows.catalog import Catalog, Runnable
-from workflows.models import InboxItem, Run, Step
+from workflows.models import Run, Step
 from workflows.runs.caller_tokens import Use
 from workflows.runs.intake import RunOptions
+from workflows.runs.step_queries import OPEN, canceled_and_being_undone
 from workflows.runs.step_state import state_of
 from workflows.runs.undo_paths import UNDO_PLAN, name_of
 
 Spec = specs.Recipe | specs.Workflow
-OPEN = (Step.Status.RUNNING, Step.Status.WAITING)
 DONE = (Step.Status.COMPLETED, Step.Status.SKIPPED)
 
 
 def runs_needing(catalog: Catalog, wanted: Collection[Use], since: datetime | None) -> Iterator[tuple[Use, UUID]]:
     """Each of `wanted` with each run that may still need it, among the runs created after `since` if that is given."""
-    # A run that has ended is still due until it has canceled its remote tasks, and its undoing may wait for a person.
-    waiting = InboxItem.objects.filter(state=InboxItem.State.OPEN).values("run")
-    runs = Run.objects.filter(Q(ended_at=None) | Q(due_at__isnull=False) | Q(pk__in=waiting))
+    # A run that has ended is still due until it has canceled its remote tasks.
+    runs = Run.objects.filter(Q(ended_at=None) | Q(due_at__isnull=False) | canceled_and_being_undone())
     if since:
         runs = runs.filter(created_at__gte=since)
     yield from _fallbacks_in_use(runs, wanted)

@@ -3,13 +3,14 @@
 import threading
 
 import pytest
+from django.utils import timezone
 
 from plumbing.errors import Invalid
 from tests.harness.agents import echo, task
 from tests.harness.services import eventually
 from tests.workflows.building import define, parked
 from workflows.models import InboxItem, Run
-from workflows.runs import actions, inbox
+from workflows.runs import actions, inbox, retention
 
 STOP = {"id": "stop", "fail": {"code": "sold_out", "message": "No."}}
 
@@ -180,6 +181,18 @@ def test_an_agent_that_an_undo_needs_cannot_be_removed_while_the_run_waits(team,
     with pytest.raises(Invalid, match=str(run.pk)[:8]):
         team.apply({}, remove=[("agents", "peer")])
     assert Run.objects.get().state == "working"
+
+
+def test_a_canceled_run_whose_undo_waits_keeps_its_rows_and_its_agents(team, make_agent):
+    undo = [{"id": "back", "event": {"name": "returned", "key": "1"}}, say("release")]
+    define(team, {"id": "a", "set": 1, "undo": undo}, {"id": "nap", "wait": "1h"}, agent=make_agent())
+    run = parked(team.start("flow"))
+    actions.cancel_run(team.owner, run)
+    assert team.steps(team.finish(run))["a/_undo/back"] == "waiting"
+    retention.delete_runs(team.account, timezone.now())
+    define(team, {"id": "a", "set": 1})
+    with pytest.raises(Invalid, match=str(run.pk)[:8]):
+        team.apply({}, remove=[("agents", "peer")])
 
 
 @pytest.mark.parametrize(
