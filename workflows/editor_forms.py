@@ -12,6 +12,7 @@ Keys = tuple[str, ...]  # a path from the top of the step or the recipe
 Widget = Literal[
     "code",  # one line of text, such as a name
     "template",  # text that may contain expressions
+    "condition",  # an expression that needs no braces
     "number",
     "duration",
     "choice",
@@ -26,7 +27,8 @@ Widget = Literal[
 Nesting = Literal[
     "branches",  # {NAME: STEPS}
     "cases",  # [{when: CONDITION, steps: STEPS}]
-    "loop",  # {steps: STEPS}
+    "loop",  # {steps: STEPS, as: NAME}
+    "rounds",  # {steps: STEPS, until: CONDITION}
 ]
 
 

@@ -13,6 +13,7 @@ from workflows.models import InboxItem, Run, Step
 from workflows.runs import actions, events, inbox
 from workflows.runs.outcomes import Outcome, files_of, views_of_artifacts
 from workflows.runs.payloads import unpacked
+from workflows.runs.step_queries import visible_steps
 
 
 def payload_field(help_text: str = "") -> serializers.JSONField:
@@ -89,7 +90,7 @@ class RunSerializer(RunSummary):
 
     @extend_schema_field(StepStatus(many=True))
     def get_steps(self, run: Run) -> Any:
-        steps = Step.objects.filter(run=run).exclude(path__regex=r"/[0-9]+/")
+        steps = visible_steps(run).exclude(path__regex=r"/[0-9]+/")
         steps = steps.order_by("started_at", "path")
         return StepStatus(steps.defer("input", "memo", "outcome", "error"), many=True).data
 

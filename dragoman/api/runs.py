@@ -26,6 +26,7 @@ from workflows import manual_calls
 from workflows.models import Run, Step
 from workflows.runs import actions
 from workflows.runs.content import Content
+from workflows.runs.step_queries import visible_steps
 
 MAX_WAIT_SECONDS = 300
 IDEMPOTENCY_KEY = OpenApiParameter(
@@ -196,7 +197,7 @@ class StepView(View):
 
     def get_queryset(self) -> Any:
         run = self.get_or_404(Run.objects, "run", pk=self.kwargs["id"])
-        return Step.objects.filter(run=run)
+        return visible_steps(run)
 
     @endpoint(Right.READ, "List every attempt at a run's steps, by path", RunStep(many=True))
     def list(self, request: Request, id: UUID) -> Response:

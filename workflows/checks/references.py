@@ -40,7 +40,7 @@ def check_references(name: str, spec: specs.Recipe | specs.Workflow, known: Know
 
 
 def scopes_of(spec: specs.Recipe | specs.Workflow, known: Known) -> dict[Path, Scope]:
-    """The scope at each step, at `output`, `text` and `files`, and at the empty path for a recipe's body."""
+    """The scope at each step and `until`, at `output`, `text` and `files`, and at the empty path for a recipe."""
     return _ExpressionChecker(spec, known).scopes
 
 
@@ -158,6 +158,7 @@ class _ExpressionChecker:
             for branch in step.branches():
                 after = self._check_steps(branch.steps, here + branch.path, step.inner_scope(scope))
                 self._add(here, _condition_problems(step.closing_conditions(), after))
+                self.scopes |= {here + place: after for place, _ in step.closing_conditions()}
                 if step.visible_branches(None):
                     visible |= after.steps
             fields = record(_STEP | {name: {} for name in step.view_fields})

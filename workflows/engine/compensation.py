@@ -19,7 +19,18 @@ from workflows.engine.leases import StepRecord
 from workflows.engine.undo_plans import Plan, first_names, plan_in
 from workflows.runs.outcomes import Failure, Outcome, StepError
 from workflows.runs.step_state import StepState
-from workflows.runs.undo_paths import FAILURE, FAILURE_PLAN, ON_FAILURE, UNDO, UNDO_PLAN, beneath, name_of, owner_of
+from workflows.runs.undo_paths import (
+    DOUBT_APPROVAL,
+    FAILURE,
+    FAILURE_PLAN,
+    ON_FAILURE,
+    RETRY_APPROVAL,
+    UNDO,
+    UNDO_PLAN,
+    beneath,
+    name_of,
+    owner_of,
+)
 
 DOUBT = (
     "The run is being undone, and it is not known whether its step {path} took effect. {reason}\n\n"
@@ -96,13 +107,13 @@ def _undo(attempt: Attempt, path: str, plan: Plan, failure: Failure) -> Outcome:
     step = next(step for _, step in workflow.walk() if step.id == plan.step)
     if record.status != "completed":
         reason = record.error.message if record.error else ""
-        if not _is_approved(attempt, "doubt", DOUBT.format(path=path, reason=reason)):
+        if not _is_approved(attempt, DOUBT_APPROVAL, DOUBT.format(path=path, reason=reason)):
             return Outcome(False)
     views = views_of_steps(execution.records, path.removesuffix(step.id), [step])
     for number in count(1):
         # Each try has an epoch of its own, so it runs the failed steps again and keeps the finished ones.
         attempt.epoch = f"{attempt.lineage[-1].epoch}.undo{number}"
-        verdict = execution.records.get(attempt.path_of(f"_retry-{number}"))
+        verdict = execution.records.get(attempt.path_of(f"{RETRY_APPROVAL}{number}"))
         try:
             if verdict is None:
                 run_steps(attempt, step.undo, _frame(execution, workflow, plan, views, failure))
@@ -111,7 +122,7 @@ def _undo(attempt: Attempt, path: str, plan: Plan, failure: Failure) -> Outcome:
         except StepError as error:
             reason = f"Step {error.failure.step}: {error.failure.message}"
             _allow_repeats(attempt)
-        if not _is_approved(attempt, f"retry-{number}", FAILED_UNDO.format(path=path, reason=reason)):
+        if not _is_approved(attempt, f"{RETRY_APPROVAL}{number}", FAILED_UNDO.format(path=path, reason=reason)):
             break
     return Outcome(True)
 
@@ -127,7 +138,7 @@ def _allow_repeats(attempt: Attempt) -> None:
 
 def _is_approved(attempt: Attempt, name: str, message: str) -> bool:
     approval = partial(human_input.approval, asker=attempt.execution.lease.name, message=message)
-    return attempt.perform(f"_{name}", "approval", approval, tolerated=True).error is None
+    return attempt.perform(name, "approval", approval, tolerated=True).error is None
 
 
 def _on_failure(attempt: Attempt, path: str, plan: Plan, failure: Failure) -> Outcome:

@@ -18,12 +18,12 @@ from workflows.runs.outcomes import Failure, Outcome, StepError
 from workflows.runs.payload_storage import PayloadLost
 from workflows.runs.payloads import Payloads
 from workflows.runs.reading import EventQuery, load, peek_at_events
-from workflows.runs.undo_paths import UNDO, name_of
+from workflows.runs.undo_paths import DOUBT_APPROVAL, RETRY_APPROVAL, UNDO, name_of
 
 BATCH_RUNS = 100
 BATCH_BYTES = 16 * 2**20
 # Steps that the engine adds in order to ask a person or a model. They have no place in a definition.
-_ENGINE_QUESTIONS = ("_input", "_skill", "_doubt", "_retry-")
+_ENGINE_QUESTIONS = ("_input", "_skill", DOUBT_APPROVAL, RETRY_APPROVAL)
 
 
 @dataclass

@@ -4,6 +4,9 @@
 UNDO_PLAN = "_undo_plan"
 UNDO = "_undo"
 UNDONE = "_undone"  # in a resumed run. Its attempt counts the times that the step has been undone
+# Beneath UNDO: the approvals that ask a person whether the step took effect, and whether to try again (with a number)
+DOUBT_APPROVAL = "_doubt"
+RETRY_APPROVAL = "_retry-"
 # Beneath the call of a workflow that has `on_failure`, or at the top for the run's own workflow
 FAILURE_PLAN = "_failure_plan"
 ON_FAILURE = "_on_failure"

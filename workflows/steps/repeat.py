@@ -17,7 +17,7 @@ from workflows.engine.flow import run_steps
 from workflows.engine.frames import Frame, views_of_steps
 from workflows.engine.leases import StepRecord
 from workflows.runs.outcomes import Outcome, StepError
-from workflows.specs import Branch, Step, Steps, walk
+from workflows.specs import Branch, Step, Steps
 
 
 class Rounds(Struct, forbid_unknown_fields=True):
@@ -34,13 +34,19 @@ class RepeatStep(Step, kw_only=True):
         group="Flow",
         help="Repeat steps until a condition holds",
         initial={"steps": [], "until": ""},
-        summary=(("repeat", "until"),),
         color="blue",
-        nesting="loop",
-        empty_messages={("repeat", "until"): "Give the condition that ends the loop."},
+        nesting="rounds",
+        empty_messages={
+            ("repeat", "until"): "Give the condition that ends the loop.",
+            ("repeat", "steps"): "Add a step to repeat.",
+        },
         fields=(
             Field(
-                ("repeat", "until"), "Until", "template", help="Looked at after each round. It sees that round's steps."
+                ("repeat", "until"),
+                "Until",
+                "condition",
+                placeholder="Such as steps.poll.output.done",
+                help="Looked at after each round. It sees that round's steps.",
             ),
             Field(("repeat", "max"), "Most rounds", "number", placeholder="100"),
         ),
@@ -67,7 +73,7 @@ class RepeatStep(Step, kw_only=True):
         return [branch._replace(name=str(index)) for branch in self.branches()]
 
     def inner_scope(self, scope: Scope) -> Scope:
-        previous = record({step.id: {} for _, step in walk(self.repeat.steps)})
+        previous = record({step_id: {} for step_id in views_of_steps({}, "", self.repeat.steps)})
         return scope.adding(index=scope.shape({"type": "integer"}), previous=scope.shape(previous))
 
     def run(self, attempt: Attempt, frame: Frame) -> Outcome:

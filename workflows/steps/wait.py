@@ -8,7 +8,7 @@ from msgspec import Struct
 from plumbing import validation
 from plumbing.errors import Invalid, Problem
 from plumbing.validation import Duration
-from workflows.editor_forms import Editor, Field
+from workflows.editor_forms import Editor
 from workflows.engine.attempts import Attempt
 from workflows.engine.frames import Frame
 from workflows.expressions import ExpressionError, templates
@@ -27,10 +27,10 @@ class WaitStep(Step, kw_only=True):
         label="Wait",
         icon="schedule",
         group="Flow",
-        help="Pause for a time",
+        help="Pause for a while, or until a time",
         initial="1m",
-        summary=(("wait",),),
-        fields=(Field(("wait",), "Wait for", "template", help="Such as 30s, 10m, 1h30m or 7d, or an expression."),),
+        summary=(("wait",), ("wait", "until")),
+        empty_messages={("wait",): "Say how long to wait.", ("wait", "until"): "Give the time to wait until."},
     )
 
     wait: int | float | str | Until

@@ -2,7 +2,7 @@
 
 import json
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from itertools import islice
 from operator import itemgetter
 from typing import Any
@@ -13,7 +13,7 @@ from django.http import Http404
 from msgspec import UNSET
 
 from accounts.roles import Actor, Right
-from dragoman.admin.editor.review import parse_with_placeholders
+from dragoman.admin.editor.review import PLACEHOLDER_PREFIX, parse_with_placeholders
 from plumbing.errors import Path
 from protocol.a2a.card import Card, Skill
 from protocol.mcp.client.tools import ToolList
@@ -36,6 +36,8 @@ SAMPLED_RUNS = 3
 MAX_SAMPLE_SIZE = 200_000
 MINOR_NAMES = ("message", "run")  # seldom wanted, so the picker lists them last
 JSON_TYPES = {str: "string", bool: "boolean", int: "number", float: "number", list: "array"}
+
+StepShapes = Mapping[str, tuple[Shape, Shape]]  # by id, the shapes of `steps.ID` and of its output
 
 
 def targets(catalog: Catalog) -> dict[str, Any]:
@@ -118,40 +120,50 @@ def schema_outline(schema: Any) -> dict[str, Any]:
 
 def sources(catalog: Catalog, obj: Definition, draft: dict[str, Any], place: Path) -> list[dict[str, Any]]:
     """The values that an expression at `place` can see: the nearest first, and minor ones last."""
-    scope = _scope_at(catalog, obj, draft, place)
-    if scope is None:
+    spec, _ = parse_with_placeholders(obj.kind, draft)
+    if spec is None:
         return []
+    scopes = checks.scopes_of(spec, definitions.known_to(catalog))
+    enclosing = [place[:length] for length in range(len(place), -1, -1)]
+    scope = next(scopes[path] for path in enclosing if path in scopes)
+    previous_round = _previous_round(scopes, enclosing)
+
     found: list[dict[str, Any]] = []
     for name, shape in reversed(list(scope.names.items())):
-        if name not in ("steps", *MINOR_NAMES):
+        is_listed_apart = name in ("steps", *MINOR_NAMES) or (name == "previous" and previous_round is not None)
+        if not is_listed_apart:
             found += _sources_in(name, name, shape)
 
     recent_outputs = _recent_outputs(obj.name)
-    for step_id, (step_shape, output_shape) in reversed(list(scope.steps.items())):
-        if not output_shape.names and step_id in recent_outputs:
-            output_shape = lenient(_infer_schema(recent_outputs[step_id])).shape
-        found += _sources_in(f"step {step_id}", f"steps.{step_id}.output", output_shape)
-        for name in step_shape.names:
-            if name != "output":
-                group = f"more of step {step_id}"
-                expression = f"steps.{step_id}.{name}"
-                found += _sources_in(group, expression, step_shape.field(name), minor=True)
-
+    found += _step_sources("steps", "step", scope.steps, recent_outputs)
+    found += _step_sources("previous", "the previous round's", previous_round or {}, recent_outputs)
     for name in MINOR_NAMES:
         found += _sources_in(name, name, scope.names[name], minor=True)
     return sorted(found, key=itemgetter("minor"))
 
 
-def _scope_at(catalog: Catalog, obj: Definition, draft: dict[str, Any], place: Path) -> Scope | None:
-    """The scope of the longest prefix of `place` that has one."""
-    spec, _ = parse_with_placeholders(obj.kind, draft)
-    if spec is None:
-        return None
-    scopes = checks.scopes_of(spec, definitions.known_to(catalog))
-    for length in range(len(place), -1, -1):
-        if place[:length] in scopes:
-            return scopes[place[:length]]
+def _previous_round(scopes: dict[Path, Scope], enclosing: list[Path]) -> StepShapes | None:
+    """The steps of the innermost `repeat` among these paths, with the shapes that its `until` sees."""
+    for path in enclosing:
+        closing = scopes.get((*path, "until"))
+        if closing:
+            return {step_id: closing.steps[step_id] for step_id in closing.names["previous"].names}
     return None
+
+
+def _step_sources(root: str, title: str, steps: StepShapes, recent_outputs: dict[str, Any]) -> Iterator[dict[str, Any]]:
+    """The values of each step under the name `root`, the last step first."""
+    for step_id, (step_shape, output_shape) in reversed(list(steps.items())):
+        if step_id.startswith(PLACEHOLDER_PREFIX):
+            continue
+        if not output_shape.names and step_id in recent_outputs:
+            output_shape = lenient(_infer_schema(recent_outputs[step_id])).shape
+        group = f"{title} {step_id}"
+        yield from _sources_in(group, f"{root}.{step_id}.output", output_shape)
+        for name in step_shape.names:
+            if name != "output":
+                expression = f"{root}.{step_id}.{name}"
+                yield from _sources_in(f"more of {group}", expression, step_shape.field(name), minor=True)
 
 
 def _type_and_description(shape: Shape) -> dict[str, str]:

@@ -21,6 +21,9 @@ from workflows.editor_forms import Keys, Nesting
 from workflows.models import Definition, Kind
 
 UNTYPED_EXPRESSION = "{{ none or none }}"  # fits wherever an expression is allowed
+PLACEHOLDER_PREFIX = "placeholder_step_"  # starts the id of a step that has none yet
+STEP_LIST_KEYS = ("steps", "undo", "on_failure")
+CONDITION_KEYS = ("if", "when", "until")
 MAX_REPAIR_ROUNDS = 6
 
 
@@ -83,10 +86,11 @@ def _with_empty_message(problem: Problem, draft: dict[str, Any]) -> Problem:
 
 
 def _empty_messages() -> dict[Keys, str]:
-    messages: dict[Keys, str] = {("steps",): "Add a first step."}
+    """The first whose keys end a problem's path is taken, so the most general comes last."""
+    messages: dict[Keys, str] = {}
     for kind in [*specs.AnyStep.choices(), *specs.AnyRecipe.choices()]:
         messages |= kind.editor.empty_messages
-    return messages
+    return messages | {("steps",): "Add a first step."}
 
 
 def _value_at(data: Any, path: Path) -> Any:
@@ -135,8 +139,9 @@ def _insert_placeholder(kind: str, draft: dict[str, Any], path: Path) -> None:
     if value is UNSET or isinstance(parent, str):  # Something that held it has been replaced.
         return
     key = path[-1]
-    if path == ("steps",) and not value:
-        draft["steps"] = [_placeholder_step(path, {})]
+    needs_a_step = path == ("steps",) or (key == "steps" and _nesting_under(path[-2]) == "rounds")
+    if needs_a_step and not value:
+        parent[key] = [_placeholder_step(path, {})]
         return
     if isinstance(key, int):
         placeholder = _placeholder_item(path, value)
@@ -153,7 +158,7 @@ def _placeholder_item(path: Path, value: Any) -> Any:
     list_key = path[-2]
     given = value if isinstance(value, dict) else {}
     is_in_branch = len(path) > 2 and _nesting_under(path[-3]) == "branches"
-    if list_key == "steps" or is_in_branch:
+    if list_key in STEP_LIST_KEYS or is_in_branch:
         return _placeholder_step(path, given)
     if _nesting_under(list_key) == "cases":
         return {"steps": [], **given, "when": UNTYPED_EXPRESSION}
@@ -169,11 +174,11 @@ def _nesting_under(key: str | int) -> Nesting | None:
 
 def _placeholder_step(path: Path, given: dict[str, Any]) -> dict[str, Any]:
     """The given step with an id and a kind, if it lacks them."""
-    step = {"id": f"step_{abs(hash(path))}"}
+    step = {"id": f"{PLACEHOLDER_PREFIX}{abs(hash(path))}"}
     if all(given.get(key) is None for key in specs.AnyStep.kinds()):
         step["set"] = UNTYPED_EXPRESSION
     return step | given
 
 
 def _takes_expression(key: str, value: Any) -> bool:
-    return isinstance(value, str) and (key in ("if", "when") or "{" in value)
+    return isinstance(value, str) and (key in CONDITION_KEYS or "{" in value)

@@ -27,6 +27,7 @@ from dragoman.pagination import paginate
 from workflows.models import InboxItem, Step
 from workflows.runs import inbox
 from workflows.runs.outcomes import Outcome
+from workflows.runs.undo_paths import is_compensation
 from workflows.steps.agent import AgentStep
 
 
@@ -79,7 +80,7 @@ class InboxAdmin(TenantAdmin):
     @page("<object_id>/change/", get=Right.READ)
     def change(self, request: AdminRequest, obj: InboxItem) -> HttpResponseBase:
         progress = RunProgress(obj.run, obj.step)
-        top_level_nodes = [node for node in progress.nodes if node.step and not node.depth]
+        top_level_nodes = [node for node in progress.nodes if node.step and not node.depth and not node.role]
         others = InboxItem.objects.exclude(pk=obj.pk)
         others = others.defer("message", "schema", "attachments", "answer")
         decided = others.filter(run=obj.run, decided_at__isnull=False)
@@ -87,6 +88,7 @@ class InboxAdmin(TenantAdmin):
             "run": obj.run,
             "progress": progress,
             "steps": [(node, progress.states.get(node.path)) for node in top_level_nodes],
+            "has_stopped": obj.run.ended_at is not None or is_compensation(obj.step),
             "attachments": item_attachments(obj),
             "inputs": _related_inputs(obj) if request.actor.can(Right.READ_PAYLOADS) else [],
             "earlier": decided.order_by("-decided_at")[:5],

@@ -12,7 +12,8 @@ from django.urls import reverse
 from django.utils.http import content_disposition_header
 
 from plumbing.text import storable
-from protocol.types import INTERRUPTED, SCHEMA_MEDIA_TYPE, Message, Part, State, part_of, text_of
+from protocol.a2a.answers import parts_of
+from protocol.types import INTERRUPTED, SCHEMA_MEDIA_TYPE, Message, Part, State, Status, part_of, text_of
 from workflows.models import InboxItem, Run, Step
 from workflows.runs import actions, events
 from workflows.runs.outcomes import Outcome
@@ -75,28 +76,38 @@ class Dialogue:
         self.payloads: list[Payload] = []
         self.question: dict[str, Any] | None = None  # the question that the run waits on
         event_log = actions.event_log_of(run, artifacts=with_output)
+        refusal = None  # of the latest answer, by the agent behind a gateway
         for entry in event_log.entries:
-            status = entry.status
             if entry.message:
                 title = "Answer" if self.payloads else "Input"
                 self._add_message(title, entry.message.parts, is_from_caller=True)
-            elif status and status.state in INTERRUPTED and status.message:
-                self._add_question(status.message)
+                refusal = None
+            elif entry.relayed and entry.relayed.error and not entry.relayed.answers_cancel:
+                refusal = entry.relayed.error
+            elif entry.status and entry.status.state in INTERRUPTED:
+                if refusal:
+                    self._add_message("Refusal", [Part(text=refusal.message)])
+                self._add_question(entry.status, is_relayed=event_log.is_gateway and not entry.asks_for_token)
 
-        artifacts = event_log.task().artifacts or []
-        output = [part for artifact in artifacts for part in artifact.parts if part.text != ""]
+        is_complete = run.state == State.COMPLETED
+        parts = event_log.result_parts() if is_complete else parts_of(event_log.task().artifacts or [])
+        output = [part for part in parts if part.text != ""]
         if output:
-            title = "Output" if run.state == State.COMPLETED else "Output so far"
+            title = "Output" if is_complete else "Output so far"
             self.payloads.append(Payload(title, output, run, {"of": "output"}))
 
     def _add_message(self, title: str, parts: list[Part], is_from_caller: bool = False) -> None:
         query = {"of": str(len(self.payloads))}
         self.payloads.append(Payload(title, parts, self.run, query, is_from_caller))
 
-    def _add_question(self, message: Message) -> None:
+    def _add_question(self, status: Status, is_relayed: bool) -> None:
+        """The agent behind a gateway may ask with no message, and takes an answer to `auth-required` too."""
+        message = status.message or Message("agent", [], id=status.timestamp)
         parts = [part for part in message.parts if part.media_type != SCHEMA_MEDIA_TYPE]
-        self._add_message("Question", parts)
-        if self.run.state == State.INPUT_REQUIRED:
+        if status.message:
+            self._add_message("Question" if status.state == State.INPUT_REQUIRED else "Request to authenticate", parts)
+        self.question = None
+        if status.state == self.run.state and (status.state == State.INPUT_REQUIRED or is_relayed):
             schema = events.schema_in(message.parts)
             self.question = {"id": message.id, "text": text_of(parts), "schema": schema}
 

@@ -8,15 +8,20 @@ from typing import Any
 import msgspec
 from django.template.defaultfilters import pluralize
 
+from dragoman.admin.runs.undoing import Undo, undos_in
 from workflows import specs
 from workflows.catalog import Catalog, Runnable
-from workflows.models import Run, Step, Version
+from workflows.engine.gateway.call import STEP as GATEWAY_STEP
+from workflows.models import Run, Version
 from workflows.runs import actions
 from workflows.runs.intake import RunOptions
+from workflows.runs.step_queries import visible_steps
+from workflows.runs.undo_paths import ON_FAILURE, UNDO, name_of
+from workflows.steps.agent import AgentStep
 from workflows.steps.definition import RecipeStep
 
 # An iteration of a loop has the most urgent state among its steps.
-STATES_BY_URGENCY = ("running", "waiting", "failed", "canceled", "completed", "skipped")
+STATES_BY_URGENCY = ("undoing", "running", "waiting", "failed", "canceled", "undone", "completed", "skipped")
 
 
 @dataclass
@@ -26,12 +31,17 @@ class Node:
     path: str
     depth: int
     step: specs.Step | None = None
+    role: str = ""  # "undo" or "on failure", if the step is among such steps of the shown workflow
     iterations: dict[int, str] = field(default_factory=dict)  # of a loop: the state of each index
     iteration: int = 0  # of a loop: the index that is shown
 
     @property
     def name(self) -> str:
         return self.path.rpartition("/")[2]
+
+    @property
+    def has_rounds(self) -> bool:
+        return self.step is not None and self.step.editor.nesting == "rounds"
 
     @property
     def sub_workflow(self) -> str | None:
@@ -50,32 +60,41 @@ class RunProgress:
     def __init__(self, run: Run, selected_path: str = "") -> None:
         self.run = run
         self.selected_path = selected_path
-        self.draft = msgspec.convert(run.options, RunOptions).draft
+        options = msgspec.convert(run.options, RunOptions)
+        self.draft = options.draft
+        self.gateway = options.gateway
 
         # These three are by step path.
         self.states: dict[str, str] = {}
         self.attempts: dict[str, int] = {}
         self.children: defaultdict[str, list[str]] = defaultdict(list)
         self._load_steps()
+        self.undos: dict[str, Undo] = undos_in(self.states, self.children)
+        for path, undo in self.undos.items():
+            if undo.step_state and self.states[path] == "completed":
+                self.states[path] = undo.step_state
         self._iteration_states = self._find_iteration_states()
 
         self.nodes: list[Node] = []
-        self.written_steps: list[Any] = []  # the same steps, as their author wrote them
+        self.written: dict[str, list[Any]] = {"steps": []}  # the same steps, as their author wrote them
         self.trail: list[Node] = []  # the sub-workflow steps that lead to the shown workflow
         self.top: Runnable | None = None  # what the run runs
         self.inner: Runnable | None = None  # the workflow that is shown
         catalog = actions.current_catalog(run.account)
-        if run.name:
+        if self.gateway:
+            self.nodes = [Node(GATEWAY_STEP, 0, AgentStep(id=GATEWAY_STEP, agent=self.gateway))]
+            self.written = {"steps": [{"id": GATEWAY_STEP, "agent": self.gateway}]}
+        elif run.name:
             self.top = self._show_definition(catalog, run.name, "")
             self.inner = self.top
         self._enter_sub_workflows(catalog)
         if not self.trail:
-            defined = {node.path for node in self.nodes}
+            defined = {ON_FAILURE, *(node.path for node in self.nodes)}
             added = [Node(path, 0) for path in self.children[""] if path not in defined]
             self.nodes = added + self.nodes
 
     def _load_steps(self) -> None:
-        steps = Step.objects.filter(run=self.run).order_by("path", "attempt")
+        steps = visible_steps(self.run).order_by("path", "attempt")
         for path, attempt, status in steps.values_list("path", "attempt", "status"):
             self.states[path] = status
             self.attempts[path] = attempt
@@ -100,6 +119,12 @@ class RunProgress:
             if loop_path and index.isdecimal():
                 states = [self.states[path] for path in paths]
                 loops[loop_path][int(index)] = min(states, key=STATES_BY_URGENCY.index)
+        # An undo that is under way may be at any depth of an iteration.
+        for path, undo in self.undos.items():
+            for ancestor in _ancestors(path) if undo.is_under_way else ():
+                loop_path, _, index = ancestor.rpartition("/")
+                if index.isdecimal():
+                    loops[loop_path][int(index)] = "undoing"
         return loops
 
     def _show_definition(self, catalog: Catalog, name: str, prefix: str) -> Runnable:
@@ -111,42 +136,46 @@ class RunProgress:
             runnable = catalog.runnable(name, self.run.as_of)
             definition = Version.objects.get(name=name, number=runnable.version or 0).definition
         if isinstance(runnable.spec, specs.Workflow):
-            steps = runnable.spec.steps
-            self.written_steps = definition["steps"]
+            self.nodes = list(self._nodes_of(runnable.spec.steps, prefix, 0))
+            self.nodes += self._nodes_of(runnable.spec.on_failure, f"{prefix}{ON_FAILURE}/", 0, "on failure")
+            self.written = {"steps": definition["steps"], "on_failure": definition.get("on_failure", [])}
         else:
-            steps = [RecipeStep(id=name, recipe=name)]
-            self.written_steps = [{"id": name, "recipe": name}]
-        self.nodes = list(self._nodes_of(steps, prefix, 0))
+            self.nodes = [Node(prefix + name, 0, RecipeStep(id=name, recipe=name))]
+            self.written = {"steps": [{"id": name, "recipe": name}]}
         return runnable
 
     def _enter_sub_workflows(self, catalog: Catalog) -> None:
         """Follow the selected path into each sub-workflow that has started."""
         for node in self.nodes:
             is_on_path = node.path in self.states and self.selected_path.startswith(f"{node.path}/")
-            if is_on_path and node.sub_workflow:
+            is_in_its_undo = f"{self.selected_path}/".startswith(f"{node.path}/{UNDO}/")
+            if is_on_path and node.sub_workflow and not is_in_its_undo:
                 self.trail.append(node)
                 self.inner = self._show_definition(catalog, node.sub_workflow, f"{node.path}/")
                 self._enter_sub_workflows(catalog)
                 return
 
-    def _nodes_of(self, steps: list[specs.Step], prefix: str, depth: int) -> Iterator[Node]:
+    def _nodes_of(self, steps: list[specs.Step], prefix: str, depth: int, role: str = "") -> Iterator[Node]:
         for step in steps:
-            node = Node(prefix + step.id, depth, step)
+            node = Node(prefix + step.id, depth, step, role)
             if step.is_loop:
                 node.iterations = dict(sorted(self._iteration_states[node.path].items()))
                 node.iteration = self._iteration_to_show(node)
             yield node
             for branch in step.branches():
                 segment = node.iteration if step.is_loop else branch.name
-                yield from self._nodes_of(branch.steps, f"{node.path}/{segment}/", depth + 1)
+                yield from self._nodes_of(branch.steps, f"{node.path}/{segment}/", depth + 1, role)
+            yield from self._nodes_of(step.undo, f"{node.path}/{UNDO}/", depth + 1, "undo")
 
     def _iteration_to_show(self, loop: Node) -> int:
-        """The selected iteration, or else the most urgent one."""
+        """The selected iteration, or else the most urgent one. Of rounds, it is the last, which later steps see."""
         prefix = f"{loop.path}/"
         index = self.selected_path.removeprefix(prefix).partition("/")[0]
         if self.selected_path.startswith(prefix) and index.isdecimal() and len(index) < 10:
             return int(index)
         states = loop.iterations
+        if loop.has_rounds and "undoing" not in states.values():
+            return max(states, default=0)
         return min(states, key=lambda number: STATES_BY_URGENCY.index(states[number]), default=0)
 
     @property
@@ -168,10 +197,16 @@ class RunProgress:
             return self.trail[-1]
         return nearest
 
+    def steps_inside(self, node: Node) -> list[str]:
+        """The paths of the steps that the engine added directly inside a step, such as a model's turns."""
+        if node.sub_workflow:
+            return []
+        return [path for path in self.children[node.path] if name_of(path) != UNDO]
+
     def diagram(self) -> dict[str, Any]:
         nodes = {node.step.id: node for node in self.nodes if node.step}
         return {
-            "steps": self.written_steps,
+            "workflow": self.written,
             "paths": {step_id: node.path for step_id, node in nodes.items()},
             "states": {
                 step_id: {"state": self.states.get(node.path), "note": self._note(node)}
@@ -181,8 +216,11 @@ class RunProgress:
         }
 
     def _note(self, node: Node) -> str:
+        if node.path in self.undos:
+            return self.undos[node.path].label
         if node.iterations:
-            note = f"index {node.iteration} · {len(node.iterations):,} item{pluralize(node.iterations)}"
+            noun = "round" if node.has_rounds else "item"
+            note = f"index {node.iteration} · {len(node.iterations):,} {noun}{pluralize(node.iterations)}"
             failed = Counter(node.iterations.values())["failed"]
             return f"{note} · {failed:,} failed" if failed else note
         attempt = self.attempts.get(node.path, 1)

@@ -12,6 +12,7 @@ from audit.previews import masked
 from dragoman.admin.addresses import home_of
 from dragoman.admin.kinds import kinds_for_browser
 from plumbing.text import storable
+from workflows.runs.undo_paths import DOUBT_APPROVAL, RETRY_APPROVAL, UNDO, name_of, owner_of
 
 register = template.Library()
 MAX_PRETTY_LENGTH = 100_000
@@ -47,6 +48,15 @@ def pretty(value: Any) -> str:
         if len(text) > MAX_PRETTY_LENGTH:
             return storable(text, MAX_PRETTY_LENGTH) + "…"
     return storable(text, MAX_PRETTY_LENGTH)
+
+
+@register.filter
+def step_label(path: str) -> str:
+    """A step's path. The approvals that the engine adds to an undo are named after the step that is undone."""
+    undo = owner_of(path)
+    if name_of(undo) == UNDO and name_of(path).startswith((DOUBT_APPROVAL, RETRY_APPROVAL)):
+        return f"the undo of {owner_of(undo)}"
+    return path
 
 
 @register.filter

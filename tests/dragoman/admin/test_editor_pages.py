@@ -37,8 +37,12 @@ steps:
       right: [{id: b, approval: {message: Fine?}}]
   - id: each
     for_each: {items: "{{ input.lines }}", as: line, steps: [{id: inner, set: 1}]}
+  - id: again
+    repeat: {steps: [{id: poll, set: {done: true}}], until: steps.poll.output.done}
+    undo: [{id: back, wait: {until: "{{ error.message }}"}}]
   - id: route
     switch: [{when: "steps.first.output.rate > 1", steps: [{id: pause, wait: 1s}]}, {steps: []}]
+on_failure: [{id: tell, set: "{{ error.code }}"}]
 output: "{{ steps.first.output }}"
 """
 
@@ -317,6 +321,26 @@ def test_the_picker_offers_what_a_step_can_see_even_in_a_faulty_draft(client):
     assert not any(one.startswith(("steps.a", "steps.each", "line")) for one in beside)
     inside = offered(client, draft, "steps", 2, "for_each", "steps", 0, "set")
     assert {"line.sku", 'line["unit price"]', "index", "steps.a.output.total"} <= set(inside)
+
+
+def test_the_picker_knows_rounds_and_failures_while_their_steps_are_half_written(client):
+    draft = yaml_io.load(NESTED).data
+    loop = draft["steps"][3]
+    loop["repeat"]["until"] = ""
+    loop["undo"].insert(0, {"id": "new"})
+    in_round = set(offered(client, draft, "steps", 3, "repeat", "steps", 0, "set"))
+    assert {"index", "previous.poll.output.done", "previous.poll.error.message"} <= in_round
+    assert in_round.isdisjoint({"steps.poll.output", "error"})
+    assert "steps.poll.output.done" in offered(client, draft, "steps", 3, "repeat", "until")
+    assert "index" not in offered(client, draft, "steps", 3, "if")
+    in_undo = set(offered(client, draft, "steps", 3, "undo", 1, "wait", "until"))
+    assert {"error.step", "steps.again.output", "steps.new.output"} <= in_undo
+    assert {"error.code", "steps.route.output"} <= set(offered(client, draft, "on_failure", 0, "set"))
+
+    loop["repeat"]["steps"] = []
+    assert not [each for each in offered(client, draft, "steps", 3, "repeat", "until") if "placeholder" in each]
+    messages = [problem["message"] for problem in save(client, "quote", draft)["problems"]]
+    assert {"Add a step to repeat.", "Give the condition that ends the loop."} <= set(messages)
 
 
 @pytest.mark.parametrize("size", [1, 50_000])

@@ -25,6 +25,7 @@ class Stamp(Struct, forbid_unknown_fields=True):
     shape: Any = None
     channel: str = ""
     signers: list[str] = []
+    unless: str = ""
 
 
 STAMP_EDITOR = Declaration(
@@ -45,6 +46,7 @@ STAMP_EDITOR = Declaration(
         Field(("stamp", "shape"), "Shape", "schema"),
         Field(("stamp", "channel"), "Channel", "channel"),
         Field(("stamp", "signers"), "Signers", "texts"),
+        Field(("stamp", "unless"), "Unless", "condition"),
     ),
 )
 
@@ -104,6 +106,7 @@ def test_a_new_kind_of_step_is_edited_run_and_drawn_with_no_script_of_its_own(te
         user.field(label).fill(text)
     user.field("Ink").select_option("Red")
     user.field("Urgent").check()
+    user.pick("Unless", "input.quantity")
     user.add_field("Extra", "by")
     user.field("Value of by").fill("7")
     user.field("Type of Shape").select_option("Text")
@@ -118,6 +121,7 @@ def test_a_new_kind_of_step_is_edited_run_and_drawn_with_no_script_of_its_own(te
         "lasts": "1h",
         "ink": "red",
         "urgent": True,
+        "unless": "input.quantity",
         "extra": {"by": 7},
         "shape": {"type": "string"},
         "channel": "ops",

@@ -22,7 +22,7 @@
  * @property {string} initial_json
  * @property {string[][]} summary
  * @property {DeclaredField[]} fields
- * @property {"branches" | "cases" | "loop" | null} nesting
+ * @property {"branches" | "cases" | "loop" | "rounds" | null} nesting
  * @property {boolean} takes_null
  * @property {boolean} [is_pure]
  */

@@ -1,7 +1,15 @@
 // The form of a step or a recipe, built from the fields that its kind declares on the server.
 
 import { bindToPlace } from "./bindings.js";
-import { checkbox, choiceField, fieldRow, helpText, literalField, textField } from "./controls.js";
+import {
+  checkbox,
+  choiceField,
+  conditionField,
+  fieldRow,
+  helpText,
+  literalField,
+  textField,
+} from "./controls.js";
 import { schemaField } from "./schema.js";
 import { nameChoices, targets } from "./targets.js";
 import { valueField } from "./values.js";
@@ -21,6 +29,7 @@ const WIDGETS = {
   code: (place, field) => textField(place, field.label, { ...textOptions(field), monospace: true }),
   template: (place, field) =>
     textField(place, field.label, { ...textOptions(field), picker: "text", lines: 2 }),
+  condition: (place, field) => conditionField(place, field.label, textOptions(field)),
   number: (place, field) => literalField(place, field.label, textOptions(field)),
   duration: (place, field) => literalField(place, field.label, textOptions(field)),
   choice(place, { label, choices, help }) {

@@ -1,7 +1,8 @@
 // The problems that the server found: each at the nearest field on the page, and all in one list.
 import { bindingOf } from "./bindings.js";
-import { child, pathKey, valueAt } from "./data.js";
+import { child, pathKey, startsWith, valueAt } from "./data.js";
 import { draft } from "./draft.js";
+import { TOP_LISTS } from "./tree.js";
 
 /** @typedef {import("./data.js").Path} Path */
 
@@ -38,7 +39,7 @@ export function nearestElement(elements, path) {
 
 /** A path from its innermost step, as in "price › input.quantity". Undefined outside the steps. */
 function describeFromStep(path) {
-  if (path[0] !== "steps") return undefined;
+  if (!TOP_LISTS.some((list) => startsWith(path, list.path))) return undefined;
   for (let length = path.length; length > 0; length--) {
     const id = child(valueAt(draft.state.data, path.slice(0, length)), "id");
     if (typeof path[length - 1] === "number" && typeof id === "string" && id) {

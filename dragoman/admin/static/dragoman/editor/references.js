@@ -7,7 +7,7 @@ const ACCESSOR = new RegExp(`\\.\\w+|\\[(?:${STRING})\\]`, "g");
 /** A name with its accessors. Quoted strings are matched too, so that their text is skipped. */
 const REFERENCE = new RegExp(`(?<![\\w.])(\\w+)((?:${ACCESSOR.source})+)|${STRING}`, "g");
 const TEMPLATE_TAG = /\{\{.*?\}\}|\{%.*?%\}/gs;
-const CONDITION_KEYS = ["if", "when"];
+const CONDITION_KEYS = ["if", "when", "until"];
 
 function nameIn(accessor) {
   if (accessor.startsWith(".")) return accessor.slice(1);

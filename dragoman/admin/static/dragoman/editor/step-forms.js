@@ -11,9 +11,8 @@ import {
   selectBox,
   textField,
 } from "./controls.js";
-import { child, withValue } from "./data.js";
+import { child, toMap } from "./data.js";
 import { kindForm } from "./kind-forms.js";
-import { withReferencesRenamed } from "./references.js";
 import {
   agentAndSkillFields,
   chosenSkill,
@@ -24,7 +23,7 @@ import {
   serverAndToolFields,
   targets,
 } from "./targets.js";
-import { stepIds } from "./tree.js";
+import { stepIds, withStepRenamed } from "./tree.js";
 import { valueField } from "./values.js";
 
 /**
@@ -47,6 +46,11 @@ const CONVERSATION_CHOICES = [
   [false, "Always start a new one"],
   ["", "Continue the one that I name"],
 ];
+/** @type {Choices} */
+const WAIT_CHOICES = [
+  [false, "For a while"],
+  [true, "Until a time"],
+];
 
 const hasAnyKey = (place, ...keys) => keys.some((key) => child(place.value, key) !== undefined);
 
@@ -55,17 +59,10 @@ function idRefusal(data, id) {
   return STEP_ID.test(id) ? "" : "is not a letter followed by up to 63 letters, digits or _";
 }
 
-/**
- * Expressions follow a step to its new id. They cannot if YAML gave two steps the same id.
- * @param {Place} place
- */
+/** @param {Place} place */
 function idField(place) {
   const idPlace = place.at("id");
-  function withRenamed(data, oldId, newId) {
-    const wasUnique = stepIds(data).filter((id) => id === oldId).length === 1;
-    const followed = wasUnique ? withReferencesRenamed(data, ["steps", oldId], newId) : data;
-    return withValue(followed, idPlace.path, newId);
-  }
+  const withRenamed = (data, _oldId, newId) => withStepRenamed(data, place.path, newId);
   const currentName = () => idPlace.value;
   const box = nameBox("Step id", { currentName, refusal: idRefusal, withRenamed });
   return field(idPlace, "Step id", box);
@@ -165,12 +162,34 @@ function definitionForm(place, key, label) {
   ];
 }
 
+/** @param {Place} place */
+function waitForm(place) {
+  const wait = place.at("wait");
+  const hasEndTime = wait.value instanceof Map;
+  const choose = (wantsEndTime) => wait.set(wantsEndTime ? toMap({ until: "" }) : "1m");
+  const menu = selectBox(hasEndTime, "Kind of wait", WAIT_CHOICES, choose);
+  const entry = hasEndTime
+    ? textField(wait.at("until"), "Wait until", {
+        picker: "text",
+        emptyValue: "",
+        help: "Such as 2030-01-31T09:00:00Z, or an expression. A time that has passed is no wait.",
+      })
+    : literalField(wait, "Wait for", {
+        picker: "text",
+        emptyValue: "",
+        help: "Such as 30s, 10m, 1h30m or 7d, or an expression.",
+      });
+  // The menu has no key in the definition. Its place only lets it keep the focus on a redraw.
+  return [field(place.at("kind of wait"), "Kind of wait", menu), entry];
+}
+
 /** The forms of the kinds that declare no fields. */
 const CUSTOM_FORMS = {
   agent: agentForm,
   mcp: mcpForm,
   recipe: (place) => definitionForm(place, "recipe", "Recipe"),
   workflow: (place) => definitionForm(place, "workflow", "Workflow"),
+  wait: waitForm,
   parallel: () =>
     helpText("The branches run at the same time. If one fails, the others are canceled."),
   switch: () =>

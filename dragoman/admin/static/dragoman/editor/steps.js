@@ -7,6 +7,7 @@ import {
   cardHeading,
   conditionField,
   field,
+  helpText,
   iconButton,
   isOpen,
   keyBox,
@@ -21,7 +22,6 @@ import {
   toMap,
   toPlain,
   unusedName,
-  withValue,
 } from "./data.js";
 import { draft, isReadOnly, root, setData } from "./draft.js";
 import { pick } from "./picker.js";
@@ -29,10 +29,15 @@ import { stepForm } from "./step-forms.js";
 import {
   allSteps,
   copyStep,
+  FAILURE_LIST,
   innerLists,
+  isCompensation,
+  MAIN_LIST,
   moveStep,
   stepIds,
   stepKind,
+  undoList,
+  withoutStep,
   withStepInserted,
 } from "./tree.js";
 
@@ -43,7 +48,6 @@ import {
 
 const { el, icon } = dragoman;
 
-const TOP_LIST = { path: ["steps"], name: "the workflow" };
 /** @type {Path | null} */
 let draggedPath = null;
 
@@ -80,13 +84,15 @@ function positionsIn({ path, name }) {
 }
 
 async function pickDestination(from, anchor) {
-  const positions = positionsIn(TOP_LIST);
+  const lists = [MAIN_LIST];
+  const undoLists = [];
   for (const { step, path } of allSteps(draft.state.data)) {
     if (startsWith(path, from)) continue; // A step cannot move into itself.
-    for (const list of innerLists(step)) {
-      positions.push(...positionsIn({ path: [...path, ...list.path], name: list.name }));
-    }
+    const fromRoot = (list) => ({ path: [...path, ...list.path], name: list.name });
+    lists.push(...innerLists(step).map(fromRoot));
+    if (!isCompensation(path)) undoLists.push(fromRoot(undoList(step)));
   }
+  const positions = [...lists, FAILURE_LIST, ...undoLists].flatMap(positionsIn);
   const position = await pick(anchor, "Search the places", positions);
   if (position) move(from, position.path);
 }
@@ -99,7 +105,7 @@ function stepButtons(place) {
   const offsetPath = (offset) => path.with(-1, index + offset);
   const duplicate = () => insert(offsetPath(1), copyStep(draft.state.data, place.value));
   function remove() {
-    const data = withValue(draft.state.data, path, undefined);
+    const data = withoutStep(draft.state.data, path);
     setData(data, { openCard: null, focus: path.slice(0, -1) });
   }
   return el(
@@ -194,6 +200,8 @@ function addCase(cases) {
   cases.set(all.toSpliced(index, 0, newCase), { focus: [...cases.path, index, "when"] });
 }
 
+const SINGLE_LIST = { label: () => null, heading: () => null, addButton: () => null };
+
 /**
  * How each way of nesting steps is edited. `parent` is the place under the kind's key, and `list`
  * is the place of one list of steps in it.
@@ -209,7 +217,8 @@ const NESTINGS = {
     heading: (parent, list) => caseHeading(parent, list.parent.key),
     addButton: (parent) => button("+ Add case", () => addCase(parent)),
   },
-  loop: { label: () => null, heading: () => null, addButton: () => null },
+  loop: SINGLE_LIST,
+  rounds: SINGLE_LIST,
 };
 
 /**
@@ -230,6 +239,24 @@ function lanes(place, kind) {
   });
   const addButton = isEditing && nesting.addButton(parent);
   return [elements, addButton && el("div", { class: "lane-adder" }, addButton)];
+}
+
+/**
+ * The steps that undo a step. While it has none, its open card has only a button that adds one.
+ * @param {Place} place
+ */
+function undoLane(place) {
+  const list = place.at("undo");
+  if (items(list.value).length) {
+    const help =
+      isOpen(place) &&
+      helpText("These run if this step has completed, and the run then fails or is canceled.");
+    const steps = stepList(list, () => undoList(place.value).name);
+    return el("div", { class: "lane", "data-state": "wary" }, laneLabel("to undo it"), help, steps);
+  }
+  if (!isOpen(place) || isReadOnly || isCompensation(place.path)) return null;
+  const add = (event) => addStep([...list.path, 0], event.currentTarget);
+  return el("div", { class: "lane-adder" }, button("+ Add undo step", add));
 }
 
 function describeStep(value, kind) {
@@ -282,6 +309,7 @@ function stepCard(place) {
     problemList,
     isOpen(place) && el("div", { class: "form stack" }, stepForm(place, kind)),
     lanes(place, kind),
+    undoLane(place),
   );
   return bindToPlace(place, element, { problemList, rebuild: () => stepCard(place) });
 }
@@ -291,7 +319,7 @@ function stepCard(place) {
  * @param {() => string} [listName] a function, since the step that holds the list may be renamed
  * @returns {HTMLElement}
  */
-export function stepList(place, listName = () => TOP_LIST.name) {
+export function stepList(place, listName = () => MAIN_LIST.name) {
   const steps = items(place.value);
   const cards = steps.map((_step, index) => [
     gap(place, index, listName),

@@ -2,13 +2,13 @@
 import { drawDiagram } from "../runs/diagram.js";
 import { bindToPlace } from "./bindings.js";
 import { cardHeading, helpText, isOpen } from "./controls.js";
-import { asText, child, keys, pathKey, startsWith, toPlain } from "./data.js";
+import { asText, child, items, keys, pathKey, startsWith, toPlain } from "./data.js";
 import { draft, root } from "./draft.js";
 import { schemaField } from "./schema.js";
 import { descriptionFields, outputFields } from "./sections.js";
 import { policyFields } from "./step-forms.js";
 import { stepList } from "./steps.js";
-import { allSteps } from "./tree.js";
+import { allSteps, FAILURE_LIST } from "./tree.js";
 
 /** @typedef {import("./data.js").Path} Path */
 
@@ -16,7 +16,12 @@ const { el, findAll } = dragoman;
 
 const keyList = (...path) => keys(root.at(...path).value).join(", ");
 
-/** The cards that are not steps. `rootKeys` are the keys of the definition that each one holds. */
+/**
+ * The cards that are not steps. `rootKeys` are the keys of the definition that each one holds, and
+ * `lane` gives a list of steps that shows even while the card is closed.
+ * @type {Record<string, {title: string, icon: string, rootKeys: string[], summary: () => string,
+ *   fields: () => any, lane?: (place: import("./draft.js").Place) => any}>}
+ */
 const CARDS = {
   input_schema: {
     title: "Input",
@@ -33,6 +38,22 @@ const CARDS = {
       keyList("output") || asText(root.at("output").value) || "What the last step gives",
     fields: () => outputFields("With none, it is what the last step gives."),
   },
+  on_failure: {
+    title: "If the run fails",
+    icon: "report",
+    rootKeys: ["on_failure"],
+    summary: () => "Steps that run last, such as to tell someone",
+    fields: () =>
+      helpText(
+        "They run after any undoing, and can read error.code, error.message and error.step. " +
+          "The run still fails. They do not run after a cancel.",
+      ),
+    lane(place) {
+      if (!isOpen(place) && !items(place.value).length) return null;
+      const steps = stepList(place, () => FAILURE_LIST.name);
+      return el("div", { class: "lane", "data-state": "bad" }, steps);
+    },
+  },
   defaults: {
     title: "Defaults",
     icon: "settings",
@@ -48,9 +69,9 @@ const CARDS = {
 /** What the diagram shows. A large one is slow to draw, so it is drawn only when this changes. */
 let drawn = {};
 
-/** @param {keyof typeof CARDS} name */
+/** @param {string} name */
 function card(name) {
-  const { title, icon, rootKeys, summary, fields } = CARDS[name];
+  const { title, icon, rootKeys, summary, fields, lane } = CARDS[name];
   const place = root.at(name);
   const element = el(
     "div",
@@ -61,6 +82,7 @@ function card(name) {
       cardHeading(place, icon, () => ({ title, summary: summary() })),
     ),
     isOpen(place) && el("div", { class: "form stack" }, fields()),
+    lane?.(place),
   );
   return bindToPlace(place, element, { rootKeys, rebuild: () => card(name) });
 }
@@ -72,6 +94,7 @@ export function workflowPane() {
     card("input_schema"),
     stepList(root.at("steps")),
     card("output"),
+    card("on_failure"),
     card("defaults"),
   );
 }
@@ -85,7 +108,7 @@ const innermostStep = (steps, path) => steps.findLast((step) => startsWith(path,
 export function cardHolding(path) {
   const step = innermostStep(allSteps(draft.state.data), path);
   if (step) return step.path;
-  const name = Object.keys(CARDS).find((key) => CARDS[key].rootKeys.includes(path[0]));
+  const name = Object.keys(CARDS).find((key) => CARDS[key].rootKeys.includes(String(path[0])));
   return name ? [name] : null;
 }
 
@@ -138,12 +161,14 @@ export function updateDiagram(container, states, onSelectPath) {
   const previous = drawn;
   drawn = {
     steps: child(draft.state.data, "steps") ?? null,
+    onFailure: child(draft.state.data, "on_failure") ?? null,
     states,
     problems: JSON.stringify(problems),
     selected,
   };
-  if (["steps", "states", "problems"].some((key) => drawn[key] !== previous[key])) {
-    drawDiagram(container, toPlain(drawn.steps), { states, problems, selected, onSelect });
+  if (["steps", "onFailure", "states", "problems"].some((key) => drawn[key] !== previous[key])) {
+    const workflow = { steps: toPlain(drawn.steps), on_failure: toPlain(drawn.onFailure) };
+    drawDiagram(container, workflow, { states, problems, selected, onSelect });
   }
   if (selected !== previous.selected) markSelected(container, selected);
 }

@@ -23,6 +23,8 @@ const STATE_ICONS = {
   waiting: "hourglass_top",
   skipped: "redo",
   canceled: "do_not_disturb_on",
+  undoing: "history",
+  undone: "undo",
 };
 
 const isObject = (value) => value !== null && typeof value === "object" && !Array.isArray(value);
@@ -88,6 +90,14 @@ const NESTINGS = {
       return el("div", { class: "flow-loop" }, label(title), stepList(value?.steps, options));
     },
   },
+  rounds: {
+    summary: (value) => `until ${brief(value?.until) || "…"}`,
+    draw(value, options) {
+      const steps = stepList(value?.steps, options);
+      const closing = label(NESTINGS.rounds.summary(value));
+      return el("div", { class: "flow-loop" }, label("each round"), steps, closing);
+    },
+  },
 };
 
 /**
@@ -146,6 +156,15 @@ function stepButton(step, kind, { states, problems, selected, onSelect }) {
   );
 }
 
+/** The steps that undo a step stand beside the line, since a run that succeeds passes them by. */
+function undoBranch(step, options) {
+  if (!asList(step.undo).length) return null;
+  const title = `undo ${brief(step.id)}`;
+  const steps = stepList(step.undo, options);
+  const branch = el("div", { role: "group", "aria-label": title }, label(title), steps);
+  return el("div", { class: "flow-undo" }, branch);
+}
+
 function stepItem(step, options) {
   const kind = findKind(KINDS.step, (key) => step[key]);
   return el(
@@ -154,12 +173,18 @@ function stepItem(step, options) {
     !isAlwaysTrue(step.if) && label(`if ${brief(step.if)}`),
     stepButton(step, kind, options),
     kind?.nesting && NESTINGS[kind.nesting].draw(step[kind.key], options),
+    undoBranch(step, options),
   );
 }
 
 function stepList(steps, options) {
   const listItems = asList(steps).map((step) => stepItem(asObject(step), options));
   return el("ol", { class: "flow-list" }, listItems);
+}
+
+function flow(start, steps, end, options) {
+  const terminal = (text) => el("span", { class: "flow-end" }, text);
+  return el("div", { class: "flow" }, terminal(start), stepList(steps, options), terminal(end));
 }
 
 function moveFocusWithArrows(event) {
@@ -173,22 +198,21 @@ function moveFocusWithArrows(event) {
 }
 
 /**
- * Draw the steps in place of what the container held. Focus and scrolling stay as they were.
+ * Draw a workflow in place of what the container held. Focus and scrolling stay as they were.
  * @param {HTMLElement} container
- * @param {any} steps
+ * @param {{steps: any, on_failure?: any}} workflow
  * @param {Options} [options]
  */
-export function drawDiagram(container, steps, options = {}) {
+export function drawDiagram(container, { steps, on_failure }, options = {}) {
   const focused = findAll(".flow-node", container).find((node) => node === document.activeElement);
   const isFirstDrawing = !container.querySelector(".flow");
   container.classList.add("diagram");
   container.replaceChildren(
     el(
       "div",
-      { class: "flow", onkeydown: moveFocusWithArrows },
-      el("span", { class: "flow-end" }, "Start"),
-      stepList(steps, options),
-      el("span", { class: "flow-end" }, "End"),
+      { class: "flows", onkeydown: moveFocusWithArrows },
+      flow("Start", steps, "End", options),
+      asList(on_failure).length > 0 && flow("If the run fails", on_failure, "Failed", options),
     ),
   );
   if (isFirstDrawing) container.scrollLeft = (container.scrollWidth - container.clientWidth) / 2;

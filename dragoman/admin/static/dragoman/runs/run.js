@@ -52,7 +52,7 @@ function showDiagram(diagram) {
   const json = JSON.stringify(diagram);
   if (json === drawnDiagramJson) return;
   drawnDiagramJson = json;
-  drawDiagram(byId("diagram"), diagram.steps, {
+  drawDiagram(byId("diagram"), diagram.workflow, {
     states: diagram.states,
     selected: diagram.selected,
     onSelect: (id) => selectStep(diagram.paths[id]),
