@@ -86,6 +86,12 @@ def test_the_card_follows_an_accepted_change_and_not_a_held_one(front, make_agen
     assert check(version="3", supportedInterfaces=moved)["version"] == "2"
 
 
+def test_an_answer_that_is_only_in_the_agents_history_is_the_runs_output(front, make_agent, team):
+    history = [{"messageId": "m", "role": "ROLE_AGENT", "parts": [{"text": "Good day"}]}]
+    front(make_agent(lambda message: task("completed") | {"history": history})).send("Hello")
+    assert team.finish(Run.objects.get()).output == "Good day"
+
+
 def test_callers_cannot_reach_each_others_tasks_or_conversations(front, repertoire, team):
     first = front(repertoire, "first")
     second = team.client("front", "second")
