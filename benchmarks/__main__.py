@@ -6,7 +6,7 @@ import platform
 import resource
 import sys
 
-from benchmarks import fairness, gateway, growth, idle, interfaces, large, limits, scale, versus
+from benchmarks import fairness, gateway, growth, idle, interfaces, large, limits, replay, scale, versus
 from benchmarks.report import Report
 
 BENCHMARKS = {
@@ -32,6 +32,7 @@ BENCHMARKS = {
     "embedded": interfaces.embedded,
     "pages": interfaces.pages,
     "commands": interfaces.commands,
+    "replay": replay.replay,
     "steady": scale.steady,
 }
 OPEN_FILES = 20_000

@@ -9,6 +9,10 @@ recipes:
   total-ledger:
     python: total_ledger
     examples: ['{"group_by": "team"}']
+    tests:
+      - name: a request with no file is declined
+        input: {group_by: team}
+        error: rejected
 
 hosted:
   ledger:

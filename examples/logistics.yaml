@@ -39,6 +39,16 @@ workflows:
       {% if output.known %}{{ output.sku }} ({{ output.label }}): {{ output.available }} available at
       {{ output.unit_price | money }} each.{% else %}I know no such reference. I know
       {{ output.references | join(', ') }}.{% endif %}
+    tests:
+      - name: a reference is looked up
+        input: {sku: VIS-M6}
+        expect: {known: true, available: 1200, unit_price: 0.08}
+      - name: a reference is found in a sentence
+        text: Any ecr-m6 left?
+        expect: {sku: ECR-M6, available: 800}
+      - name: an unknown reference gets the list of references
+        input: {sku: VIS-M8}
+        expect: {known: false, references: [VIS-M6, ECR-M6, RON-M6]}
 
 hosted:
   stock:

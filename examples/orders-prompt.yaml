@@ -25,7 +25,8 @@ recipes:
     compute:
       total: "{{ (((input.quantity * input.unit_price) | money) * 1.2) | money }}"
     tests:
-      - input: {quantity: 500, unit_price: 0.08}
+      - name: VAT is added
+        input: {quantity: 500, unit_price: 0.08}
         expect: {total: 48}
 
   take-order:

@@ -45,6 +45,24 @@ workflows:
           topic: "{{ input }}"
           news: "{{ steps.sources.output.news }}"
           papers: "{{ steps.sources.output.papers }}"
+    tests:
+      - name: both sources go into the brief
+        text: Sodium-ion batteries
+        mocks:
+          search_news: &news {text: Prices fell.}
+          search_papers: {text: Cells last longer.}
+          write: &brief {text: They are cheaper and last longer.}
+        expect: They are cheaper and last longer.
+        steps: {write: {input: {topic: Sodium-ion batteries, news: Prices fell., papers: Cells last longer.}}}
+      - name: one source is enough
+        text: Sodium-ion batteries
+        mocks: {search_news: *news, search_papers: &down {error: {code: unreachable}}, write: *brief}
+        steps: {write: {input: {news: Prices fell., papers: null}}}
+      - name: with no source, the model is not asked
+        text: Sodium-ion batteries
+        mocks: {search_news: *down, search_papers: *down}
+        error: no_sources
+        steps: {write: {status: skipped}}
 
 hosted:
   researcher:

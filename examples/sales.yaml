@@ -24,7 +24,8 @@ recipes:
       vat: "{{ (((input.quantity * input.unit_price) | money) * 0.2) | money }}"
       total: "{{ (((input.quantity * input.unit_price) | money) * 1.2) | money }}"
     tests:
-      - input: {quantity: 500, unit_price: 0.08}
+      - name: VAT is 20%
+        input: {quantity: 500, unit_price: 0.08}
         expect: {net: 40, vat: 8, total: 48}
 
 workflows:
@@ -67,6 +68,20 @@ workflows:
       {{ output.quantity }} of {{ output.requested }} are in stock, so we offer a partial delivery.
       {% endif %}{{ output.quantity }} x {{ output.sku }} at {{ output.unit_price | money }}: net
       {{ output.net | money }}, VAT {{ output.vat | money }}, total {{ output.total | money }}.{% endif %}
+    tests:
+      - name: an order that is in stock is quoted in full
+        input: {sku: VIS-M6, quantity: 500}
+        mocks: {stock: {output: {available: 1200, unit_price: 0.08}}}
+        expect: {quantity: 500, partial: false, total: 48}
+        steps: {stock: {input: {sku: VIS-M6}}}
+      - name: a partial delivery is offered when stock is short
+        input: {sku: ECR-M6, quantity: 2000}
+        mocks: {stock: {output: {available: 800, unit_price: 0.05}}}
+        expect: {requested: 2000, quantity: 800, partial: true, total: 48}
+      - name: an unknown reference is refused
+        input: {sku: VIS-M8, quantity: 1}
+        mocks: {stock: {output: {known: false}}}
+        error: unknown_reference
 
 hosted:
   orders:

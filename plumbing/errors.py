@@ -47,6 +47,10 @@ class Conflict(Invalid):
     """Someone else changed or decided the object before this request reached it."""
 
 
+class NotFound(Invalid):
+    """The account has no object of the name that was given."""
+
+
 @contextmanager
 def errors_at(*path: str | int) -> Iterator[None]:
     """Put `path` in front of the path of each problem that the block raises."""

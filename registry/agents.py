@@ -10,6 +10,7 @@ from accounts.roles import Actor, Right
 from audit import changes
 from plumbing import validation
 from plumbing.errors import Conflict, Invalid, Problem
+from protocol.a2a.card import Card, Interface
 from protocol.a2a.extensions import URI_IN_HEADER
 from protocol.errors import CallError
 from registry import binding, cards, credentials, trust
@@ -70,6 +71,8 @@ def prepare_agent(actor: Actor, directory: Directory, name: str, data: Any, brea
 
 def _fetch_card(directory: Directory, agent: Agent, moved: bool) -> cards.FetchedCard | None:
     """At an unchanged address the accepted card still holds, so an outage does not stop the change."""
+    if directory.is_offline:
+        return _blank_card(agent) if moved else None
     if moved:
         try:
             return cards.fetch(directory, value_of(agent.spec.card), agent.spec.credential)
@@ -79,6 +82,12 @@ def _fetch_card(directory: Directory, agent: Agent, moved: bool) -> cards.Fetche
         with suppress(CallError):
             return refetch(directory, agent)
     return None
+
+
+def _blank_card(agent: Agent) -> cards.FetchedCard:
+    """A stand-in for a card that is not fetched. It lists no skill, so no step is held to a skill's schemas."""
+    address, endpoint = _addresses(agent.spec)
+    return cards.FetchedCard(address, {}, Card(agent.name, [Interface(endpoint or address)]))
 
 
 def _check_extension_names(uris: list[str]) -> None:

@@ -18,8 +18,11 @@ from registry.models import Credential
 from registry.specs import Env, origin_at, unset_variable, value_of, with_known_addresses
 
 
-def prepare(actor: Actor, name: str, data: Any) -> Credential:
-    """Return the credential as it would be after this change. With no secret in `data`, the stored one is kept."""
+def prepare(actor: Actor, name: str, data: Any, *, is_offline: bool = False) -> Credential:
+    """Return the credential as it would be after this change. With no secret in `data`, the stored one is kept.
+
+    An offline check stores nothing, so there a secret that is left out counts as given.
+    """
     spec = validation.read(data, CredentialSpec)
     given_fields = {key for key, value in data.items() if value and key in CREDENTIAL_FIELDS}
     credential_type = from_spec(spec)
@@ -37,10 +40,12 @@ def prepare(actor: Actor, name: str, data: Any) -> Credential:
     if credential_type.acts_for_person and _token_server(credential.definition) != _token_server(stored or {}):
         actor.require(Right.GOVERN)  # That server receives callers' own tokens.
 
-    if credential_type.secret_noun:
-        _set_secret(actor, credential, spec, stored)
-    else:
+    if not credential_type.secret_noun:
         _drop_secret(credential, spec)
+    elif is_offline and not value_of(spec.secret or ""):
+        credential.secret_given = True
+    else:
+        _set_secret(actor, credential, spec, stored)
     return credential
 
 

@@ -21,8 +21,10 @@ C = TypeVar("C", bound=Configured)
 
 
 class Directory:
-    def __init__(self, account: Account) -> None:
+    def __init__(self, account: Account, *, is_offline: bool = False) -> None:
+        """An offline directory is for checking entries. It sends nothing, so it learns no card and no tool."""
         self.account = account
+        self.is_offline = is_offline
 
     def load(self, model: type[C]) -> dict[str, C]:
         with scope(self.account.pk), releasing_connection():
@@ -60,6 +62,8 @@ class Directory:
         Pass `address` as the entry gives it, so that an `Env` is kept out of errors and records.
         A `secret_url` credential takes no address: its URL is the transport's `hidden.url`.
         """
+        if self.is_offline:
+            raise CallError("denied", "Nothing is sent while a bundle is checked offline.", nothing_ran=True)
         policy = outbound_policy(self.account)
         if credential is None:
             return GuardedTransport(policy, deadline, hidden=hidden_address(address))

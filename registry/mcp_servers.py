@@ -77,6 +77,10 @@ def prepare(actor: Actor, directory: Directory, name: str, data: Any, in_use: Co
     origin_at("url", url)
     bind(actor, directory, spec.credential, url)
 
+    if directory.is_offline:
+        if moved:
+            server.reading = None
+        return server
     if moved or before is None:
         try:
             listing = fetch_listing(directory, server)

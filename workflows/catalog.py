@@ -59,8 +59,8 @@ class Runnable:
 class Catalog(Directory):
     """Adds the account's recipes and workflows to its directory of agents, models and credentials."""
 
-    def __init__(self, account: Account) -> None:
-        super().__init__(account)
+    def __init__(self, account: Account, *, is_offline: bool = False) -> None:
+        super().__init__(account, is_offline=is_offline)
         self._runnables: dict[tuple[str, int], Runnable] = {}
 
     @cached_property

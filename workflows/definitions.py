@@ -23,14 +23,15 @@ def parse_definition(catalog: Catalog, name: str, kind: str, data: Any) -> Runna
 
 
 def known_to(catalog: Catalog) -> checks.Known:
+    servers = catalog.mcp_servers.items()
     return checks.Known(
         definitions={name: catalog.runnable(name).spec for name in catalog.versions},
         agents={name: agent.card for name, agent in catalog.agents.items()},
-        mcp_servers={name: server.listing.tools for name, server in catalog.mcp_servers.items()},
+        mcp_servers={name: server.listing.tools if server.reading else None for name, server in servers},
         models=catalog.models.keys(),
         credentials=catalog.credentials.keys(),
         channels=catalog.channels.keys(),
-        functions=functions_of(catalog.account.slug).keys(),
+        functions=None if catalog.is_offline else functions_of(catalog.account.slug).keys(),
     )
 
 

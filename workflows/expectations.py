@@ -16,6 +16,7 @@ class Result(NamedTuple):
     fault: str  # empty if it passed
     output: Any = None
     reached: frozenset[str] = frozenset()  # the ids of a workflow's own steps that began
+    is_skipped: bool = False  # it would have made a call, which was not allowed
 
 
 def message_for(test: specs.Test, subject: Runnable) -> Message | Failure:

@@ -13,7 +13,7 @@ from audit import records
 from audit.models import UNUSUAL_STATUS, Invocation
 from audit.trace import Trace
 from plumbing.sql import execute
-from protocol.types import State
+from protocol.types import Message, State
 from workflows import specs
 from workflows.catalog import Catalog, Runnable
 from workflows.engine import mcp_sessions
@@ -77,22 +77,26 @@ class _TestExecution(Execution):
         return super().wait(attempt, ready, until)
 
 
-def run_tests(catalog: Catalog, subject: Runnable, tester: str) -> list[Result]:
-    """A recipe's tests make its real calls. A workflow's make none."""
+def run_tests(catalog: Catalog, subject: Runnable, tester: str, *, may_call: bool = True) -> list[Result]:
+    """A recipe's tests make its real calls, or are skipped if they may not. A workflow's make none."""
     if isinstance(subject.spec, specs.Workflow):
         return workflow_tests.run_tests(catalog, subject)
     results = []
     for number, test in enumerate(subject.spec.tests, 1):
-        result = _execute(catalog, subject, tester, test)
-        output = result.output if isinstance(result, Outcome) else None
-        results.append(Result(test.name or f"test {number}", fault_of(test, result), output))
+        name = test.name or f"test {number}"
+        message = message_for(test, subject)
+        if isinstance(message, Failure):
+            results.append(Result(name, fault_of(test, message)))
+        elif may_call or subject.spec.is_pure:
+            result = _execute(catalog, subject, tester, message)
+            output = result.output if isinstance(result, Outcome) else None
+            results.append(Result(name, fault_of(test, result), output))
+        else:
+            results.append(Result(name, "", is_skipped=True))
     return results
 
 
-def _execute(catalog: Catalog, recipe: Runnable, tester: str, test: specs.Test) -> Outcome | Failure:
-    message = message_for(test, recipe)
-    if isinstance(message, Failure):
-        return message
+def _execute(catalog: Catalog, recipe: Runnable, tester: str, message: Message) -> Outcome | Failure:
     options = RunOptions(Trace(), timezone.now().isoformat())
     lease = Lease(
         uuid4(), catalog.account.pk, recipe.name, State.SUBMITTED, 0, options, tester, context_id=str(uuid4())

@@ -34,15 +34,18 @@ class AccountView(View):
 class ForceOption(serializers.Serializer[Any]):
     force = serializers.BooleanField(
         default=False,
-        help_text="Release recipes whose tests fail. This is logged.",
+        help_text="Release although tests fail. This is logged.",
     )
 
 
-class ApplyOptions(ForceOption):
+class ReleaseOptions(ForceOption):
     dry_run = serializers.BooleanField(
         default=False,
         help_text="Give the differences, and change nothing.",
     )
+
+
+class ApplyOptions(ReleaseOptions):
     prune = serializers.BooleanField(default=False, help_text="Remove what the bundle leaves out.")
 
 

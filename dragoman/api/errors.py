@@ -11,7 +11,7 @@ from rest_framework import exceptions
 from dragoman.bundles.apply import TestsFailed
 from dragoman.server.errors import RETRY_HEADERS, error_response, internal_error, log_outage, unavailable
 from plumbing.database import DB_UNAVAILABLE
-from plumbing.errors import Conflict, Invalid, Problem
+from plumbing.errors import Conflict, Invalid, NotFound, Problem
 from workflows.runs.actions import Overloaded
 from workflows.runs.payload_storage import PayloadLost
 
@@ -20,6 +20,7 @@ logger = logging.getLogger(__name__)
 # The status and code of each kind of refusal. The first class that matches decides.
 REFUSALS: dict[type[Invalid], tuple[int, str]] = {
     Conflict: (409, "conflict"),
+    NotFound: (404, "not_found"),
     Overloaded: (429, "overloaded"),
     TestsFailed: (400, "tests_failed"),
     Invalid: (400, "invalid"),

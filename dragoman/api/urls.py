@@ -13,10 +13,12 @@ from dragoman.api.events import EventView, EventWaitView
 from dragoman.api.inbox import InboxView
 from dragoman.api.invocations import InvocationView
 from dragoman.api.outbox import ChannelView, OutboxView
+from dragoman.api.replays import ReplayView
 from dragoman.api.runs import RunView, StepView
 from dragoman.api.sections import section_view
 from dragoman.api.targets import target_view
 from dragoman.api.triggers import DeliveryView, TriggerRunView
+from dragoman.api.versions import VersionView
 from dragoman.bundles import sections
 from registry.models import Target
 
@@ -57,6 +59,11 @@ urlpatterns = [
     *route("openapi/operations", OpenApiView, post="operations"),
     *route("openapi/convert", OpenApiView, post="convert"),
     *section_routes(),
+    *route("versions/<name:name>", VersionView, get="list"),
+    *route("versions/<name:name>/<int:number>", VersionView, get="retrieve"),
+    *route("versions/<name:name>/<int:number>/diff", VersionView, get="diff"),
+    *route("versions/<name:name>/<int:number>/rollback", VersionView, post="rollback"),
+    *route("replays", ReplayView, post="create"),
     *route("agents/<name:name>/accept", HeldCardView, post="accept"),
     *route("agents/<name:name>/call", RunView, post="call"),
     *route("mcp_servers/<name:name>/accept", HeldToolsView, post="accept"),

@@ -27,9 +27,12 @@ MAX_RUNS_NAMED = 5
 class Plan:
     """A checked proposal, and what is to be removed. A bad bundle raises `Invalid`."""
 
-    def __init__(self, actor: Actor, bundle: Any, removed: Collection[Place], prune: bool) -> None:
+    def __init__(
+        self, actor: Actor, bundle: Any, removed: Collection[Place], prune: bool, *, is_offline: bool = False
+    ) -> None:
+        """An offline plan fetches nothing and needs no secret. It must never be stored."""
         # The revision is read first, so that any change after this point is noticed.
-        account = Account.objects.get(pk=actor.account.pk)
+        account = actor.account if is_offline else Account.objects.get(pk=actor.account.pk)
         self.revision = account.revision
         if callable(bundle):
             bundle = bundle()
@@ -37,10 +40,10 @@ class Plan:
             raise Invalid("The bundle is empty.")
         validation.read(checked_copy(bundle), Bundle)
 
-        after = Catalog(account)
+        after = Catalog(account, is_offline=is_offline)
         self.proposal = Proposal(
             actor=actor,
-            before=Catalog(account),
+            before=Catalog(account, is_offline=is_offline),
             after=after,
             prune=prune,
             entries={section.name: bundle.get(section.name) or {} for section in sections.ALL},

@@ -3,10 +3,12 @@
 Nothing here needs the database.
 """
 
+import json
 import re
 import sys
 import threading
 import time
+from argparse import ArgumentTypeError
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any, BinaryIO
@@ -52,6 +54,9 @@ class Command(BaseCommand):
         """The context manager in which the command runs."""
         return nullcontext()
 
+    def write_json(self, value: Any) -> None:
+        self.stdout.write(printable(json.dumps(value, indent=2, ensure_ascii=False)))
+
     @contextmanager
     def reporting_progress(self, activity: str) -> Iterator[None]:
         """Say every few seconds what is taking so long."""
@@ -72,6 +77,13 @@ class Command(BaseCommand):
 def printable(text: str) -> str:
     """Escape the characters that let untrusted text control a terminal. JSON stays valid."""
     return _UNPRINTABLE.sub(lambda match: f"\\u{ord(match[0]):04x}", text)
+
+
+def positive_number(text: str) -> int:
+    """The type of an option that counts something, or names a version."""
+    if not re.fullmatch("[1-9][0-9]{0,8}", text):
+        raise ArgumentTypeError(f"Expected a whole number from 1, not {text!r}.")
+    return int(text)
 
 
 def open_input(path: str) -> AbstractContextManager[BinaryIO]:

@@ -4,10 +4,12 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
+import msgspec
 from django.conf import settings
 
 from accounts.installation import has_worker
 from accounts.roles import Actor
+from dragoman.bundles import replays, versions
 from dragoman.bundles.apply import apply
 from dragoman.bundles.format import export, report
 from dragoman.cli import base
@@ -21,6 +23,7 @@ from registry.channels import sending
 from workflows import manual_calls
 from workflows.engine.worker import Worker
 from workflows.models import Run
+from workflows.rehearsals.replay import DEFAULT_RUNS
 from workflows.runs import actions, external_events
 from workflows.runs.content import Content
 from workflows.runs.starting import Origin
@@ -38,6 +41,26 @@ class LocalBackend:
 
     def export(self) -> Json:
         return export(self.actor.account)
+
+    def replay(self, name: str, bundle: Any, last: int | None) -> Json:
+        return msgspec.to_builtins(replays.replay(self.actor, name, bundle, last or DEFAULT_RUNS))
+
+    def versions(self, name: str) -> list[Json]:
+        from dragoman.api.versions import VersionSummary
+
+        return list(VersionSummary(versions.listed(name), many=True).data)
+
+    def version(self, name: str, number: int) -> Json:
+        from dragoman.api.versions import VersionDetail
+
+        return VersionDetail(versions.find(name, number)).data
+
+    def version_diff(self, name: str, number: int, against: int | None) -> Json:
+        return msgspec.to_builtins(versions.compare(name, number, against))
+
+    def roll_back(self, name: str, number: int, *, dry_run: bool, force: bool) -> Json:
+        changes = versions.roll_back(self.actor, versions.find(name, number), dry_run=dry_run, force=force)
+        return report({}, changes, dry_run=dry_run, prune=False)
 
     def start(self, name: str, content: Content, key: str) -> Json:
         run = actions.start_run(self.actor, name, content.message(), idempotency_key=key, origin=Origin())

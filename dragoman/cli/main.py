@@ -12,11 +12,12 @@ from dragoman.name_clashes import PACKAGES, exit_on_name_clash
 COMMANDS = Path(__file__).parent / "management" / "commands"
 GROUPS = {
     "Start": ["demo", "serve", "worker"],
-    "Build": ["apply", "export", "schema", "openapi", "inspect", "recipe"],
+    "Build": ["apply", "export", "schema", "openapi", "inspect"],
+    "Test and release": ["test", "recipe", "replay", "versions", "rollback"],
     "Run": ["run", "call", "answer", "event", "trigger"],
     "Give access": ["account", "member", "operator", "key", "token"],
 }
-REMOTE_COMMANDS = ("apply", "export", "run", "call", "answer", "event", "trigger")
+REMOTE_COMMANDS = ("apply", "export", "replay", "versions", "rollback", "run", "call", "answer", "event", "trigger")
 # These limits only guard this process. The server applies its own, which may have been raised.
 CLIENT_LIMITS = {"LIMIT_BUNDLE_BYTES": 2**28, "LIMIT_REQUEST_BYTES": 2**28, "LIMIT_NESTING": 200}
 EXIT_BROKEN_PIPE = 141
@@ -54,7 +55,7 @@ def overview() -> str:
     remote = ", ".join(REMOTE_COMMANDS)
     lines += [
         "",
-        f"With DRAGOMAN_URL and DRAGOMAN_TOKEN set, these use a server's API: {remote}.",
+        f"With DRAGOMAN_URL and DRAGOMAN_TOKEN set, these use a server's API:\n{remote}.",
         "Django's own commands work too: dragoman help --commands",
     ]
     return "\n".join(lines)
@@ -81,6 +82,9 @@ def _run(name: str, arguments: list[str]) -> None:
     try:
         if name in REMOTE_COMMANDS and (is_remote() or asks_for_help):
             _run_without_apps(name, argv)
+        elif name == "test":
+            os.environ["DJANGO_SETTINGS_MODULE"] = "config.offline"
+            _run_with_apps(argv)
         else:
             _run_with_apps(argv)
         sys.stdout.flush()

@@ -43,6 +43,25 @@ class RemoteBackend:
     def export(self) -> Json:
         return self.request("GET", "bundle/")
 
+    def replay(self, name: str, bundle: Any, last: int | None) -> Json:
+        fields = {"name": name, "bundle": bundle, "last": last}
+        body = json_text.encode({key: value for key, value in fields.items() if value is not None})
+        return self.request("POST", "replays/", retry=False, content=body, timeout=None)
+
+    def versions(self, name: str) -> list[Json]:
+        return self._all_pages(_versions_path(name))
+
+    def version(self, name: str, number: int) -> Json:
+        return self.request("GET", f"{_versions_path(name)}{number}/")
+
+    def version_diff(self, name: str, number: int, against: int | None) -> Json:
+        params = {"against": against} if against else {}
+        return self.request("GET", f"{_versions_path(name)}{number}/diff/", params=params)
+
+    def roll_back(self, name: str, number: int, **options: bool) -> Json:
+        path = f"{_versions_path(name)}{number}/rollback/"
+        return self.request("POST", path, retry=False, params=options, timeout=None)
+
     def start(self, name: str, content: Content, key: str) -> Json:
         return self._start("runs/", {"name": name}, content, key)
 
@@ -63,18 +82,21 @@ class RemoteBackend:
         return self.request("GET", f"runs/{run_id}/", params=params)
 
     def triggers(self) -> list[Json]:
-        page = self.request("GET", "triggers/")
-        triggers = page["results"]
-        while page["next_cursor"]:
-            page = self.request("GET", "triggers/", params={"cursor": page["next_cursor"]})
-            triggers += page["results"]
-        return triggers
+        return self._all_pages("triggers/")
 
     def run_trigger(self, name: str, key: str) -> Json:
         return self._post_once(f"triggers/{validation.read(name, validation.Name)}/run/", {}, key)
 
     def send_event(self, name: str, key: str, data: Any, idempotency_key: str) -> Json:
         return self._post_once("events/", {"name": name, "key": key, "data": data}, idempotency_key)
+
+    def _all_pages(self, path: str) -> list[Json]:
+        page = self.request("GET", path)
+        results = page["results"]
+        while page["next_cursor"]:
+            page = self.request("GET", path, params={"cursor": page["next_cursor"]})
+            results += page["results"]
+        return results
 
     def _start(self, path: str, fields: Json, content: Content, key: str) -> Json:
         return self._post_once(path, fields | msgspec.to_builtins(content), key)
@@ -103,6 +125,10 @@ class RemoteBackend:
                 raise refusal
             self.notify(f"Trying again: {refusal}")
             time.sleep(RETRY_PAUSE_SECONDS)
+
+
+def _versions_path(name: str) -> str:
+    return f"versions/{validation.read(name, validation.Name)}/"
 
 
 def _json_of(response: httpx.Response) -> Json:

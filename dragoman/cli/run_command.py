@@ -65,9 +65,6 @@ class FollowingCommand(backend_command.Command):
     def show_output(self, run: Json) -> None:
         self.write_json(run["output"])
 
-    def write_json(self, value: Any) -> None:
-        self.stdout.write(printable(json.dumps(value, indent=2, ensure_ascii=False)))
-
     def finish(self, run: Json, account: str | None) -> None:
         if run["state"] == "completed":
             self.show_output(run)

@@ -73,8 +73,10 @@ def _unknown_names(spec: specs.Definition, known: Known) -> Iterator[Problem]:
             yield Problem(message, reference.path)
 
 
-def _unknown(kind: str, name: str, names: Collection[str]) -> str:
-    return "" if name in names else f"Unknown {kind} '{name}'.{suggest(name, names)}"
+def _unknown(kind: str, name: str, names: Collection[str] | None) -> str:
+    if names is None or name in names:
+        return ""
+    return f"Unknown {kind} '{name}'.{suggest(name, names)}"
 
 
 def _unknown_definition(kind: str, name: str, known: Known) -> str:

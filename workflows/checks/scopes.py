@@ -52,9 +52,9 @@ class Known:
     agents: Mapping[str, Card] = field(default_factory=dict)
     models: Collection[str] = ()
     credentials: Collection[str] = ()
-    functions: Collection[str] = ()
+    functions: Collection[str] | None = ()  # None if it is not known which are installed
     channels: Collection[str] = ()
-    mcp_servers: Mapping[str, Mapping[str, Tool]] = field(default_factory=dict)  # the tools of each
+    mcp_servers: Mapping[str, Mapping[str, Tool] | None] = field(default_factory=dict)  # the tools of each, if known
 
 
 @dataclass(frozen=True)

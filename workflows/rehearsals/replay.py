@@ -1,5 +1,6 @@
 """What a change would have done to past runs. Each run is rehearsed both as it was and as it would be."""
 
+import hashlib
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
@@ -13,7 +14,7 @@ from msgspec import Struct
 from accounts.roles import Actor, Right
 from audit import changes
 from plumbing import cpu
-from plumbing.json_text import dumps
+from plumbing.json_text import dumps, encode
 from protocol.types import TERMINAL, State
 from workflows import checks
 from workflows.catalog import Catalog, Runnable
@@ -27,6 +28,8 @@ from workflows.steps.wait import WaitStep
 
 DEFAULT_RUNS = 200
 MAX_RUNS = 10_000
+LARGEST_SHOWN_BYTES = 20_000
+MOST_PARTS_SHOWN = 20  # of a value that is larger
 _NOT_PART_OF_A_CALL = {"description": "", "examples": [], "tags": [], "tests": []}
 
 
@@ -43,6 +46,22 @@ class Difference(Struct):
     before: Any = None
     after: Any = None
 
+    def __post_init__(self) -> None:
+        self.before = _abridged(self.before)
+        self.after = _abridged(self.after)
+
+
+def _abridged(value: Any) -> Any:
+    """The value with a digest in place of each large part. A report would otherwise hold every run's files."""
+    encoded = encode(value)
+    if len(encoded) <= LARGEST_SHOWN_BYTES:
+        return value
+    if isinstance(value, dict) and len(value) <= MOST_PARTS_SHOWN:
+        return {key: _abridged(part) for key, part in value.items()}
+    if isinstance(value, list) and len(value) <= MOST_PARTS_SHOWN:
+        return [_abridged(part) for part in value]
+    return f"({len(encoded)} bytes, with the digest {hashlib.sha256(encoded).hexdigest()[:12]})"
+
 
 class Comparison(Struct):
     run_id: UUID
@@ -55,6 +74,7 @@ class Group(NamedTuple):
     sentence: str
     verdict: Verdict
     runs: list[Comparison]
+    effect: str
 
 
 @dataclass
@@ -78,7 +98,8 @@ class Report:
         groups = []
         for (verdict, effect), runs in by_effect.items():
             verb = "" if verdict == Verdict.UNUSABLE else "would now "
-            groups.append(Group(f"{len(runs)} of {len(self.comparisons)} runs {verb}{effect}", verdict, runs))
+            sentence = f"{len(runs)} of {len(self.comparisons)} runs {verb}{effect}"
+            groups.append(Group(sentence, verdict, runs, effect))
         return sorted(groups, key=lambda group: (list(Verdict).index(group.verdict), -len(group.runs)))
 
 

@@ -33,6 +33,7 @@ class McpStep(Step, kw_only=True):
         empty_messages={("mcp",): "Choose an MCP server."},
     )
     is_call = True
+    is_external = True
     default_timeout = CALL_TIMEOUT
 
     mcp: Name
@@ -49,7 +50,8 @@ class McpStep(Step, kw_only=True):
             yield Reference(("tool",), "tool", f"{self.mcp}/{self.tool}")
 
     def _listed_tool(self, known: Known) -> Tool | None:
-        return known.mcp_servers.get(self.mcp, {}).get(self.tool)
+        tools = known.mcp_servers.get(self.mcp) or {}
+        return tools.get(self.tool)
 
     def type_problems(self, scope: Scope, known: Known) -> Iterable[Problem]:
         if not self.tool:

@@ -20,6 +20,7 @@ from dragoman.admin.editor import choices, review
 from dragoman.admin.editor.releases import is_stale
 from dragoman.admin.requests import AdminRequest
 from dragoman.admin.templatetags.dragoman import diff_lines
+from dragoman.bundles import versions
 from plumbing import yaml_io
 from plumbing.errors import Invalid, Problem
 from plumbing.json_text import dumps
@@ -118,7 +119,7 @@ def _conflict_response(stored: Definition, attempted: Any) -> JsonResponse:
     theirs = review.working_copy(stored)
     conflict = {
         "by": _last_editor(stored),
-        "diff": diff_lines(review.difference(stored, attempted, theirs)),
+        "diff": diff_lines(versions.difference(stored.account_id, attempted, theirs)),
         "status": draft_status(stored),
         **draft_content(theirs),
     }

@@ -8,12 +8,10 @@ from accounts.roles import Actor, Right
 from dragoman.admin.base import TenantAdmin, page
 from dragoman.admin.editor import review
 from dragoman.admin.requests import AdminRequest
+from dragoman.bundles import versions
 from dragoman.bundles.apply import TestsFailed, apply
-from plumbing.errors import Conflict, Invalid
-from workflows import draft_credentials
-from workflows.definitions import check_definition
-from workflows.models import Definition, Kind, Version
-from workflows.runs.actions import current_catalog
+from plumbing.errors import Conflict, Invalid, NotFound
+from workflows.models import Definition, Version
 
 SHOWN_VERSIONS = 200
 
@@ -35,10 +33,7 @@ def release(actor: Actor, obj: Definition, data: Any, edits: int, force: bool) -
     def bundle() -> Any:
         if not Definition.objects.filter(pk=obj.pk, edits=edits).exists():
             raise Conflict(f"{obj.name} has changed since you opened this page. Look at the changes again.")
-        if obj.kind == Kind.RECIPE:
-            catalog = current_catalog(actor.account)
-            draft_credentials.check_release(catalog, check_definition(catalog, obj.name, obj.kind, data))
-        return {f"{obj.kind}s": {obj.name: data}}
+        return versions.release_bundle(actor, obj.name, obj.kind, data)
 
     apply(actor, bundle, force=force)
 
@@ -55,16 +50,16 @@ class ReleaseViews(TenantAdmin):
     @page("<object_id>/versions/", get=Right.READ)
     def versions(self, request: AdminRequest, obj: Definition) -> HttpResponseBase:
         """By default, the latest version is compared with the one before it."""
-        history = Version.objects.filter(name=obj.name).order_by("-number")
+        history = versions.history(obj.name)
         shown = _requested_version(request, obj, "version") or history.first()
         against = _requested_version(request, obj, "against")
         if shown and not against:
-            against = history.filter(number__lt=shown.number).first()
+            against = versions.previous(shown)
         context = {
             "versions": history.defer("definition")[:SHOWN_VERSIONS],
             "shown": shown,
             "against": against,
-            "diff": shown and review.difference(obj, against and against.definition, shown.definition),
+            "diff": shown and versions.difference(obj.account_id, against and against.definition, shown.definition),
         }
         return self.render_definition(request, obj, "versions", "Versions", **context)
 
@@ -93,10 +88,10 @@ class ReleaseViews(TenantAdmin):
                 message = f"{obj.version} is live."
                 return self.redirect_with_message(request, message, "change", obj.pk)
 
-        context["diff"] = review.difference(obj, obj.definition, data)
+        context["diff"] = versions.difference(obj.account_id, obj.definition, data)
         if stale:
             base = Version.objects.filter(name=obj.name, number=obj.draft_base).first()
-            context["missed"] = review.difference(obj, base and base.definition, obj.definition)
+            context["missed"] = versions.difference(obj.account_id, base and base.definition, obj.definition)
         title = f"Roll back to v{earlier.number}" if earlier else "Release"
         return self.render_definition(request, obj, "release", title, **context)
 
@@ -106,6 +101,6 @@ def _requested_version(request: AdminRequest, obj: Definition, parameter: str) -
     if not number:
         return None
     try:
-        return Version.objects.get(name=obj.name, number=number)
-    except (Version.DoesNotExist, ValueError):
+        return versions.find(obj.name, int(number))
+    except (NotFound, ValueError):
         raise Http404("There is no such version.") from None

@@ -11,7 +11,6 @@ from typing import Any
 
 from msgspec import UNSET
 
-from audit.fingerprints import with_fingerprints
 from audit.references import references_in
 from plumbing import yaml_io
 from plumbing.errors import Invalid, Path, Problem
@@ -52,13 +51,6 @@ def with_stored_values(obj: Definition, data: Any) -> Any:
         if reference["env"] in values:
             reference.setdefault("value", values[reference["env"]])
     return data
-
-
-def difference(obj: Definition, before: Any, after: Any) -> str:
-    """A diff in which values from the environment appear only as fingerprints."""
-    before = with_fingerprints(obj.account_id, before)
-    after = with_fingerprints(obj.account_id, after)
-    return yaml_io.diff(before, after)
 
 
 def problems_in(catalog: Catalog, obj: Definition, source: str) -> list[Problem]:

@@ -24,7 +24,7 @@ class Credentials(Section):
         return catalog.credentials
 
     def prepare(self, proposal: Proposal, name: str, entry: Any) -> Credential:
-        return credentials.prepare(proposal.actor, name, entry)
+        return credentials.prepare(proposal.actor, name, entry, is_offline=proposal.after.is_offline)
 
     def reference_problems(self, proposal: Proposal) -> Iterable[Problem]:
         """A call that is made as a person must not fall back to a target that is called as the account."""

@@ -46,8 +46,9 @@ class HostedAgents(Section):
     def reference_problems(self, proposal: Proposal) -> Iterable[Problem]:
         for name, agent in proposal.objects[self.name].items():
             problems = publishing.missing_references(agent, proposal.after)
+            # An agent has no card if it is new and the bundle is checked offline.
             target = proposal.after.agents.get(agent.spec.agent or "")
-            if target and name in proposal.entries[self.name]:
+            if target and target.document and name in proposal.entries[self.name]:
                 entry = validation.read(proposal.entries[self.name][name], HostedSpec)
                 problems += publishing.unknown_caller_skills(entry, [skill.id for skill in target.card.skills])
             for problem in problems:

@@ -34,3 +34,17 @@ def in_account(request, dragoman, team, monkeypatch):
         monkeypatch.setenv("DRAGOMAN_URL", team.url)
         monkeypatch.setenv("DRAGOMAN_TOKEN", token_of(team))
     return lambda *words, **options: dragoman(*words, "--account", team.slug, **options)
+
+
+@pytest.fixture
+def write(tmp_path, monkeypatch):
+    """Writes a file in an empty folder, which is the current one."""
+    monkeypatch.chdir(tmp_path)
+
+    def write_file(name, text):
+        file = tmp_path / name
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_text(text)
+        return file
+
+    return write_file

@@ -6,6 +6,7 @@ from accounts.models import Account, Member, Token
 from audit.models import Change
 from hosted.models import Key
 from tests.dragoman.api.samples import BUNDLE
+from workflows.definitions import save_draft
 
 
 def test_account(dragoman):
@@ -74,3 +75,13 @@ def test_recipe_test(dragoman, team):
     )
     assert "1 passed and 0 failed" in dragoman("recipe", "test", "good", "--account", team.slug).out
     assert "FAIL bad" in dragoman("recipe", "test", "--account", team.slug, exits=1).out
+
+
+def test_recipe_test_serves_workflows(dragoman, team):
+    flow = {"steps": [{"id": "one", "set": 1}], "tests": [{"name": "is one", "expect": 1}]}
+    team.apply({"workflows": {"flow": flow}})
+    save_draft(team.owner, "flow", "workflow", flow | {"output": 2}, edits=1)
+    save_draft(team.owner, "unfinished", "workflow", {"steps": []})
+    command = ("recipe", "test", "--account", team.slug)
+    assert dragoman(*command, "flow").out == "ok   flow: is one.\nTests: 1 passed and 0 failed.\n"
+    assert "FAIL flow: is one. output is 2, not 1." in dragoman(*command, "--draft", exits=1).out

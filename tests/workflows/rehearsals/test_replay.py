@@ -143,3 +143,15 @@ def test_a_run_that_has_not_ended_makes_no_test(team):
     define(team, {"id": "nap", "wait": "1h"})
     with pytest.raises(Conflict, match="Only a run that has completed or failed"):
         saved_tests.test_from(team.owner, actions.current_catalog(team.account), team.start("flow"))
+
+
+def test_a_report_holds_a_digest_in_place_of_a_large_value(team):
+    define(team, {"id": "both", "set": {"text": "{{ input }}", "count": 1}})
+    team.run("flow", text="word " * 100_000)
+    changed = {"steps": [{"id": "both", "set": {"text": "{{ input }}!", "count": 2}}]}
+    catalog = actions.current_catalog(team.account)
+    report = replay(team.owner, catalog, "flow", {"flow": Runnable(team.account, "flow", "workflow", changed)})
+    [difference] = report.comparisons[0].differences
+    assert difference.before["output"]["text"].startswith("(500002 bytes, with the digest ")
+    assert difference.after["output"]["text"].startswith("(500003 bytes, with the digest ")
+    assert difference.after["output"]["count"] == 2

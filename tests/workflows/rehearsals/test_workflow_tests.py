@@ -4,6 +4,7 @@ import pytest
 
 from plumbing import yaml_io
 from plumbing.errors import Invalid
+from tests.harness.tool_servers import ScriptedServer, tool_entry
 from workflows.catalog import Runnable
 from workflows.models import InboxItem, Run, Version
 from workflows.recipe_tests import run_tests
@@ -131,3 +132,21 @@ def test_a_failing_test_holds_up_the_release_of_a_recipe_that_the_workflow_uses(
         team.apply(raised)
     team.apply(raised, force=True)
     assert Version.objects.filter(name="needs_review").latest("pk").forced
+
+
+def test_a_tool_call_is_mocked_and_held_to_the_tools_schema(team, closing):
+    output_schema = {"type": "object", "required": ["id"]}
+    tools = closing(ScriptedServer(tools=[tool_entry("work", outputSchema=output_schema)]))
+    team.apply({"mcp_servers": {"crm": {"url": tools.url}}})
+    tests = [
+        {"mocks": {"find": {"output": {"id": 7}}}, "expect": {"id": 7}, "steps": {"find": {"input": {"text": "Ana"}}}},
+        {"mocks": {"find": {"output": {}}}},
+        {},
+    ]
+    steps = [{"id": "find", "mcp": "crm", "tool": "work", "input": {"text": "Ana"}}]
+    workflow = Runnable(team.account, "flow", "workflow", {"steps": steps, "tests": tests})
+    good, misfit, unmocked = run_tests(current_catalog(team.account), workflow, "")
+    assert good.fault == ""
+    assert "does not fit" in misfit.fault
+    assert "has no mock" in unmocked.fault
+    assert tools.received() == []

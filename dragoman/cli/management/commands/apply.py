@@ -2,66 +2,37 @@ import os
 from argparse import ArgumentParser
 from typing import Any
 
+from django.core.management.base import CommandError
+
 from dragoman.bundles.environment import resolve_environment
-from dragoman.cli import backend_command
-from dragoman.cli.backend import Json
-from dragoman.cli.console import printable, read_file
-from plumbing import yaml_io
+from dragoman.cli import applying, bundle_files
 from plumbing.errors import Invalid
 
 
-class Command(backend_command.Command):
+class Command(applying.Command):
     help = "Create or update what a bundle describes: all of it, or nothing."
 
     def add_arguments(self, parser: ArgumentParser) -> None:
-        parser.add_argument("file", metavar="FILE", help="YAML or JSON; - reads standard input.")
+        parser.add_argument(
+            "paths",
+            nargs="+",
+            metavar="PATH",
+            help="A YAML or JSON file, or a folder of them. Together they are one bundle. - reads standard input.",
+        )
         super().add_arguments(parser)
-        parser.add_argument(
-            "--dry-run",
-            action="store_true",
-            help="Show the differences, and change nothing.",
-        )
-        parser.add_argument(
-            "--prune",
-            action="store_true",
-            help="Remove what the bundle leaves out.",
-        )
-        parser.add_argument(
-            "--force",
-            action="store_true",
-            help="Release recipes whose tests fail. This is logged.",
-        )
+        parser.add_argument("--check", action="store_true", help="A dry run that exits with 1 if anything differs.")
+        parser.add_argument("--prune", action="store_true", help="Remove what the bundle leaves out.")
 
-    def handle(
-        self,
-        *,
-        file: str,
-        account: str | None,
-        dry_run: bool,
-        prune: bool,
-        force: bool,
-        **_: Any,
-    ) -> None:
-        content = read_file(file, "LIMIT_BUNDLE_BYTES")
+    def handle(self, *, paths: list[str], account: str | None, check: bool, **options: Any) -> None:
+        dry_run = options["dry_run"] or check
         activity = "Fetching cards and running tests"
         with self.open_backend(account) as backend, self.reporting_progress(activity):
             try:
-                with yaml_io.load(content).placing() as bundle:
+                with bundle_files.Bundle(bundle_files.read(paths)).placing() as bundle:
                     resolve_environment(bundle, os.environ)
-                    applied = backend.apply(bundle, dry_run=dry_run, prune=prune, force=force)
+                    applied = backend.apply(bundle, dry_run=dry_run, prune=options["prune"], force=options["force"])
             except Invalid as error:
-                raise Invalid(f"Applying {file} failed.", *error.problems) from None
+                raise Invalid(f"Applying {' '.join(paths)} failed.", *error.problems) from None
         self.show_changes(applied)
-
-    def show_changes(self, applied: Json) -> None:
-        for change in applied["changes"]:
-            action = f"would be {change['action']}" if applied["dry_run"] else change["action"]
-            self.stdout.write(f"{change['kind']} {change['name']}: {action}")
-            if change["diff"]:
-                self.stdout.write(printable(change["diff"]))
-        if not applied["changes"]:
-            self.stdout.write("No changes.")
-        for caller in applied.get("kept_callers", []):
-            self.stderr.write(
-                f"The caller {caller} is not in the bundle, but stays until its keys are revoked.",
-            )
+        if check and applied["changes"]:
+            raise CommandError("The account differs from the bundle.")
