@@ -51,7 +51,7 @@ def overview() -> str:
     lines.append("usage: dragoman COMMAND [--help] ...")
     for title, names in groups.items():
         lines += ["", title]
-        lines += [f"  {name.replace('_', '-'):16}{summaries[name]}" for name in names]
+        lines += [f"  {name.replace('_', '-'):19} {summaries[name]}" for name in names]
     remote = ", ".join(REMOTE_COMMANDS)
     lines += [
         "",
