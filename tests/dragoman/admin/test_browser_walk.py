@@ -4,6 +4,7 @@ from collections import Counter
 from pathlib import Path
 
 import pytest
+from allauth.mfa.models import Authenticator
 from django.contrib.auth.models import User
 from django.core.handlers.base import BaseHandler
 
@@ -75,8 +76,13 @@ def test_every_action_that_is_sent_twice_at_once_acts_once(world, page, monkeypa
         views_run[request.method, request.path] += 1
         return resolve_request(handler, request)
 
+    # Removing a factor that does not exist is refused, and a refusal is not remembered.
+    factors = User.objects.get(username=world.team.owner.name).authenticator_set
+    factors.create(type=Authenticator.Type.TOTP, data={})
+    world.values["pk"] = factors.create(type=Authenticator.Type.WEBAUTHN, data={"name": "Laptop"}).pk
+
     monkeypatch.setattr(BaseHandler, "resolve_request", count_view)
-    read_only = (addresses.home_of(world.team.slug), "/jsi18n/")
+    read_only = (addresses.home_of(world.team.slug), "/jsi18n/", "/security/", "/security/codes/")
     actions = [path for path in paths_in_account(world, "POST") if not path.endswith(read_only)]
     # Removals go last, and that of a part goes before that of the whole.
     actions.sort(key=lambda path: (path.endswith("/remove/"), -path.count("/")))
