@@ -34,6 +34,8 @@ _METADATA_NETWORKS = [
         "fd20:ce::/32",
     )
 ]
+# Where hosted agents are served, in each protocol.
+_HOSTED_PATHS = (b"/a2a/", b"/mcp/", b"/openai/")
 
 # getaddrinfo has no timeout, so it runs in another thread.
 # Threads are made as needed, so one slow name server holds up no other name.
@@ -133,7 +135,7 @@ def is_own(url: httpx.URL) -> bool:
     """Whether the URL is that of one of the installation's hosted agents, which need no allowance."""
     global _served
     path = url.raw_path.partition(b"?")[0]
-    if not path.startswith(b"/a2a/") or b"%" in path or b".." in path:
+    if not path.startswith(_HOSTED_PATHS) or b"%" in path or b".." in path:
         return False
     target = origin(str(url))
     if settings.PUBLIC_URL:

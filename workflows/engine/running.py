@@ -16,6 +16,7 @@ from protocol.a2a.answers import parts_of
 from protocol.errors import CallError
 from protocol.types import Artifact, Part, State, text_of
 from workflows.engine import asking, compensation, flow, mcp_sessions, notifying, streaming
+from workflows.engine.agents.call import check_hops
 from workflows.engine.attempts import Attempt, Interrupted, failure_of
 from workflows.engine.checkpoints import Release
 from workflows.engine.cleanup import clean_up
@@ -103,6 +104,7 @@ def _interpret(execution: Execution, root: Attempt) -> Outcome:
     hops = lease.options.trace.hops
     if lease.options.gateway:
         return gateway.run(root)
+    check_hops(hops)  # Calls to models and APIs are not checked when sent, and they too can lead back here.
     if not lease.commits:
         execution.report()
     if lease.options.skills:

@@ -12,6 +12,7 @@ from registry.http import guard
 from registry.http.connections import deadline_in
 from registry.http.guard import NetworkPolicy, permitted_addresses
 from registry.http.transport import GuardedTransport
+from workflows.models import Run
 
 PUBLIC = "93.184.216.34"  # only ever judged, never dialled
 
@@ -136,9 +137,26 @@ def test_the_installations_agents_need_no_allowance_but_its_other_pages_do(make_
     team = make_team(allowed_networks=[])
     team.apply({"recipes": {"echo": {"compute": "{{ input }}"}}, "hosted": {"shop": {"skills": ["echo"]}}})
     assert get(f"{team.url}/a2a/{team.slug}/shop/.well-known/agent-card.json").json()["name"] == "shop"
-    for path in ("/admin/", "/metrics", "/a2a/../metrics", "/a2a/%2e%2e/metrics", "/?/a2a/"):
+    for path in (f"/mcp/{team.slug}/shop", f"/openai/{team.slug}/shop/models"):
+        assert get(team.url + path).status_code in (401, 405)
+    for path in ("/admin/", "/metrics", "/a2a/../metrics", "/mcp/%2e%2e/metrics", "/?/a2a/", "/openai"):
         with pytest.raises(CallError, match="not a public address"):
             get(httpx.URL(team.url + path))
+
+
+def test_a_model_that_is_the_agent_itself_is_not_called_without_end(make_team, settings):
+    settings.LIMIT_HOPS = 2
+    team = make_team(allowed_networks=[])
+    team.apply(
+        {
+            "models": {"self": {"base_url": f"{team.url}/openai/{team.slug}/shop", "model": "shop"}},
+            "recipes": {"again": {"prompt": {"model": "self", "user": "Hi"}}},
+            "hosted": {"shop": {"skills": ["again"], "public": True}},
+        }
+    )
+    team.run("again")
+    codes = Run.objects.order_by("created_at").values_list("error_code", flat=True)
+    assert list(codes) == [*["model_error"] * 3, "hop_limit"]
 
 
 def test_a_withdrawn_allowance_stops_the_next_call_and_says_what_to_do(team, make_agent):
