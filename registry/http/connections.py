@@ -50,6 +50,11 @@ class PooledConnection(httpx.HTTPTransport, httpcore.NetworkBackend):
             context = self._client_context or tls.default_context()
         return httpcore.ConnectionPool(ssl_context=context, keepalive_expiry=IDLE_SECONDS, network_backend=self)
 
+    @property
+    def secrets(self) -> list[str]:
+        """What the connection itself adds to each request, and a reply must not repeat."""
+        return []
+
     def time_left(self, timeout_error: type[Exception]) -> float:
         seconds = self.deadline() - time.time()
         if seconds <= 0:
@@ -90,6 +95,11 @@ class RoutedConnection(PooledConnection):
         return httpcore.HTTPProxy(
             proxy.url(), proxy_headers=headers, keepalive_expiry=IDLE_SECONDS, network_backend=self
         )
+
+    @property
+    def secrets(self) -> list[str]:
+        """A proxy's error page may quote the request that it was sent."""
+        return [proxy.encoded_login()] if self.route.way is Way.FORWARD else []
 
     def _addresses(self, host: str, port: int) -> list[str]:
         return self.route.hosts

@@ -29,12 +29,17 @@ def url() -> httpcore.URL:
     return httpcore.URL(scheme="http", host=parts.hostname or "", port=parts.port or 80, target="/")
 
 
-def headers() -> list[tuple[bytes, bytes]]:
+def encoded_login() -> str:
+    """The user name and password as Basic authentication sends them. Empty if the proxy has none."""
     parts = urlsplit(settings.OUTBOUND_PROXY)
     if not parts.username:
-        return []
-    login = unquote_to_bytes(f"{parts.username}:{parts.password or ''}")
-    return [(b"Proxy-Authorization", b"Basic " + base64.b64encode(login))]
+        return ""
+    return base64.b64encode(unquote_to_bytes(f"{parts.username}:{parts.password or ''}")).decode()
+
+
+def headers() -> list[tuple[bytes, bytes]]:
+    login = encoded_login()
+    return [(b"Proxy-Authorization", f"Basic {login}".encode())] if login else []
 
 
 def connect(timeout: float) -> httpcore.NetworkStream:

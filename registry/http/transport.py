@@ -166,7 +166,7 @@ class GuardedTransport(httpx.BaseTransport):
         except BaseException:
             connection.close()
             raise
-        return self._masked_response(raw, connection, secrets), authorizer
+        return self._masked_response(raw, connection, [*secrets, *connection.secrets]), authorizer
 
     def _masked_response(
         self, raw: httpx.Response, connection: connections.PooledConnection, secrets: list[str]

@@ -2,9 +2,11 @@
 
 import socket
 import threading
+from urllib.parse import quote
 
 import pytest
 
+from audit.previews import MASK
 from dragoman.cli import network_checks
 from plumbing.errors import Invalid
 from registry.http import guard
@@ -69,6 +71,17 @@ def test_a_forwarded_request_is_not_answered_from_the_cache(make_server, squid, 
     assert [client().get(url, headers={"X-Key": key}).text for key in ("one", "two")] == ["one", "two"]
     squid.wait_for(f"GET {url}")
     assert server.requests[0].headers["Proxy-Authorization"] is None
+
+
+@pytest.mark.parametrize("status", [200, 503])
+def test_a_proxy_that_quotes_a_request_does_not_show_its_password(make_server, settings, status):
+    def quote_request(request):
+        login = request.headers["Proxy-Authorization"]
+        return status, f"{login} {quote(login, '')}".encode()
+
+    stand_in = make_server(quote_request)
+    settings.OUTBOUND_PROXY = stand_in.url.replace("//", "//us:s3cret-of-proxy@")
+    assert client().get(stand_in.url).text == f"Basic {MASK} Basic%20{MASK}"
 
 
 def test_a_reply_streams_through_a_tunnel(make_server, authority):
