@@ -5,7 +5,7 @@ from typing import Any
 
 from hosted.models import Caller
 from hosted.specs import ClaimValue
-from protocol.claims import values_of
+from protocol.claims import has_verified_email, values_of
 from protocol.errors import Code, ProtocolError
 
 SPACE_SEPARATED = ("scope", "scp")
@@ -33,6 +33,8 @@ def _has_all(claims: Mapping[str, Any], caller: Caller) -> bool:
 
 
 def _has_any(claims: Mapping[str, Any], name: str, accepted: list[ClaimValue]) -> bool:
+    if name == "email" and not has_verified_email(claims):  # Many issuers let people choose their own address.
+        return False
     values = values_of(claims, name)
     if name in SPACE_SEPARATED:
         values = [word for value in values if isinstance(value, str) for word in value.split()]

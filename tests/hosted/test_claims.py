@@ -115,6 +115,11 @@ def test_each_person_has_their_own_limit(issuer, person):
         ({"on": True, "n": 1}, [{"on": True, "n": 1}], [{"on": 1, "n": 1}, {"on": True, "n": True}]),
         ({"realm.roles": "a"}, [{"realm": {"roles": ["a"]}}, {"realm.roles": "a"}], [{"realm": "a"}, {"realm": []}]),
         ({"scope": "read"}, [{"scope": "write read"}, {"scope": ["read"]}], [{"scope": "reader"}, {"scope": 1}]),
+        (
+            {"email": "a@x.test"},
+            [{"email": "a@x.test", "email_verified": True}, {"email": "a@x.test", "xms_edov": True}],
+            [{"email": "a@x.test", "email_verified": False}, {"email": "a@x.test"}],
+        ),
     ],
 )
 def test_which_tokens_match(issuer, wanted, matching, others):
