@@ -6,8 +6,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
 from typing import NamedTuple
+from urllib.parse import urlsplit
 
+from django.conf import settings
 from django.http import HttpRequest
+from django.http.request import split_domain_port, validate_host
 
 from accounts.models import Account
 from accounts.scope import all_accounts
@@ -47,8 +50,15 @@ async def verified_token(snapshot: AgentSnapshot, request: HttpRequest, resource
     if snapshot.spec.oidc:
         for secret in presented_secrets(request):
             if is_token(secret):
-                return await oidc.verify(snapshot, secret, resource)
+                return await oidc.verify(snapshot, secret, resource if _names_this_server(resource) else "")
     return None
+
+
+def _names_this_server(url: str) -> bool:
+    """Under `*`, the sender chooses the host, and could pass off a token that was made for another server."""
+    host, _ = split_domain_port(urlsplit(url).netloc)
+    named_hosts = [pattern for pattern in settings.ALLOWED_HOSTS if pattern != "*"]
+    return bool(settings.PUBLIC_URL) or validate_host(host, named_hosts)
 
 
 def identify(snapshot: AgentSnapshot, request: HttpRequest, token: oidc.Token | None) -> Identity:

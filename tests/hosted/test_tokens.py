@@ -142,3 +142,15 @@ def test_a_subject_that_two_stored_callers_have_is_neither_until_that_is_put_rig
     shop.apply({"hosted": {"greet": {"skills": ["greet", "price"]}}})
     apply_caller(shop.owner, "echo", "wide", {})
     assert status(issuer.caller()) == 200
+
+
+def test_a_token_for_another_servers_mcp_address_is_refused_whatever_the_host_header(shop, issuer, settings):
+    settings.ALLOWED_HOSTS = [*settings.ALLOWED_HOSTS, "ours.test", "*"]
+    issuer.trust(callers={"ada": {"subject": "ada"}})
+    path = f"/mcp/{shop.slug}/echo"
+
+    def status_under(host):
+        caller = issuer.caller(sub="ada", aud=f"http://{host}{path}")
+        return caller.http.get(shop.url + path, headers=caller.headers | {"Host": host}).status_code
+
+    assert [status_under(host) for host in ("ours.test", "another.test")] == [405, 401]
