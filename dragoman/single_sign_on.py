@@ -10,7 +10,7 @@ from django.contrib.auth.models import User
 from django.db import transaction
 
 from accounts import groups
-from accounts.models import Account, Member
+from accounts.models import Account, Invitation, Member
 from accounts.scope import all_accounts, scope
 from audit import changes
 from dragoman import tenants, users
@@ -75,6 +75,8 @@ def _rename(user: User, email: str) -> None:
     user.username = email
     user.email = email
     user.save(update_fields=["username", "email"])
+    with all_accounts():  # These are found by their maker's name when the maker stops being an owner.
+        Invitation.objects.filter(invited_by=old_email, revoked_at=None).update(invited_by=email)
     users.log(user, "renamed", ACTOR, old_email, email)
 
 

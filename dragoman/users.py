@@ -8,7 +8,7 @@ from allauth.socialaccount.models import SocialAccount
 from django.contrib.auth.models import User
 from django.contrib.auth.password_validation import validate_password
 from django.core.exceptions import ValidationError
-from django.core.validators import MaxLengthValidator, validate_email
+from django.core.validators import MaxLengthValidator, RegexValidator, validate_email
 from django.db import transaction
 
 from accounts import sign_in
@@ -20,11 +20,15 @@ from plumbing.errors import Invalid, Problem
 
 LOGGED_KIND = "sign-in"
 
+# Django admits a few letters, such as the Kelvin sign, that a change of case turns into another person's address.
+_validate_ascii_mailbox = RegexValidator(r"^[\x00-\x7f]+@[^@]+\Z")
+
 
 def clean_email(email: str) -> str:
     address = email.strip().lower()
     try:
         validate_email(address)
+        _validate_ascii_mailbox(email.strip())
         MaxLengthValidator(150)(address)  # the address is also the username
     except ValidationError:
         raise Invalid(Problem(f"{email!r} is not an email address.", ("email",))) from None

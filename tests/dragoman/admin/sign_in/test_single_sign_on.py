@@ -181,6 +181,29 @@ def test_a_person_keeps_their_role_and_their_tokens_under_a_new_address(team, pr
     assert offboarding.secrets_made_by(new_email) == [token]
 
 
+def test_an_owners_invitations_end_with_their_role_under_a_new_address(team, provider, ada, visit):
+    team.set(group_roles=[{"group": f"{team.slug}-editor", "role": "owner"}])
+    visit().use_provider(ada)
+    link = link_for(team, f"guest@{team.slug}.example", Role.OWNER)
+    provider.set(ada, email=f"married@{team.slug}.example", groups=[])
+    visitor = visit()
+    visitor.use_provider(ada)
+    assert visitor.get(link).status_code == 404
+
+
+def test_an_address_that_only_lowers_to_a_members_is_refused(team, provider, ada, visit):
+    tenants.get_or_create_user(f"kate@{team.slug}.example", PASSWORD)
+    provider.set(ada, email=f"\N{KELVIN SIGN}ate@{team.slug}.example")
+    assert "is not an email address" in visit().use_provider(ada).text
+    assert not SocialAccount.objects.filter(uid=ada).exists()
+
+
+def test_someone_with_no_password_gets_no_way_in_that_outlasts_the_provider(team, ada, visit):
+    visitor = visit()
+    visitor.use_provider(ada)
+    assert [visitor.get(f"/admin/security/{factor}/add/").status_code for factor in ("passkeys", "app")] == [403, 403]
+
+
 def test_groups_may_be_in_a_nested_claim(team, provider, settings):
     settings.OIDC_GROUPS_CLAIM = "realm_access.roles"
     team.set(group_roles=[{"group": team.slug, "role": "auditor"}])
