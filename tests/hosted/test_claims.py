@@ -11,6 +11,7 @@ from hosted import snapshots
 from hosted.models import Caller
 from plumbing.errors import Invalid
 from protocol.claims import Person
+from protocol.types import Message
 from tests.harness.mcp_caller import TASKS, McpCaller
 from tests.harness.services import eventually
 from tests.hosted.conftest import refusal, status
@@ -97,7 +98,8 @@ def test_resumed_runs_keep_two_peoples_conversations_apart(shop, issuer, person)
     Run.objects.update(namespace=None)
     options = RunOptions(None, "", person=Person.of({"sub": "bob"}))
     lease = Lease(None, shop.account.pk, "echo", "working", 0, options, caller="staff", context_id="c1")
-    assert {part.text for turn in history.earlier_turns(lease) for part in turn.parts} == {"I am bob"}
+    turns = history.earlier_turns(lease, Message("user", []))
+    assert {part.text for turn in turns for part in turn.parts} == {"I am bob"}
 
 
 def test_each_person_has_their_own_limit(issuer, person):
