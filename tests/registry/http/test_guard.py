@@ -155,8 +155,9 @@ def test_a_model_that_is_the_agent_itself_is_not_called_without_end(make_team, s
         }
     )
     team.run("again")
-    codes = Run.objects.order_by("created_at").values_list("error_code", flat=True)
-    assert list(codes) == [*["model_error"] * 3, "hop_limit"]
+    with team.scope():
+        codes = list(Run.objects.order_by("created_at").values_list("error_code", flat=True))
+    assert codes == [*["model_error"] * 3, "hop_limit"]
 
 
 def test_a_withdrawn_allowance_stops_the_next_call_and_says_what_to_do(team, make_agent):
