@@ -15,8 +15,9 @@ from plumbing.validation import suggest
 from protocol.a2a.card import Skill
 from protocol.errors import Code, ProtocolError
 from protocol.fields import Fields
+from protocol.mcp.names import Json
 from protocol.mcp.param_headers import header_text
-from protocol.mcp.server import Json, check_header, header_in
+from protocol.mcp.server import check_header, header_in
 from protocol.types import Message, SendOptions
 from workflows.runs.reading import EventLog, Watch, watching
 

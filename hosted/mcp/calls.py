@@ -6,7 +6,8 @@ from collections.abc import AsyncIterator
 from hosted import calls
 from hosted.views import base_url_of
 from protocol.errors import ProtocolError
-from protocol.mcp.server import Client, Json, Posted
+from protocol.mcp.names import Json
+from protocol.mcp.server import Client, Posted
 
 # A result, the events of a stream, or None for a message that needs no answer.
 Reply = Json | AsyncIterator[bytes] | None

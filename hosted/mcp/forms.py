@@ -4,7 +4,7 @@ from contextlib import suppress
 from typing import Any
 
 from plumbing.json_text import dumps, loads
-from protocol.mcp.server import Json
+from protocol.mcp.names import Json
 from protocol.types import Part
 from workflows.schemas import Schema, Shape, Validator
 

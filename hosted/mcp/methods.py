@@ -7,8 +7,8 @@ from hosted.mcp import calling, questions, replies, tasks, tools
 from hosted.mcp.calls import Call, Reply
 from hosted.snapshots import AgentSnapshot
 from protocol.errors import Code, ProtocolError
-from protocol.mcp.names import SERVER_INFO_KEY, STATELESS_VERSION, TASKS_EXTENSION
-from protocol.mcp.server import VERSIONS, Json
+from protocol.mcp.names import SERVER_INFO_KEY, STATELESS_VERSION, TASKS_EXTENSION, Json
+from protocol.mcp.server import VERSIONS
 
 # What a caller may use can change at any moment, and differs between callers.
 NOT_CACHED = {"ttlMs": 0, "cacheScope": "private"}

@@ -16,7 +16,8 @@ from protocol.a2a.questions import Question as AgentQuestion
 from protocol.a2a.questions import questions_in
 from protocol.errors import Code, ProtocolError
 from protocol.fields import Fields
-from protocol.mcp.server import Json
+from protocol.mcp.elicitation import form_request
+from protocol.mcp.names import Json
 from protocol.types import INTERRUPTED, SCHEMA_MEDIA_TYPE, Message, Part, State, words_of
 from workflows.runs import events
 from workflows.runs.reading import EventLog
@@ -42,8 +43,7 @@ class Question(NamedTuple):
         return (self.schema or {}).get("title") or "answer"
 
     def elicitation(self, version: str) -> Json:
-        params = {"message": words_of(self.parts), "requestedSchema": Form(self.schema, version).requested_schema()}
-        return {"method": "elicitation/create", "params": params}
+        return form_request(words_of(self.parts), Form(self.schema, version).requested_schema())
 
 
 def _places_of_questions(event_log: EventLog) -> list[int]:

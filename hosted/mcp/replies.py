@@ -15,7 +15,7 @@ from plumbing.database import DB_UNAVAILABLE
 from plumbing.json_text import encode
 from protocol.errors import Code, ProtocolError
 from protocol.event_stream import write_event
-from protocol.mcp.server import Json
+from protocol.mcp.names import Json
 from protocol.types import SETTLED, TERMINAL, State, Status, StatusUpdate
 from workflows.runs.payload_storage import PayloadLost
 from workflows.runs.reading import EventLog, EventQuery, Watch, read_event_log

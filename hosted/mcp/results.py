@@ -6,9 +6,8 @@ from hosted.mcp.calls import Call
 from hosted.mcp.questions import Question
 from plumbing.json_text import dumps
 from protocol.a2a.answers import reason_of
-from protocol.mcp.content_writer import text_content, write_content
-from protocol.mcp.names import OUTCOME_UNKNOWN_KEY
-from protocol.mcp.server import Json
+from protocol.mcp.content import text_content, write_content
+from protocol.mcp.names import OUTCOME_UNKNOWN_KEY, Json
 from protocol.types import TERMINAL, Part, State, Status, text_of
 from workflows.engine.effects import OUTCOME_UNKNOWN
 from workflows.runs.outcomes import Outcome

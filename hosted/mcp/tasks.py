@@ -7,8 +7,8 @@ from hosted.mcp.calls import Call
 from hosted.mcp.questions import Question
 from plumbing.database import in_thread
 from protocol.errors import Code, ProtocolError
-from protocol.mcp.names import TASKS_EXTENSION, ErrorCode
-from protocol.mcp.server import BadRequest, Json
+from protocol.mcp.names import TASKS_EXTENSION, ErrorCode, Json
+from protocol.mcp.server import BadRequest
 from protocol.types import INTERRUPTED, TERMINAL, State
 from workflows.models import Run
 from workflows.runs.reading import EventLog

@@ -13,9 +13,8 @@ from protocol.a2a.card import Card, Skill
 from protocol.a2a.gateway_card import AddressHider
 from protocol.errors import Code, ProtocolError
 from protocol.fields import MAX_ID_LENGTH, Fields
-from protocol.mcp.names import PARAM_HEADER_PREFIX
+from protocol.mcp.names import PARAM_HEADER_PREFIX, Json
 from protocol.mcp.param_headers import HEADER_KEYWORD, Path, mirrored_properties
-from protocol.mcp.server import Json
 from protocol.types import Message, Part
 from workflows.engine.models.object_schemas import wrap_schema
 from workflows.runs.outcomes import StepError, checked_files, file_part

@@ -20,7 +20,7 @@ from protocol.a2a.answers import (
 )
 from protocol.types import SCHEMA_MEDIA_TYPE, Part, Task, data_of, text_of
 
-YES_OR_NO = {
+_YES_OR_NO = {
     **dict.fromkeys(["yes", "y", "true", "ok", "okay", "confirm", "confirmed", "approve", "approved"], True),
     **dict.fromkeys(["no", "n", "false", "deny", "denied", "reject", "rejected", "cancel"], False),
 }
@@ -63,6 +63,10 @@ def questions_in(task: Task, seen: list[str]) -> list[Question]:
     if not prompt:
         return [Question(parts_of(new or content_artifacts(task)[-1:]))]
     return [Question(prompt + [part for part in parts_of(new) if part not in prompt])]
+
+
+def read_yes_or_no(text: str) -> bool | None:
+    return _YES_OR_NO.get(text.strip().casefold().rstrip(".!"))
 
 
 def _schema_parts(schema: Any) -> list[Part]:
@@ -132,7 +136,7 @@ def _function_response(call: dict[str, Any], answer: list[Part]) -> list[Part] |
 
 def _confirmation(value: Any) -> dict[str, Any] | None:
     if isinstance(value, str):
-        value = YES_OR_NO.get(value.casefold().rstrip(".!"))
+        value = read_yes_or_no(value)
     if isinstance(value, bool):
         return {"confirmed": value}
     if isinstance(value, dict) and isinstance(value.get("confirmed"), bool):

@@ -3,6 +3,9 @@
 import base64
 import re
 from enum import IntEnum
+from typing import Any
+
+Json = dict[str, Any]
 
 # Each request of this version says all that the server needs. There is no handshake and no session.
 STATELESS_VERSION = "2026-07-28"

@@ -11,9 +11,7 @@ from plumbing.text import storable
 from protocol.errors import Code, ProtocolError
 from protocol.fields import Fields
 from protocol.mcp import names
-from protocol.mcp.names import HANDSHAKE_VERSIONS, STATELESS_VERSION, ErrorCode
-
-Json = dict[str, Any]
+from protocol.mcp.names import HANDSHAKE_VERSIONS, STATELESS_VERSION, ErrorCode, Json
 
 VERSIONS = (STATELESS_VERSION, *HANDSHAKE_VERSIONS)
 VERSION_WITHOUT_HEADER = "2025-03-26"

@@ -10,7 +10,7 @@ from msgspec import Struct, convert, field
 
 from protocol.a2a.questions import Question
 from protocol.mcp.client.connection import Session
-from protocol.mcp.client.results import Elicitation
+from protocol.mcp.elicitation import Elicitation
 from protocol.types import Part, Status
 
 # The starts of the names of two steps: one in which an MCP call stays open for a question, and the question inside it

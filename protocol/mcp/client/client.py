@@ -1,4 +1,4 @@
-"""ToolList and calling the tools of an MCP server, in whichever generation it turns out to speak."""
+"""Listing and calling the tools of an MCP server, in whichever generation it turns out to speak."""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -12,19 +12,10 @@ from protocol.fields import Fields
 from protocol.mcp.client.connection import CAPABILITIES, CLIENT_INFO, Connection, Request, Session
 from protocol.mcp.client.errors import RpcError
 from protocol.mcp.client.open_calls import Answerer, OpenCall
-from protocol.mcp.client.results import (
-    InputRequired,
-    Json,
-    Reply,
-    ToolResult,
-    ToolTask,
-    read_elicitation,
-    read_reply,
-    read_result,
-    read_task,
-)
+from protocol.mcp.client.results import InputRequired, Reply, ToolResult, ToolTask, read_reply, read_result, read_task
 from protocol.mcp.client.tools import Tool, ToolList, argument_headers, read_listing
-from protocol.mcp.names import HANDSHAKE_VERSIONS, SERVER_INFO_KEY, STATELESS_VERSION, ErrorCode
+from protocol.mcp.elicitation import read_elicitation
+from protocol.mcp.names import HANDSHAKE_VERSIONS, SERVER_INFO_KEY, STATELESS_VERSION, ErrorCode, Json
 
 T = TypeVar("T")
 

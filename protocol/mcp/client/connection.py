@@ -19,7 +19,7 @@ from protocol.fields import Fields
 from protocol.http import Http
 from protocol.mcp import names
 from protocol.mcp.client.errors import error_for_message, error_for_response
-from protocol.mcp.client.results import Json
+from protocol.mcp.names import Json
 
 CLIENT_INFO = {"name": "Dragoman", "version": installed_version()}
 CAPABILITIES: Json = {"elicitation": {"form": {}, "url": {}}}

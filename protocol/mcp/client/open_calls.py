@@ -18,7 +18,8 @@ from protocol.errors import CallError
 from protocol.event_stream import interruptible, is_event_stream
 from protocol.fields import Fields
 from protocol.mcp.client.connection import Connection, Request
-from protocol.mcp.client.results import ELICITATION, Elicitation, Json, read_elicitation
+from protocol.mcp.elicitation import ELICITATION, Elicitation, read_elicitation
+from protocol.mcp.names import Json
 
 LISTENING_SECONDS = 1  # for the session's stream to open, before the request is sent without it
 CONFLICT_PAUSE = 0.01

@@ -12,7 +12,9 @@ from plumbing.database import release_connection
 from plumbing.text import storable
 from protocol.errors import CallError
 from protocol.mcp.client.open_calls import OpenQuestion
-from protocol.mcp.client.results import Elicitation, InputRequired, Json, Reply, ToolResult, ToolTask
+from protocol.mcp.client.results import InputRequired, Reply, ToolResult, ToolTask
+from protocol.mcp.elicitation import Elicitation
+from protocol.mcp.names import Json
 from protocol.types import Part, State, words_of
 from registry import health
 from registry.http.connections import Deadline, deadline_in

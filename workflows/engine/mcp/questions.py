@@ -7,9 +7,10 @@ from uuid import uuid4
 
 from msgspec import UNSET
 
-from protocol.a2a.questions import YES_OR_NO
+from protocol.a2a.questions import read_yes_or_no
 from protocol.mcp.client.open_calls import OpenQuestion
-from protocol.mcp.client.results import Elicitation, Json
+from protocol.mcp.elicitation import Elicitation
+from protocol.mcp.names import Json
 from protocol.types import Part, text_of
 from workflows.engine import human_input
 from workflows.engine.agents.questions import ask_as_configured
@@ -97,7 +98,7 @@ def _read_answer(parts: list[Part], validator: Validator, known: Json | None) ->
     if isinstance(data, dict):
         return data
     text = text_of(parts)
-    agrees = data if isinstance(data, bool) else YES_OR_NO.get(text.strip().casefold().rstrip(".!"))
+    agrees = data if isinstance(data, bool) else read_yes_or_no(text)
     shape = validator.shape
     if shape.names:
         # A form's only field takes the whole answer, even if that field is optional.

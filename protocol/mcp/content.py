@@ -1,15 +1,17 @@
-"""Writing parts as the content of a tool's result."""
+"""The content of a tool's result: writing parts as its blocks, and reading them back."""
 
 from contextlib import suppress
-from typing import Any
-from urllib.parse import quote
+from urllib.parse import quote, unquote
 
 import pybase64
 
+from plumbing.content_types import BYTES
 from plumbing.json_text import encode
+from protocol.errors import CallError
+from protocol.failures import excerpt
+from protocol.fields import Fields
+from protocol.mcp.names import Json
 from protocol.types import Part
-
-Json = dict[str, Any]
 
 # The first version that has each type of content.
 _AUDIO_SINCE = "2025-03-26"
@@ -46,7 +48,7 @@ def _write_link(part: Part, url: str, version: str) -> Json:
 
 def _write_file(part: Part, base64: str, version: str) -> Json:
     """A text file goes as text, since a model cannot read base64."""
-    media_type = part.media_type or "application/octet-stream"
+    media_type = part.media_type or BYTES
     base_type = media_type.partition(";")[0].strip().lower()
     resource = {"uri": f"attachment:///{quote(part.filename or 'file', safe='', errors='replace')}"}
     resource["mimeType"] = media_type
@@ -57,3 +59,41 @@ def _write_file(part: Part, base64: str, version: str) -> Json:
     if kind == "image" or (kind == "audio" and version >= _AUDIO_SINCE):
         return {"type": kind, "data": base64, "mimeType": media_type}
     return {"type": "resource", "resource": resource | {"blob": base64}}
+
+
+def read_block(block: Fields) -> Part:
+    match block.text("type"):
+        case "text":
+            return Part(text=block.text("text"))
+        case "image" | "audio":
+            return Part(raw=_checked_base64(block.text("data")), media_type=block.text("mimeType"))
+        case "resource_link":
+            return Part(url=block.text("uri"), filename=block.text("name"), media_type=block.text("mimeType"))
+        case "resource":
+            return _read_resource(block.section("resource"))
+        case _:
+            return Part(text=f"[Content of the unknown type {excerpt(block.text('type'))!r}.]")
+
+
+def _read_resource(resource: Fields) -> Part:
+    uri = resource.text("uri")
+    file = Part(
+        filename=unquote(uri.partition("?")[0].rstrip("/").rpartition("/")[2]),
+        media_type=resource.text("mimeType"),
+        metadata={"uri": uri},
+    )
+    text = resource.typed("text", str)
+    if text is None:
+        file.raw = _checked_base64(resource.text("blob"))
+    else:
+        file.raw = pybase64.b64encode_as_string(text.encode(errors="replace"))
+        file.media_type = file.media_type or "text/plain"
+    return file
+
+
+def _checked_base64(text: str) -> str:
+    try:
+        pybase64.b64decode(text, validate=True)
+    except ValueError:
+        raise CallError("bad_reply", "A file in the tool's result is not in base64.") from None
+    return text
