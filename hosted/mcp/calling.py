@@ -17,7 +17,7 @@ from protocol.errors import Code, ProtocolError
 from protocol.fields import Fields
 from protocol.mcp.names import Json
 from protocol.mcp.param_headers import header_text
-from protocol.mcp.server import check_header, header_in
+from protocol.mcp.server import check_header
 from protocol.types import Message, SendOptions
 from workflows.runs.reading import EventLog, Watch, watching
 
@@ -40,7 +40,7 @@ async def call_tool(call: Call) -> Reply:
     tool = tools.tool_named(call.principal, name)
     if tool and call.client.is_stateless:
         for header, path in tool.mirrored.items():
-            check_header(call.request.META, header, header_text(arguments, path))
+            check_header(call.posted.headers, header, header_text(arguments, path))
     if tool and not state:
         if _wants_task(call):  # the client expects a task or an error, and no result
             return await _start(call, tool.skill, arguments, responses)
@@ -72,7 +72,7 @@ def _wants_task(call: Call) -> bool:
 
 def _idempotency_key(call: Call) -> str:
     """Callers without a key share a namespace, so an id of their own choosing could be another's."""
-    key = call.posted.meta.get(IDEMPOTENCY_KEY) or header_in(call.request.META, IDEMPOTENCY_HEADER)
+    key = call.posted.meta.get(IDEMPOTENCY_KEY) or call.posted.headers.get(IDEMPOTENCY_HEADER)
     if not key or not call.principal.is_authenticated:
         return ""
     return Fields({IDEMPOTENCY_KEY: key}, strict=True).id(IDEMPOTENCY_KEY)

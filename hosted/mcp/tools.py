@@ -13,8 +13,8 @@ from protocol.a2a.card import Card, Skill
 from protocol.a2a.gateway_card import AddressHider
 from protocol.errors import Code, ProtocolError
 from protocol.fields import MAX_ID_LENGTH, Fields
-from protocol.mcp.names import PARAM_HEADER_PREFIX, Json
-from protocol.mcp.param_headers import HEADER_KEYWORD, Path, mirrored_properties
+from protocol.mcp.names import Json
+from protocol.mcp.param_headers import Path, mirrored_paths, problem_with_marks, without_marks
 from protocol.types import Message, Part
 from workflows.engine.models.object_schemas import wrap_schema
 from workflows.runs.outcomes import StepError, checked_files, file_part
@@ -91,9 +91,10 @@ class Toolset:
 
 
 def _tool(name: str, skill: Skill, schemas: Json) -> Tool:
-    marked = mirrored_properties(schemas["inputSchema"])
-    mirrored = {f"{PARAM_HEADER_PREFIX}{schema[HEADER_KEYWORD]}": path for path, schema in marked}
-    return Tool(skill, {"name": name, "description": skill.description or name} | schemas, mirrored)
+    definition = {"name": name, "description": skill.description or name} | schemas
+    if problem_with_marks(definition["inputSchema"]):  # clients would leave the tool out
+        definition["inputSchema"] = without_marks(definition["inputSchema"])
+    return Tool(skill, definition, mirrored_paths(definition["inputSchema"]))
 
 
 _toolsets: WeakKeyDictionary[AgentSnapshot, Toolset] = WeakKeyDictionary()

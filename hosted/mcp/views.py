@@ -1,9 +1,12 @@
 """The MCP endpoint, and the metadata that leads a client to the agent's issuer."""
 
 import time
+from typing import cast
 from urllib.parse import urlsplit
 
+import httpx
 from django.conf import settings
+from django.core.handlers.asgi import ASGIRequest
 from django.http import HttpRequest, HttpResponse, HttpResponseBase, JsonResponse
 from django.http.request import split_domain_port, validate_host
 from rest_framework.request import Request
@@ -31,7 +34,9 @@ def not_found(request: HttpRequest) -> HttpResponse:
 class McpView(InboundView[Call]):
     def new_call(self, request: HttpRequest, agent: str, body: bytes) -> Call:
         call = Call(request, agent, body)
-        call.posted = Posted(request.META, settings.LIMIT_NESTING)
+        # Django drops a header whose name has an underscore, which that of an `Mcp-Param-*` header may have.
+        headers = httpx.Headers(cast(ASGIRequest, request).scope["headers"], encoding="latin-1")
+        call.posted = Posted(headers, settings.LIMIT_NESTING)
         call.deadline = time.monotonic() + settings.MCP_WAIT_SECONDS
         return call
 

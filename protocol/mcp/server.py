@@ -77,14 +77,9 @@ def _unsupported(version: str) -> BadRequest:
     return BadRequest(ErrorCode.UNSUPPORTED_VERSION, message, {"supported": VERSIONS, "requested": version})
 
 
-def header_in(meta: Mapping[str, str], name: str) -> str | None:
-    """A header's value, from the CGI-style variables of a request."""
-    return meta.get("HTTP_" + name.upper().replace("-", "_"))
-
-
-def check_header(meta: Mapping[str, str], name: str, expected: str | None) -> None:
+def check_header(headers: Mapping[str, str], name: str, expected: str | None) -> None:
     """Refuse a request whose header differs from its body, since a proxy may have routed it by the header."""
-    header = header_in(meta, name)
+    header = headers.get(name)
     with suppress(ValueError):
         if (header and names.decode_header(header.strip())) == expected:
             return
@@ -96,7 +91,7 @@ class Posted:
     """One message from a client: a request, a notification, or a response to a request of ours."""
 
     def __init__(self, headers: Mapping[str, str], max_depth: int = MAX_DEPTH) -> None:
-        self.headers = headers  # as CGI-style variables
+        self.headers = headers  # by name, in any case
         self.id: str | float | None = None  # a notification has none
         self.method = ""  # a response has none
         self.params = Fields({}, strict=True)  # of a response, the result
@@ -133,7 +128,7 @@ class Posted:
         return message
 
     def _read_client(self) -> Client:
-        in_header = header_in(self.headers, names.VERSION_HEADER)
+        in_header = self.headers.get(names.VERSION_HEADER)
         in_body = self.meta.get(names.VERSION_KEY)
         if in_body is None or in_body in HANDSHAKE_VERSIONS:
             if self.method == "initialize":
@@ -147,7 +142,7 @@ class Posted:
         return self._stateless_client(in_body)
 
     def _client_of_session(self, version: str) -> Client:
-        session_id = header_in(self.headers, names.SESSION_HEADER)
+        session_id = self.headers.get(names.SESSION_HEADER)
         if not session_id:
             return Client(version)
         session = _SESSION_ID.fullmatch(session_id)

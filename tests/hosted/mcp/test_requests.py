@@ -130,18 +130,35 @@ def test_the_issuer_is_named_as_it_names_itself(shop, make_server):
     assert metadata["authorization_servers"] == [f"{server.url}/"]
 
 
-def test_an_argument_that_a_header_repeats_must_match_it(connect, shop):
-    schema = {"type": "object", "properties": {"zone": {"type": "integer", "x-mcp-header": "Zone"}}}
+@pytest.mark.parametrize("name", ["Zone", "zone_id"])
+def test_an_argument_that_a_header_repeats_must_match_it(connect, shop, name):
+    schema = {"type": "object", "properties": {"zone": {"type": "integer", "x-mcp-header": name}}}
     shop.apply({"recipes": {"echo": {"input_schema": schema, "compute": "ok"}}})
     client = connect()
 
     def status(arguments, header):
         return client.post(
-            "tools/call", {"name": "echo", "arguments": arguments}, headers={"Mcp-Param-Zone": header}
+            "tools/call", {"name": "echo", "arguments": arguments}, headers={f"Mcp-Param-{name}": header}
         ).status_code
 
     assert [status({"zone": 7}, header) for header in ("7", "=?base64?Nw==?=", "8", None)] == [200, 200, 400, 400]
     assert [status({}, header) for header in (None, "7")] == [200, 400]
+
+
+@pytest.mark.parametrize(
+    "zone",
+    [
+        {"type": "number", "x-mcp-header": "Zone"},
+        {"type": "integer", "x-mcp-header": "The zone"},
+        {"type": "integer", "x-mcp-header": 5},
+        {"anyOf": [{"type": "integer", "x-mcp-header": "Zone"}]},
+    ],
+)
+def test_a_mark_for_which_clients_would_drop_the_tool_is_not_served(connect, shop, zone):
+    shop.apply({"recipes": {"echo": {"input_schema": {"properties": {"zone": zone}}, "compute": "ok"}}})
+    client = connect()
+    assert "x-mcp-header" not in str(client.call("tools/list"))
+    assert text_in(client.use("echo", {"zone": 7})) == "ok"
 
 
 ODD_VALUES = [None, True, 1.5, 10**30, "", "\x00\ud800", [[]], {"a": {}}]
