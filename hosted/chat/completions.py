@@ -17,6 +17,7 @@ from hosted.repeats import answer_once, submit_once
 from plumbing import memory
 from plumbing.batching import writer
 from plumbing.database import in_bulk_thread, in_thread
+from protocol.a2a.questions import reply_to_all
 from protocol.chat.replies import ChatError, Completion, TaskFailed
 from protocol.chat.requests import ChatRequest
 from protocol.errors import Code, ProtocolError
@@ -71,10 +72,10 @@ async def _answer(call: Call, turn: ChatTurn, message: Message, event_log: Event
     await submission.count_message(call.principal, call.origin)
     message.task_id = event_log.task_id
     # The agent behind a gateway may want its answer in a shape that nobody can type.
-    shaped = [question.reply(message.parts) for question in Reply(event_log, turn.message_id).questions()]
-    if None in shaped:
+    shaped = reply_to_all(Reply(event_log, turn.message_id).questions(), message.parts)
+    if shaped is None:
         raise ProtocolError(Code.INVALID_PARAMS, "Answer yes or no.", field="messages")
-    message.parts = [part for parts in shaped for part in parts or ()]
+    message.parts = shaped
     return await answer_once(call, message, event_log, partial(_needs_no_answer, turn))
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from typing import NamedTuple
 from uuid import uuid4
 
@@ -13,7 +14,7 @@ from hosted.mcp.forms import Form
 from plumbing.json_text import loads
 from protocol.a2a.answers import artifact_fingerprints
 from protocol.a2a.questions import Question as AgentQuestion
-from protocol.a2a.questions import questions_in
+from protocol.a2a.questions import questions_in, reply_to_all
 from protocol.errors import Code, ProtocolError
 from protocol.fields import Fields
 from protocol.mcp.elicitation import form_request
@@ -58,29 +59,37 @@ def question_in(event_log: EventLog) -> Question | None:
         return None
     places = _places_of_questions(event_log)
     if event_log.is_gateway:
-        asked = _relayed_question(event_log, places)
+        asked = _relayed_questions(event_log, places)
     else:
-        asked = AgentQuestion(status.message.parts if status.message else [])
-    parts = [part for part in asked.parts if part.media_type != SCHEMA_MEDIA_TYPE]
+        asked = [AgentQuestion(status.message.parts if status.message else [])]
+    schemas = [events.schema_in(question.parts) for question in asked]
     return Question(
         event_log.task_id,
         len(places),
-        parts or [Part(text="More is needed.")],
-        events.schema_in(asked.parts),
+        _parts_to_show(asked) or [Part(text="More is needed.")],
+        schemas[0] if all(schema == schemas[0] for schema in schemas) else None,
         fits_a_form=status.state == State.INPUT_REQUIRED,
-        reply=asked.reply,
+        reply=partial(reply_to_all, asked),
     )
 
 
-def _relayed_question(event_log: EventLog, places: list[int]) -> AgentQuestion:
-    """The question of the agent behind a gateway, after any error with which it refused the last answer."""
+def _parts_to_show(asked: list[AgentQuestion]) -> list[Part]:
+    """An agent's questions may all start with the same words, which are shown once."""
+    shown: list[Part] = []
+    for question in asked:
+        shown += [part for part in question.parts if part.media_type != SCHEMA_MEDIA_TYPE and part not in shown]
+    return shown
+
+
+def _relayed_questions(event_log: EventLog, places: list[int]) -> list[AgentQuestion]:
+    """The questions of the agent behind a gateway, after any error with which it refused the last answer."""
     seen = []
     if len(places) > 1:
         earlier = event_log.entries[: places[-2] + 1]
         seen = artifact_fingerprints(events.task_of(earlier, event_log.task_id, event_log.context_id))
-    asked = questions_in(event_log.task(), seen)[0]
+    asked = questions_in(event_log.task(), seen)
     errors = filter(None, map(gateways.send_error, gateways.last_turn(event_log)))
-    asked.parts = [*(Part(text=error.message) for error in errors), *asked.parts]
+    asked[0].parts = [*(Part(text=error.message) for error in errors), *asked[0].parts]
     return asked
 
 

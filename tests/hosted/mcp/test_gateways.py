@@ -64,6 +64,22 @@ def test_the_agent_s_question_is_a_form_and_its_refusal_is_shown(front, repertoi
     assert "Size M" in text_in(retry(client, TOOL, asked, accepted(answer="size M")))
 
 
+def test_questions_that_the_agent_asks_together_are_shown_and_answered_together(front, make_agent):
+    def confirmation(tool):
+        call = {"id": tool, "name": "adk_request_confirmation", "args": {"originalFunctionCall": {"name": tool}}}
+        return {"data": call, "metadata": {"adk_type": "function_call"}}
+
+    asking = task("input-required", said="One moment.")
+    asking["status"]["message"]["parts"] += [confirmation("pay"), confirmation("ship")]
+    agent = make_agent(lambda message: task("completed", {"text": "Done."}) if message.get("taskId") else asking)
+    client = front(agent, capabilities=FORMS)
+    asked = client.use("work", {"message": "Order it"})
+    assert re.findall(r"One moment|Run \w+", message_in(asked)) == ["One moment", "Run pay", "Run ship"]
+    assert text_in(retry(client, "work", asked, accepted(confirmed=False))).startswith("Done.")
+    responses = {part["data"]["id"]: part["data"]["response"] for part in agent.messages[1]["parts"]}
+    assert responses == {"pay": {"confirmed": False}, "ship": {"confirmed": False}}
+
+
 def test_a_request_to_sign_in_is_never_a_form(front, repertoire):
     client = front(repertoire, capabilities=FORMS)
     result = client.use(TOOL, {"message": "login"})
