@@ -145,7 +145,7 @@ async def _retry_with_answer(call: Call, name: str, state: str, responses: Respo
 
 
 async def _follow_up(call: Call, arguments: Json) -> EventLog:
-    given = {name: value for name, value in arguments.items() if value is not None}
+    given = tools.without_nulls(arguments)
     if not isinstance(given.get("answer", ""), str):
         given["answer"] = dumps(given["answer"])
     tools.check_arguments(given, tools.FOLLOW_UP_ARGUMENTS)

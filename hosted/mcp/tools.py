@@ -217,15 +217,20 @@ def _input_in(arguments: Json, schema: Schema | None) -> Any:
 
 
 def _is_message(arguments: Json) -> bool:
-    return type(arguments.get("message")) is str and arguments.keys() <= _MESSAGE_FIELDS.keys()
+    """Whether the arguments are those that a tool with no schema of its own lists."""
+    return bool(arguments) and arguments.keys() <= _MESSAGE_FIELDS.keys()
+
+
+def without_nulls(arguments: Json) -> Json:
+    """Models often give null for an argument that they mean to leave out."""
+    return {name: value for name, value in arguments.items() if value is not None}
 
 
 def _read_message(arguments: Json) -> Message:
-    # Models often give null for an argument that they mean to leave out.
-    given = {name: value for name, value in arguments.items() if value is not None}
+    given = without_nulls(arguments)
     check_arguments(given, _MESSAGE)
-    if "message" not in given and "data" not in given:
-        raise ProtocolError(Code.INVALID_PARAMS, "Give a `message`, or `data`.")
+    if given.get("message") and given.get("data") == {}:  # or the empty object would be the input, and not the words
+        del given["data"]
     parts = [Part(text=given["message"])] if "message" in given else []
     if "data" in given:
         parts.append(Part(data=given["data"]))
@@ -233,4 +238,6 @@ def _read_message(arguments: Json) -> Message:
         parts += map(file_part, checked_files(given.get("files")))
     except StepError as error:
         raise ProtocolError(Code.INVALID_PARAMS, str(error)) from None
+    if not parts:
+        raise ProtocolError(Code.INVALID_PARAMS, "Give a `message`, `data` or `files`.")
     return Message("user", parts, context_id=Fields(given, strict=True).id("context_id"))

@@ -52,7 +52,7 @@ def test_every_kind_of_answer_comes_through(front, repertoire):
     for word, said in {"fail": "The shelf fell over.", "refuse": "Only sonnets are accepted."}.items():
         result = client.use(TOOL, {"message": word})
         assert (result["isError"], text_in(result)) == (True, said)
-    assert text_in(client.use(TOOL)) == "Give a `message`, or `data`."
+    assert text_in(client.use(TOOL)) == "Give a `message`, `data` or `files`."
     assert "Unknown field 'sku'" in text_in(client.use(TOOL, {"sku": "VIS-M6"}))
 
 

@@ -57,6 +57,15 @@ def test_a_skill_with_no_schema_takes_a_message_or_any_arguments(connect):
     assert text_in(client.use("recall", {"message": "Three"})) == "user: Three"
 
 
+def test_each_argument_that_such_a_tool_lists_works_without_the_others(connect):
+    client = connect()
+    assert client.use("echo", {"data": {"a": 1}})["structuredContent"] == {"a": 1}
+    assert client.use("echo", {"message": None, "data": {"a": 1}, "files": None})["structuredContent"] == {"a": 1}
+    assert text_in(client.use("echo", {"message": "Hi", "data": {}, "files": [], "context_id": ""})) == "Hi"
+    file = {"name": "a.txt", "media_type": "text/plain", "text": "A note."}
+    assert client.use("echo", {"files": [file]})["content"][-1]["resource"]["text"] == "A note."
+
+
 def test_files_are_content(connect):
     raw = base64.b64encode(b"\xff\x00").decode()
     files = [
