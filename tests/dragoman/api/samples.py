@@ -1,6 +1,5 @@
 """An account with one of everything."""
 
-from contextlib import closing
 from types import SimpleNamespace
 
 from audit.models import Change, Invocation
@@ -11,7 +10,6 @@ from registry.channels import outbox
 from registry.channels.notices import Notice
 from tests.harness.agents import task
 from tests.harness.services import eventually
-from tests.harness.tool_servers import ScriptedServer
 from workflows.models import Run
 from workflows.runs import external_events
 from workflows.runs.starting import Origin
@@ -41,8 +39,8 @@ def questioning(message):
     return task("input-required", said=f"Which {SECRET_WORD}?")
 
 
-def populate(team, peer):
-    """`peer` is an agent that asks a question."""
+def populate(team, peer, tools):
+    """`peer` is an agent that asks a question, and `tools` is an MCP server."""
     team.apply(BUNDLE)
     team.apply(
         {
@@ -54,8 +52,7 @@ def populate(team, peer):
             "workflows": {"relay": {"steps": [{"id": "peer", "agent": "peer", "input": "{{ input }}"}]}},
         }
     )
-    with closing(ScriptedServer()) as tools:
-        team.apply({"mcp_servers": {"crm": {"url": {"env": "CRM_URL", "value": tools.url}}}})
+    team.apply({"mcp_servers": {"crm": {"url": {"env": "CRM_URL", "value": tools.url}}}})
     given = {"to": SECRET_WORD}
     started = {name: team.start(name, given) for name in ("review", "relay", "asking")}
     failed, done = team.run("failing", given), team.run("echo", given)

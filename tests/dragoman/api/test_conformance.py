@@ -11,6 +11,7 @@ from tests.dragoman.api.samples import populate, questioning
 from tests.harness.api import token_of
 from tests.harness.peers import QUIET, python_of
 from tests.harness.stack import ROOT
+from tests.harness.tool_servers import ScriptedServer
 
 OPTIONS = os.environ.get("SCHEMATHESIS_OPTIONS", "--phases fuzzing --max-examples 3").split()
 CONFIG = (ROOT / "schemathesis.toml").read_text()
@@ -32,22 +33,22 @@ for paths, parameters in REAL.items():
 
 
 @pytest.fixture
-def peer(make_agent, monkeypatch):
-    """The only address that generated input can make the product reach. No name is even looked up."""
-    peer = make_agent(questioning)
+def peers(make_agent, closing, monkeypatch):
+    """The only addresses that generated input can make the product reach. No name is even looked up."""
+    peers = [make_agent(questioning), closing(ScriptedServer())]
 
-    def only_the_peer(host, port, *_):
-        if (host, port) != ("127.0.0.1", peer.port):
+    def only_the_peers(host, port, *_):
+        if host != "127.0.0.1" or port not in [peer.port for peer in peers]:
             raise CallError("unreachable", "Not the test's own server.", nothing_ran=True)
         return [host]
 
-    monkeypatch.setattr(connections, "permitted_addresses", only_the_peer)
-    return peer
+    monkeypatch.setattr(connections, "permitted_addresses", only_the_peers)
+    return peers
 
 
-def test_no_fault_is_found(team, api, peer, tmp_path):
+def test_no_fault_is_found(team, api, peers, tmp_path):
     api.ok("GET", "schema/")  # the first request builds it, which may take longer than schemathesis waits
-    (tmp_path / "schemathesis.toml").write_text(CONFIG.format(**vars(populate(team, peer))))
+    (tmp_path / "schemathesis.toml").write_text(CONFIG.format(**vars(populate(team, *peers))))
     command = [python_of("schemathesis").with_name("schemathesis"), "run", f"{team.url}/api/v1/schema/", *OPTIONS]
     command += ["--header", f"Authorization: Bearer {token_of(team)}", "--checks", "all", "--seed", "1"]
     command += ["--generation-database", "none", "--suppress-health-check", "all", "--no-shrink", "--no-color"]

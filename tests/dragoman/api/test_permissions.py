@@ -10,6 +10,7 @@ from dragoman import tenants
 from dragoman.api.reference import openapi_schema
 from tests.dragoman.api.samples import SECRET_WORD, populate, questioning
 from tests.harness.api import token_of
+from tests.harness.tool_servers import ScriptedServer
 
 ALL = "owner editor approver auditor viewer"
 BUILDERS = "owner editor"
@@ -91,9 +92,9 @@ def test_the_table_covers_the_whole_api():
 
 
 @pytest.mark.parametrize("role", Role.values)
-def test_each_role(team, make_api, make_agent, role):
+def test_each_role(team, make_api, make_agent, role, closing):
     peer = make_agent(questioning)
-    ids, api = vars(populate(team, peer)), make_api(team, role)
+    ids, api = vars(populate(team, peer, closing(ScriptedServer()))), make_api(team, role)
     for method, path, body, allowed in TABLE:
         body = body and {key: peer.url if value == "PEER" else value for key, value in body.items()}
         response = api.request(method, path.format(**ids), json=body)
@@ -107,8 +108,8 @@ def test_each_role(team, make_api, make_agent, role):
             assert SECRET_WORD in response.text, path
 
 
-def test_an_outsider_finds_nothing_and_nobody_gets_in(team, make_team, make_api, make_agent):
-    ids = vars(populate(team, make_agent(questioning)))
+def test_an_outsider_finds_nothing_and_nobody_gets_in(team, make_team, make_api, make_agent, closing):
+    ids = vars(populate(team, make_agent(questioning), closing(ScriptedServer())))
     outsider, nobody = make_api(make_team()), make_api(team, token="dgt_wrong")
     for method, path, body, _ in TABLE:
         path = path.format(**ids)
