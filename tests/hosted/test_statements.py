@@ -16,7 +16,7 @@ from plumbing.batching import reader
 from plumbing.database import POSTGRES
 from tests.harness.mcp_caller import McpCaller
 from tests.harness.services import eventually
-from workflows.engine import journal
+from workflows.engine import journal, leases, worker
 from workflows.models import Run
 from workflows.runs import statements
 
@@ -56,6 +56,15 @@ def cost(team, make_agent, monkeypatch):
 
     monkeypatch.setattr(CursorWrapper, "_execute", noting)
     monkeypatch.setattr(journal._Flusher, "add", lambda *_: None)  # it commits sooner when a step is slow
+    swept = []
+
+    def claiming(statement, *params, **options):
+        claimed = leases.claim(statement, *params, **options)
+        if statement != statements.CLAIM_NAMED:
+            swept.extend(str(lease.run_id) for lease in claimed)
+        return claimed
+
+    monkeypatch.setattr(worker, "claim", claiming)
 
     def count(agent, request=None, data=None):
         client = team.client(agent)
@@ -71,7 +80,8 @@ def cost(team, make_agent, monkeypatch):
             for name, params, account in list(seen)
             if account == team.account.pk or any(m in params for m in marks)
         )
-        assert names.pop("CLAIM_NAMED", 0) <= 1  # a sweep may get there first
+        # If a sweep gets there first, the run has two tasks, and each may try to claim it.
+        assert names.pop("CLAIM_NAMED", 0) <= (2 if task["id"] in swept else 1)
         return names - Counter(READ_RUNS=names["RENEW"], RENEW=names["RENEW"])
 
     return count
