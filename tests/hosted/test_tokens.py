@@ -8,10 +8,14 @@ import pytest
 from joserfc import jwt
 from joserfc.jwk import ECKey, OctKey, RSAKey
 
+from audit.models import Invocation
 from dragoman.bundles.apply import apply_caller
 from hosted import oidc, publishing
 from hosted.models import Caller, HostedAgent
+from plumbing import memory
 from plumbing.errors import Invalid
+from tests.harness.api import Api
+from tests.harness.mcp_caller import McpCaller
 from tests.harness.rpc import Rpc
 from tests.hosted.conftest import status
 
@@ -20,6 +24,31 @@ def test_a_token_is_its_subjects_caller(shop, issuer):
     task = issuer.caller(aud=["other", "shop"]).send("Hi")
     assert shop.client("echo", "acme").call("GetTask", {"id": task["id"]}) == task
     assert status(issuer.caller(sub="stranger")) == 403
+
+
+def send_as_a2a(caller, text):
+    caller.send(text)
+
+
+def send_as_mcp(caller, text):
+    McpCaller(caller.url.replace("/a2a/", "/mcp/"), caller.key).use("echo", {"message": text})
+
+
+def send_as_chat(caller, text):
+    url = caller.url.replace("/a2a/", "/openai/") + "/chat/completions"
+    caller.http.post(url, json={"messages": [{"role": "user", "content": text}]}, headers=caller.headers)
+
+
+@pytest.mark.parametrize("send", [send_as_a2a, send_as_mcp, send_as_chat])
+def test_the_record_keeps_a_large_request_that_came_with_a_token(shop, issuer, send):
+    """Such a body is read only after the token has been checked, and by then the request's origin exists."""
+    shop.set(keep_exchanges="always")
+    text = "a" * (memory.SMALL + 1)
+    send(issuer.caller(), text)
+    record = Invocation.objects.get(status="completed")
+    with Api(shop) as api:
+        kept = api.ok("GET", f"invocations/{record.pk}/exchange/")["request"]
+    assert (kept or "").count(text) == 1
 
 
 def test_a_token_with_a_wrong_claim_is_refused(issuer):
