@@ -102,4 +102,7 @@ workflows:
       - id: sure
         ask: &confirm {message: "Delete it?", schema: {type: object, properties: {confirm: {type: boolean}}}}
   multi_input:
-    steps: [*pause, {id: first, ask: *confirm}, {id: second, ask: *confirm}]
+    steps:
+      - *pause
+      - id: both
+        parallel: {one: [{id: first, ask: *confirm}], two: [{id: second, ask: *confirm}]}
