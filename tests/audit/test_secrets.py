@@ -182,7 +182,9 @@ def use_api(planted):
         yield api.post(
             "/api/v1/bundle", content=json.dumps(refused)[:-1], headers={"Content-Type": "application/yaml"}
         ).text
-        listed = {}
+        # Versions have no list of their own: they go by the names of recipes and workflows.
+        definitions = [api.get(f"/api/v1/{section}").json()["results"] for section in ("recipes", "workflows")]
+        listed = {"/api/v1/versions/": [each for results in definitions for each in results]}
         for path, operations in sorted(api.get("/api/v1/schema").json()["paths"].items()):
             collection, _, rest = path.partition("{")
             key, _, tail = rest.partition("}")
