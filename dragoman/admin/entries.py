@@ -11,7 +11,7 @@ from dragoman.admin.base import TenantAdmin, page
 from dragoman.admin.forms import EntryForm
 from dragoman.admin.requests import AdminRequest, post_data
 from dragoman.bundles import callers
-from dragoman.bundles.apply import apply
+from dragoman.bundles.apply import apply, switch
 from dragoman.bundles.format import SECTIONS, name_of
 from plumbing.errors import Invalid
 from workflows import definitions
@@ -96,3 +96,15 @@ class EntryAdmin(TenantAdmin):
                 if entry.definition.get(self.kind) == obj.name:
                     links.append((entry.name, reverse(url_name, args=[entry.pk])))
         return links
+
+
+class SwitchableAdmin(EntryAdmin):
+    """For entries that have the key `enabled`."""
+
+    @page("<object_id>/switch/", post=Right.BUILD)
+    def switch(self, request: AdminRequest, obj: Any) -> HttpResponseBase:
+        position = request.POST.get("switch")
+        if position not in ("on", "off"):
+            raise Invalid("Switch it on or off.")
+        switch(request.actor, self.entry_form.section, obj.name, enabled=position == "on")
+        return self.redirect_with_message(request, f"The {self.kind} {obj} is switched {position}.", "change", obj.pk)

@@ -5,6 +5,7 @@ from django.urls.converters import StringConverter
 from django.views.generic import RedirectView
 
 from dragoman.api import reference
+from dragoman.api.availability import availability_view
 from dragoman.api.base import NAME_PATTERN
 from dragoman.api.callers import CallerView, KeyView
 from dragoman.api.changes import ChangeView
@@ -16,10 +17,10 @@ from dragoman.api.outbox import ChannelView, OutboxView
 from dragoman.api.replays import ReplayView
 from dragoman.api.runs import RunView, StepView
 from dragoman.api.sections import section_view
-from dragoman.api.targets import target_view
 from dragoman.api.triggers import DeliveryView, TriggerRunView
 from dragoman.api.versions import VersionView
 from dragoman.bundles import sections
+from hosted.models import HostedAgent
 from registry.models import Target
 
 
@@ -42,10 +43,12 @@ def section_routes() -> list[URLPattern]:
         view = section_view(section)
         patterns += route(section.name, view, get="list")
         patterns += route(f"{section.name}/<name:name>", view, **DETAIL_ACTIONS)
+        view = availability_view(section)
+        if issubclass(section.model, (Target, HostedAgent)):
+            patterns += route(f"{section.name}/<name:name>/disable", view, post="disable")
+            patterns += route(f"{section.name}/<name:name>/enable", view, post="enable")
         if issubclass(section.model, Target):
-            view = target_view(section)
-            for action in ("disable", "enable", "end_rest"):
-                patterns += route(f"{section.name}/<name:name>/{action.replace('_', '-')}", view, post=action)
+            patterns += route(f"{section.name}/<name:name>/end-rest", view, post="end_rest")
     return patterns
 
 

@@ -11,12 +11,13 @@ from audit.changes import last_removed_at
 from audit.models import Invocation
 from dragoman.admin.audit.calls import latest_calls
 from dragoman.admin.base import page
-from dragoman.admin.entries import EntryAdmin, definition_links, removal_message
+from dragoman.admin.entries import SwitchableAdmin, definition_links, removal_message
 from dragoman.admin.hosted import chat_settings, mcp_settings, snippets
 from dragoman.admin.hosted.examples import example_for, example_on_card
 from dragoman.admin.hosted.forms import GATEWAY_SKILLS_NOTE, CallerForm, HostedAgentForm, KeyForm, skills_of
 from dragoman.admin.requests import AdminRequest, post_data
 from dragoman.admin.site import site
+from dragoman.admin.templatetags.dragoman import badge
 from dragoman.bundles import callers
 from dragoman.pagination import paginate
 from hosted import publishing
@@ -37,9 +38,9 @@ def _get_or_404(objects: QuerySet[Any], pk: int) -> Any:
 
 
 @admin.register(HostedAgent, site=site)
-class HostedAgentAdmin(EntryAdmin):
+class HostedAgentAdmin(SwitchableAdmin):
     entry_form = HostedAgentForm
-    list_display = ["name", "skills", "access", "path"]
+    list_display = ["name", "skills", "access", "state", "path"]
     add_label = "Publish"
     empty_text = "Publish a recipe, a workflow or a registered agent, and any A2A client can call it with a key."
     removal_text = "Its address stops answering, and its callers and their keys go with it."
@@ -54,6 +55,9 @@ class HostedAgentAdmin(EntryAdmin):
         if agent.spec.public:
             return "Public"
         return "Keys and OIDC" if agent.spec.oidc else "Keys"
+
+    def state(self, agent: HostedAgent) -> str:
+        return badge("on", "good") if agent.spec.enabled else badge("switched off", "wary")
 
     @page("add/", get=Right.BUILD, post=Right.BUILD)
     def add(self, request: AdminRequest) -> HttpResponseBase:

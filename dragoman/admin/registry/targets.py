@@ -1,4 +1,4 @@
-"""What the pages of agents, models and other targets share: the switch, the rest, the fallback and the queue."""
+"""What the pages of agents, models and other targets share: the rest, the fallback and the queue."""
 
 from typing import Any
 
@@ -7,11 +7,9 @@ from django.utils.html import format_html_join
 
 from accounts.roles import Right
 from dragoman.admin.base import page
-from dragoman.admin.entries import EntryAdmin
+from dragoman.admin.entries import SwitchableAdmin
 from dragoman.admin.requests import AdminRequest
 from dragoman.admin.templatetags.dragoman import badge
-from dragoman.bundles.apply import switch
-from plumbing.errors import Invalid
 from registry import resting
 from registry.models import Target
 from workflows.runs import slots
@@ -27,7 +25,7 @@ def state_badges(target: Target, *others: str) -> str:
     return format_html_join(" ", "{}", ((each,) for each in badges))
 
 
-class TargetAdmin(EntryAdmin):
+class TargetAdmin(SwitchableAdmin):
     """Its `change` page gives `availability(obj)` to the template `registry/availability`."""
 
     form_template = "registry/target"
@@ -48,14 +46,6 @@ class TargetAdmin(EntryAdmin):
             if other.spec.fallback == obj.name:
                 links.append((f"{other.name} (as its fallback)", self.url_of("change", other.pk)))
         return links
-
-    @page("<object_id>/switch/", post=Right.BUILD)
-    def switch(self, request: AdminRequest, obj: Target) -> HttpResponseBase:
-        position = request.POST.get("switch")
-        if position not in ("on", "off"):
-            raise Invalid("Switch it on or off.")
-        switch(request.actor, obj.section, obj.name, enabled=position == "on")
-        return self.redirect_with_message(request, f"The {self.kind} {obj} is switched {position}.", "change", obj.pk)
 
     @page("<object_id>/end-rest/", post=Right.BUILD)
     def end_rest(self, request: AdminRequest, obj: Target) -> HttpResponseBase:

@@ -1,4 +1,4 @@
-"""The switch, the rest and the queue of a target, in the admin and the API."""
+"""The switch, the rest and the queue of a target, and the switch of a hosted agent, in the admin and the API."""
 
 import pytest
 from django.urls import reverse
@@ -6,11 +6,13 @@ from playwright.sync_api import expect
 
 from accounts.roles import Role
 from audit.models import Change
+from hosted.models import HostedAgent
 from registry.models import Agent, LanguageModel
 from tests.dragoman.admin.test_every_page import AXE, check, submit
 from tests.dragoman.api.conftest import make_api  # noqa: F401
 from tests.harness.agents import task
 from tests.harness.services import Missing, eventually
+from tests.hosted.conftest import status
 from tests.workflows.building import define, parked
 
 CALL = {"id": "call", "agent": "peer", "text": "pay"}
@@ -91,3 +93,19 @@ def test_the_api(team, rested, make_api):  # noqa: F811
     assert api.ok("POST", "agents/peer/disable/")["definition"]["enabled"] is False
     assert team.run("flow").error_code == "disabled"
     assert "enabled" not in api.ok("POST", "agents/peer/enable/")["definition"]
+
+
+def test_a_hosted_agent_has_the_switch_too(team, make_agent, make_api, sign_in):  # noqa: F811
+    entry = {"agent": "peer", "callers": {"acme": {"rate_limit": "100/s"}}}
+    team.apply({"agents": {"peer": {"card": make_agent().url}}, "hosted": {"front": entry}})
+    caller = team.client("front", "acme")
+    api = make_api(team)
+    assert api.ok("POST", "hosted/front/disable/")["definition"] == entry | {"enabled": False}
+    assert status(caller) == 503
+    assert api.ok("POST", "hosted/front/enable/")["definition"] == entry
+    assert status(caller) == 200
+
+    switch_url = reverse("admin:hosted_hostedagent_switch", args=[HostedAgent.objects.get().pk])
+    assert sign_in(team, Role.VIEWER).post(switch_url, {"switch": "off"}).status_code == 403
+    assert "Switch on" in sign_in(team, Role.EDITOR).post(switch_url, {"switch": "off"}, follow=True).text
+    assert status(caller) == 503

@@ -1,4 +1,6 @@
-"""The actions that every kind of target has: switching it off and on, and ending its rest."""
+"""Switching a target or a hosted agent off and on, and ending a target's rest."""
+
+from typing import Any
 
 from rest_framework.request import Request
 from rest_framework.response import Response
@@ -9,18 +11,17 @@ from dragoman.api.entries import serializer_for
 from dragoman.bundles.apply import switch
 from dragoman.bundles.sections.base import Section
 from registry import resting
-from registry.models import Target
 
 
-def target_view(section: Section) -> type[View]:
+def availability_view(section: Section) -> type[View]:
     kind = section.kind
     serializer = serializer_for(section)
     parameters = [name_in_path()]
 
-    class TargetView(View):
+    class AvailabilityView(View):
         serializer_class = serializer
 
-        def get_object(self) -> Target:
+        def get_object(self) -> Any:
             return self.get_or_404(section.released(), kind, name=self.kwargs["name"])
 
         @endpoint(Right.BUILD, f"Switch one {kind} off", serializer, parameters=parameters)
@@ -40,4 +41,4 @@ def target_view(section: Section) -> type[View]:
             resting.end_rest(self.actor, self.get_object())
             return self.respond(self.get_object())
 
-    return TargetView
+    return AvailabilityView
