@@ -26,6 +26,8 @@ from workflows.runs.intake import Gateway, PendingRun
 from workflows.runs.reading import EventLog
 from workflows.runs.starting import Origin
 
+MAX_REFERENCES = 100  # in a message to a gateway, which looks up each of them
+
 
 class AlreadySubmitted(Exception):
     """A run has this id already. Nothing was stored."""
@@ -108,6 +110,7 @@ def answer(principal: Principal, task: EventLog, message: Message, origin: Origi
     """Continue one of the principal's tasks that has asked something. Raises Conflict or Invalid."""
     _check_enabled(principal)
     if task.is_gateway:
+        _check_references(message)
         _check_gateway_skill(principal, None, message, origin)
     invocation = _accepted(principal, message, origin, run_id=task.run_id, task_id=task.task_id)
     invocation.request = origin.copy_of(principal.snapshot.account, origin.body)
@@ -131,12 +134,19 @@ def _gateway(principal: Principal, skill: str | None, message: Message, origin: 
     agent = principal.snapshot.spec.agent
     if agent is None:
         return None
+    _check_references(message)
     named = _check_gateway_skill(principal, skill, message, origin)
     if skill is None and principal.allowed is not None and len(principal.card_skills) == 1:
         skill = principal.card_skills[0].id
     if skill and not named:
         message.metadata = message.metadata | {"skillId": skill}
     return Gateway(agent, named[0] if named else skill, origin.options)
+
+
+def _check_references(message: Message) -> None:
+    if len(message.reference_task_ids) > MAX_REFERENCES:
+        text = f"A message may refer to at most {MAX_REFERENCES} tasks."
+        raise ProtocolError(Code.INVALID_PARAMS, text, field="message.referenceTaskIds")
 
 
 def _check_gateway_skill(principal: Principal, skill: str | None, message: Message, origin: Origin) -> list[str]:

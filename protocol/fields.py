@@ -70,11 +70,21 @@ class Fields:
         if required and not value:
             raise self.invalid(name, "is required")
         if value and self.strict:
-            if len(value) > MAX_ID_LENGTH:
-                raise self.invalid(name, f"must be at most {MAX_ID_LENGTH} characters long")
-            if UNSTORABLE.search(value):
-                raise self.invalid(name, "must not hold NUL or a lone surrogate")
+            self._check_id(name, value)
         return value
+
+    def ids(self, name: str) -> list[str]:
+        values = self.texts(name)
+        if self.strict:
+            for value in values:
+                self._check_id(name, value)
+        return values
+
+    def _check_id(self, name: str, value: str) -> None:
+        if len(value) > MAX_ID_LENGTH:
+            raise self.invalid(name, f"must be at most {MAX_ID_LENGTH} characters long")
+        if UNSTORABLE.search(value):
+            raise self.invalid(name, "must not hold NUL or a lone surrogate")
 
     def flag(self, name: str, default: bool = False) -> bool:
         value = self.get(name)

@@ -143,7 +143,7 @@ def read_message(message: Fields) -> Message:
         context_id=message.id("contextId"),
         metadata=message.mapping("metadata"),
         extensions=message.texts("extensions"),
-        reference_task_ids=message.texts("referenceTaskIds"),
+        reference_task_ids=message.ids("referenceTaskIds"),
     )
 
 

@@ -3,6 +3,7 @@
 All callers reach the agent under one credential, so no id that a caller names is ever passed on as it is.
 """
 
+import re
 from uuid import UUID, uuid5
 
 from accounts.scope import scope
@@ -12,6 +13,8 @@ from workflows.models import Step
 from workflows.runs.step_state import state_of
 
 MAX_TASKS_READ = 100
+_PLAIN_ID = re.compile(r"[\w.:-]{1,100}", re.ASCII)
+_UUID = re.compile(r"[0-9a-f-]{32,36}", re.IGNORECASE)
 
 
 class Ids:
@@ -25,10 +28,14 @@ class Ids:
         """An id that stands for `given`, and that no other caller's id gives."""
         namespace: UUID | None = self._lease.namespace
         assert namespace
-        return str(uuid5(namespace, f"gateway {kind} {given}"))
+        return str(uuid5(namespace, f"gateway {kind} {given!a}"))
 
     def their_message(self, message_id: str) -> str:
-        return str(uuid5(self._lease.run_id, message_id))
+        """A readable id is kept in front, since it may mean something to the agent. A UUID stays a UUID."""
+        private = str(uuid5(self._lease.run_id, message_id))
+        if _PLAIN_ID.fullmatch(message_id) and not _UUID.fullmatch(message_id):
+            return f"{message_id}-{private}"
+        return private
 
     def our_messages(self) -> dict[str, str]:
         """The ids of the caller's messages, by the ids under which the agent got them."""
