@@ -7,6 +7,7 @@ import httpx
 import pytest
 
 from audit.models import Invocation
+from dragoman.bundles.apply import switch
 from plumbing.errors import Invalid
 from registry import health
 from registry.directory import Directory
@@ -114,6 +115,41 @@ def test_callers_cannot_reach_each_others_tasks_or_conversations(front, repertoi
         assert referred["status"]["message"]["referenceTaskIds"] == named
 
 
+def test_a_message_id_keeps_its_form(front, make_agent):
+    agent = make_agent()
+    caller = front(agent)
+    given_uuid = str(uuid.uuid4())
+    caller.send("Hi", messageId="order-7")
+    caller.send("Hi", messageId=given_uuid)
+    readable, opaque = (message["messageId"] for message in agent.messages)
+    assert readable.startswith("order-7-")
+    assert str(uuid.UUID(opaque)) == opaque != given_uuid
+
+
+def test_faulty_references_are_refused_and_the_agents_own_are_mapped(front, make_agent):
+    reply = task("completed", said="See there.")
+    reply["status"]["message"]["referenceTaskIds"] = ["\ud800"]
+    agent = make_agent(lambda message: reply)
+    caller = front(agent)
+    for named in (["\0"], ["x" * 201], ["x"] * 101):
+        message = caller.message("Hi", referenceTaskIds=named)
+        assert refusal(caller, "SendMessage", {"message": message}) == "INVALID_PARAMS"
+    assert not agent.messages
+    assert said(caller.send("Hi", referenceTaskIds=["x"] * 100)) == "See there."
+
+
+def test_a_skill_that_the_agent_has_dropped_does_not_stop_the_switch(front, make_agent, team):
+    agent = make_agent(skills=["read", "write"])
+    caller = front(agent, "reader", callers={"reader": {"skills": ["read"]}})
+    del agent.card["skills"][0]
+    team.apply({"agents": {"inner": {"card": agent.url}, "other": {"card": agent.url}}})
+    assert [skill["id"] for skill in card_of(caller)["skills"]] == ["write"]
+    switch(team.owner, "hosted", "front", enabled=False)
+    assert refusal(caller, "SendMessage", {"message": caller.message("Hi")}) == "UNAVAILABLE"
+    with pytest.raises(Invalid, match="read is not one of"):
+        team.apply({"hosted": {"front": {"agent": "other", "callers": {"reader": {"skills": ["read"]}}}}})
+
+
 def test_a_limited_caller_may_name_only_its_skills(front, make_agent):
     agent = make_agent(skills=["read", "write"])
     caller = front(agent, "reader", callers={"reader": {"skills": ["read"]}})
@@ -213,6 +249,35 @@ def test_a_refused_answer_leaves_the_question_open(front, make_agent):
     assert refused["error"]["message"] == "No such size"
     assert said(caller.call("GetTask", {"id": asked["id"]})) == "Size?"
     assert answer(caller.send("M", taskId=asked["id"])) == [{"text": "M"}]
+
+
+def refuse_from_now_on(agent, code):
+    """The agent refuses all but `GetTask`."""
+    respond = agent.respond
+    refused = {"jsonrpc": "2.0", "id": 1, "error": {"code": code, "message": "Too late"}}
+    agent.respond = lambda request: respond(request) if request.json["method"] == "GetTask" else refused
+
+
+@pytest.mark.parametrize(("method", "code"), [("SendMessage", -32004), ("CancelTask", -32002)])
+def test_a_task_that_went_on_without_its_answer_ends_as_the_agents_did(front, make_agent, method, code):
+    agent = make_agent(lambda message: task("input-required", said="Size?"))
+    caller = front(agent)
+    asked = caller.send("Order")
+    agent.tasks = dict.fromkeys(agent.tasks, task("completed", {"text": "Ordered the usual"}))
+    refuse_from_now_on(agent, code)
+    params = {"id": asked["id"], "message": caller.message("M", taskId=asked["id"])}
+    assert caller.post(method, params).json()["error"] == {"code": code, "message": "Too late"}
+    eventually(lambda: state(caller.call("GetTask", {"id": asked["id"]})) == "completed")
+    assert answer(caller.call("GetTask", {"id": asked["id"]})) == [{"text": "Ordered the usual"}]
+    eventually(lambda: not Invocation.objects.filter(ended_at=None).exists())
+
+
+def test_a_task_that_the_agent_has_lost_can_be_canceled(front, make_agent):
+    agent = make_agent(lambda message: task("input-required", said="Size?"))
+    caller = front(agent)
+    asked = caller.send("Order")
+    refuse_from_now_on(agent, -32001)
+    assert state(caller.call("CancelTask", {"id": asked["id"]})) == "canceled"
 
 
 def test_a_task_that_is_authorised_elsewhere_goes_on(front, repertoire):

@@ -179,7 +179,7 @@ class GatewayCall(AgentCall):
             client = AgentClient(self.execution.catalog, self.name, deadline_in(CANCEL_SECONDS)).client
             task = client.cancel(self.retry_state.task_id)
         except CallError as error:
-            if error.agent_error is None:
+            if error.agent_error is None or error.code == "task_not_found":
                 raise StepError("canceled", "It was canceled.", state=State.CANCELED, public=True) from None
             relayed.error = error.agent_error
         else:
@@ -220,7 +220,7 @@ class GatewayCall(AgentCall):
 
         with self.attempt.waiting_for_a_person():
             while not is_answered():
-                if self.is_cancel_wanted() and self.pass_on_cancel():
+                if self.is_cancel_wanted() and (self.pass_on_cancel() or self.remote.has_left(asked)):
                     break
                 if may_move_on and self.remote.has_left(asked):
                     break
@@ -275,23 +275,25 @@ class GatewayCall(AgentCall):
             )
 
     def _relay_error(self, error: AgentError, failure: StepError) -> None:
-        """Give the caller the agent's error. Raises `failure`, unless the task still waits for an answer."""
+        """Give the caller the agent's error. Raises `failure`, unless the agent still has the task."""
         self._error = None
-        question = self._standing_question(error)
-        if question:
-            entry = Entry(status=question)
-        else:
-            is_refusal = not (self.state.outcome_unknown or self.state.remote_task_id)
-            entry = events.status_entry(State.REJECTED if is_refusal else State.FAILED, error.message)
+        remote_state = self._state_after_refused_answer(error)
+        question = self.mirror.last_question
         self.mirror.store(Entry(relayed=Relayed(error=error)))
         with self.execution.journal.lock:
-            self._put_status(entry, "", failure.failure.code, failure.failure.message)
-            if question:
-                self.retry_state.answer = None
-                self.retry_state.outcome_unknown = False
+            if remote_state == State.UNKNOWN or question is None:
+                is_refusal = not (self.state.outcome_unknown or self.state.remote_task_id)
+                entry = events.status_entry(State.REJECTED if is_refusal else State.FAILED, error.message)
+                self._put_status(entry, "", failure.failure.code, failure.failure.message)
+                raise failure
+            self.retry_state.answer = None
+            self.retry_state.outcome_unknown = False
+            if remote_state in INTERRUPTED:
+                question = replace(question, timestamp=events.now())
+                self._put_status(Entry(status=question), "", failure.failure.code, failure.failure.message)
                 self._note_question(question)
-                return
-        raise failure
+            else:  # The task has gone on without the answer.
+                self._go_back_to_task()
 
     def _undelivered_answer(self, failure: Failure) -> AgentError | None:
         """An agent that cannot be reached with an answer still has the task, so the caller may answer again."""
@@ -300,12 +302,10 @@ class GatewayCall(AgentCall):
         text = f"The answer could not be delivered: {failure.code}. Send it again later, as a new message."
         return AgentError(Code.INTERNAL_ERROR.rpc, text)
 
-    def _standing_question(self, error: AgentError) -> Status | None:
+    def _state_after_refused_answer(self, error: AgentError) -> State:
         if self.retry_state.answer is None or error.code == Code.TASK_NOT_FOUND.rpc:
-            return None
+            return State.UNKNOWN
         try:
-            still_asks = self.remote.fetch().status.state in INTERRUPTED
+            return self.remote.fetch().status.state
         except CallError:
-            still_asks = not self.state.outcome_unknown
-        question = self.mirror.last_question
-        return replace(question, timestamp=events.now()) if question and still_asks else None
+            return State.UNKNOWN if self.state.outcome_unknown else State.INPUT_REQUIRED
