@@ -91,7 +91,7 @@ class Toolset:
 
 
 def _tool(name: str, skill: Skill, schemas: Json) -> Tool:
-    definition = {"name": name, "description": skill.description or name} | schemas
+    definition: Json = {"name": name, "description": skill.description or name} | schemas
     if problem_with_marks(definition["inputSchema"]):  # clients would leave the tool out
         definition["inputSchema"] = without_marks(definition["inputSchema"])
     return Tool(skill, definition, mirrored_paths(definition["inputSchema"]))
