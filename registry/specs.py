@@ -19,7 +19,7 @@ SECRET_HEADERS = ("authorization", "proxy-authorization", "cookie", "x-api-key",
 
 
 class Env(Struct, forbid_unknown_fields=True):
-    """A value from the environment. Only `dragoman apply` reads the variable, and passes it on as `value`."""
+    """A value from the environment. Only a command reads the variable, and passes it on as `value`."""
 
     env: str
     value: str | None = None

@@ -62,7 +62,7 @@ def create_tables() -> None:
                 editor.create_model(model)
 
 
-def test_bundle(bundle: Any, *, runs_python: bool) -> list[BundleTest]:
+def run_bundle_tests(bundle: Any, *, runs_python: bool) -> list[BundleTest]:
     """Check a bundle as if for an empty account, and run its tests. A bad bundle raises `Invalid`."""
     actor = Actor(Account(pk=UNSTORED_ACCOUNT_ID, slug=ACCOUNT_SLUG), "test", operator=True)
     tests = []

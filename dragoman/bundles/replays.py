@@ -1,5 +1,6 @@
 """Replaying past runs against a draft or a bundle, and the report that the API and the command give."""
 
+from collections.abc import Iterable
 from typing import Any, Literal
 from uuid import UUID
 
@@ -15,6 +16,8 @@ from workflows.definitions import users_at_any_depth
 from workflows.models import Definition
 from workflows.rehearsals import replay as engine
 from workflows.rehearsals.replay import MAX_RUNS, Comparison, Group, Verdict
+
+Against = Literal["bundle", "draft", "live"]
 
 RUNS_WITH_DIFFS = 10  # in each group
 DIFFS_FOR_A_RUN = 5  # A step in a loop may differ thousands of times.
@@ -47,7 +50,7 @@ class ReplayReport(Struct):
     """`counts` has the number of runs with each verdict. `differs` says whether any is different or unanswered."""
 
     name: str
-    against: Literal["bundle", "draft", "live"]
+    against: Against
     total: int
     counts: dict[Verdict, int]
     differs: bool
@@ -59,7 +62,7 @@ def replay(actor: Actor, name: str, bundle: Any, last: int) -> ReplayReport:
     actor.require(Right.BUILD)
     if last > MAX_RUNS:
         raise Invalid(f"A replay takes at most {MAX_RUNS} runs.")
-    against: Any = "bundle"
+    against: Against = "bundle"
     if bundle is None:
         bundle = _draft_bundle(name)
         against = "draft" if bundle else "live"
@@ -90,7 +93,7 @@ def _draft_bundle(name: str) -> dict[str, Any]:
     return {} if definition.draft is None else {f"{definition.kind}s": {name: definition.draft}}
 
 
-def _not_found(name: str, names: Any) -> NotFound:
+def _not_found(name: str, names: Iterable[str]) -> NotFound:
     return NotFound(f"There is no recipe or workflow named {quote(name)}.{suggest(name, names)}")
 
 

@@ -139,7 +139,7 @@ class Bundle:
 
     def _add_section(self, file: File, key: str, value: Any) -> None:
         if self.data.get(key) is None:
-            self._owners[key,] = file
+            self._owners[(key,)] = file
             self.data[key] = {} if isinstance(value, dict) else value
         if isinstance(value, dict) and isinstance(self.data[key], dict):
             for name, entry in value.items():

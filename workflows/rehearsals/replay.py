@@ -108,14 +108,10 @@ def replay(
 ) -> Report:
     """Compare the last runs that used the definition `name` with what they would do if `changed` were released."""
     actor.require(Right.READ_PAYLOADS)
-
-    def definitions(wanted: str) -> Runnable:
-        return changed.get(wanted) or catalog.runnable(wanted)
-
     report = Report(name)
     for run, recording in recordings_of(_recent_runs(catalog, name, min(last, MAX_RUNS))):
         cpu.take_turn()
-        report.comparisons.append(_compare(catalog, definitions, run, recording))
+        report.comparisons.append(_compare(catalog, changed, run, recording))
     changes.log_action(actor, "replayed", "runs", name, after={"runs": len(report.comparisons)})
     return report
 
@@ -132,12 +128,19 @@ def _recent_runs(catalog: Catalog, name: str, last: int) -> list[Run]:
     return runs
 
 
-def _compare(catalog: Catalog, definitions: Definitions, run: Run, recording: Recording | None) -> Comparison:
+def _compare(catalog: Catalog, changed: Mapping[str, Runnable], run: Run, recording: Recording | None) -> Comparison:
     if recording is None:
         return Comparison(run.pk, run.name, Verdict.UNUSABLE, [Difference("have lost their payloads")])
     before = recording.as_it_was(catalog)
     if not before.is_true_to(run):
         return Comparison(run.pk, run.name, Verdict.UNUSABLE, [Difference("cannot be rebuilt from their record")])
+
+    def definitions(name: str) -> Runnable:
+        if name in changed:
+            return changed[name]
+        # The skills that a caller chose among may include one that has since been removed.
+        return catalog.runnable(name, None if name in catalog.versions else run.as_of)
+
     script = _SameCallsOnly(recording, before, definitions)
     after = recording.rehearse(catalog, definitions, script)
     differences = list(_path_differences(before, after))

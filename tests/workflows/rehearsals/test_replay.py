@@ -155,3 +155,12 @@ def test_a_report_holds_a_digest_in_place_of_a_large_value(team):
     assert difference.before["output"]["text"].startswith("(500002 bytes, with the digest ")
     assert difference.after["output"]["text"].startswith("(500003 bytes, with the digest ")
     assert difference.after["output"]["count"] == 2
+
+
+def test_a_run_is_the_same_although_a_skill_that_its_caller_passed_over_is_gone(team):
+    team.apply("recipes: {alpha: {compute: 1}, beta: {compute: 2}}\nhosted: {desk: {skills: [alpha, beta]}}")
+    client = team.client("desk")
+    client.send("beta", taskId=client.send("Something, please")["id"])
+    team.apply("recipes: {beta: {compute: 2, description: Two.}}\nhosted: {desk: {skills: [beta]}}", prune=True)
+    report = replay(team.owner, actions.current_catalog(team.account), "beta", {})
+    assert [comparison.verdict for comparison in report.comparisons] == ["same"]

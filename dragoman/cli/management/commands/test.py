@@ -66,7 +66,7 @@ def _run_suite(bundle: bundle_files.Bundle, run_python: bool) -> Suite:
     started = time.monotonic()
     try:
         with bundle.placing() as data:
-            tests = offline.test_bundle(data, runs_python=run_python)
+            tests = offline.run_bundle_tests(data, runs_python=run_python)
     except Invalid as error:
         return _invalid_suite(bundle.source.name, f"{error}\n{HOW_TO_SEPARATE}" if bundle.clashes else str(error))
     cases = []
