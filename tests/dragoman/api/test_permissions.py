@@ -42,6 +42,8 @@ TABLE = [
     *(("GET", f"versions/echo/{rest}", None, ALL) for rest in ("", "1/", "1/diff/")),
     ("POST", "versions/echo/1/rollback/", None, BUILDERS),
     ("POST", "replays/", {"name": "echo"}, BUILDERS),
+    ("POST", "hosted/desk/disable/", None, BUILDERS),
+    ("POST", "hosted/desk/enable/", None, BUILDERS),
     ("GET", "hosted/desk/keys/", None, ALL),
     ("POST", "hosted/desk/keys/", {}, BUILDERS),
     ("DELETE", "hosted/desk/keys/{key}/", None, BUILDERS),
