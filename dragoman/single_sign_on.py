@@ -56,7 +56,7 @@ def _link(subject: str, email: str) -> SocialAccount:
     if SocialAccount.objects.filter(provider=settings.OIDC_ISSUER, user__username=email).exists():
         raise Invalid(
             f"Another identity has signed in as {email}. If that was you, "
-            f"the operator can run: dragoman member reset {email}"
+            f"the operator can run: dragoman member unlink {email}"
         )
     user = users.confirm_address(email, ACTOR)
     users.log(user, "linked", ACTOR, after={"issuer": settings.OIDC_ISSUER, "subject": subject})
@@ -77,6 +77,7 @@ def _rename(user: User, email: str) -> None:
     user.save(update_fields=["username", "email"])
     with all_accounts():  # These are found by their maker's name when the maker stops being an owner.
         Invitation.objects.filter(invited_by=old_email, revoked_at=None).update(invited_by=email)
+    users.confirm_address(email, ACTOR)
     users.log(user, "renamed", ACTOR, old_email, email)
 
 

@@ -5,8 +5,10 @@ from typing import Any
 
 from allauth.mfa.models import Authenticator
 from allauth.socialaccount.models import SocialAccount
+from django.contrib.auth import SESSION_KEY
 from django.contrib.auth.models import User
 from django.contrib.auth.password_validation import validate_password
+from django.contrib.sessions.models import Session
 from django.core.exceptions import ValidationError
 from django.core.validators import MaxLengthValidator, RegexValidator, validate_email
 from django.db import transaction
@@ -84,15 +86,37 @@ def owner_of_address(email: str) -> User | None:
 
 
 @transaction.atomic
-def reset_sign_in(email: str, by: str) -> None:
-    """Remove the address's second factors, and its link to an identity at the provider."""
-    users = sign_in.users_with_address(email.strip().lower())
+def reset_second_factors(email: str, by: str) -> None:
+    """Remove the address's second factors. Its sessions end too, since one may be on the device that was lost."""
+    users = _signing_in_as(email)
+    Authenticator.objects.filter(user__in=users).delete()
+    _end_sessions(users)
+    for user in users:
+        log(user, "reset", by)
+
+
+@transaction.atomic
+def unlink(email: str, by: str) -> None:
+    """Remove the address's link to an identity at the provider, so that another identity can take it."""
+    users = _signing_in_as(email)
+    SocialAccount.objects.filter(user__in=users).delete()
+    _end_sessions(users)
+    for user in users:
+        log(user, "unlinked", by)
+
+
+def _signing_in_as(email: str) -> list[User]:
+    users = list(sign_in.users_with_address(email.strip().lower()))
     if not users:
         raise Invalid(f"Nobody signs in as {email}.")
-    for user in users:
-        Authenticator.objects.filter(user=user).delete()
-        SocialAccount.objects.filter(user=user).delete()
-        log(user, "reset", by)
+    return users
+
+
+def _end_sessions(users: list[User]) -> None:
+    user_ids = {str(user.pk) for user in users}
+    for session in Session.objects.all():
+        if session.get_decoded().get(SESSION_KEY) in user_ids:
+            session.delete()
 
 
 def log(user: Any, action: str, by: str = "", before: Any = None, after: Any = None) -> None:

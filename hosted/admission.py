@@ -56,9 +56,13 @@ async def verified_token(snapshot: AgentSnapshot, request: HttpRequest, resource
 
 def _names_this_server(url: str) -> bool:
     """Under `*`, the sender chooses the host, and could pass off a token that was made for another server."""
-    host, _ = split_domain_port(urlsplit(url).netloc)
-    named_hosts = [pattern for pattern in settings.ALLOWED_HOSTS if pattern != "*"]
-    return bool(settings.PUBLIC_URL) or validate_host(host, named_hosts)
+    return bool(settings.PUBLIC_URL) or is_named_host(urlsplit(url).netloc)
+
+
+def is_named_host(host_and_port: str) -> bool:
+    """Whether the operator has given this server the name. `*` gives it none."""
+    host, _ = split_domain_port(host_and_port)
+    return validate_host(host, [pattern for pattern in settings.ALLOWED_HOSTS if pattern != "*"])
 
 
 def identify(snapshot: AgentSnapshot, request: HttpRequest, token: oidc.Token | None) -> Identity:

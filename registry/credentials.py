@@ -14,6 +14,7 @@ from protocol.addresses import origin
 from registry import binding
 from registry.credential_types import CREDENTIAL_FIELDS, CredentialSpec, from_spec
 from registry.credential_types.base import CredentialType
+from registry.credential_types.oauth import TokenExchange
 from registry.models import Credential
 from registry.specs import Env, origin_at, unset_variable, value_of, with_known_addresses
 
@@ -195,6 +196,8 @@ def _choice_problems(credential_type: CredentialType) -> Iterator[Problem]:
 def _check_change_without_secret(stored: dict[str, Any], changed: dict[str, Any]) -> None:
     """Someone who does not know the secret must not be able to send it somewhere new."""
     protected = [name for name, info in CREDENTIAL_FIELDS.items() if info.needs_secret_to_change]
+    if stored.get("type") == TokenExchange.name:  # With Entra, the scopes choose the service that a token opens.
+        protected.append("scopes")
     for key in ("type", *protected):
         if (changed.get(key) or "") != (stored.get(key) or ""):
             raise Invalid(Problem(f"Changing {key} needs the secret to be given again.", (key,)))

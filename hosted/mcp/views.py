@@ -8,11 +8,11 @@ import httpx
 from django.conf import settings
 from django.core.handlers.asgi import ASGIRequest
 from django.http import HttpRequest, HttpResponse, HttpResponseBase, JsonResponse
-from django.http.request import split_domain_port, validate_host
 from rest_framework.request import Request
 
 from audit.trace import Trace
 from hosted import oidc
+from hosted.admission import is_named_host
 from hosted.mcp import methods, results
 from hosted.mcp.calls import Call, ToolError
 from hosted.views import ANY_ORIGIN, InboundView, base_url_of, event_stream_response
@@ -81,8 +81,7 @@ def _check_origin(request: HttpRequest) -> None:
     origin = request.META.get("HTTP_ORIGIN")
     if origin is None:
         return
-    host, _ = split_domain_port(origin.partition("://")[2])
-    if not validate_host(host, settings.ALLOWED_HOSTS):
+    if not is_named_host(origin.partition("://")[2]):
         raise ProtocolError(Code.PERMISSION_DENIED, "A page of another site needs a key to call this agent.")
 
 

@@ -287,6 +287,9 @@ def test_only_an_owner_chooses_the_server_that_gets_callers_tokens(shop, exchang
     shop.apply({"credentials": {"as-user": exchange.credential | {"secret": "renewed"}}}, editor)
     with pytest.raises(PermissionDenied):
         shop.apply({"credentials": {"as-user": exchange.credential | {"token_url": "https://mine.test"}}}, editor)
+    wider = exchange.credential | {"scopes": "api://payroll/.default", "secret": None}
+    with pytest.raises(Invalid, match="Changing scopes needs the secret"):
+        shop.apply({"credentials": {"as-user": wider}}, editor)
 
 
 def test_a_locked_card_is_read_as_the_client_and_that_token_serves_no_run(shop, publish, person, crm, exchange):

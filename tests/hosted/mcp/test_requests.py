@@ -99,7 +99,8 @@ def test_keys_and_limits_work_as_they_do_for_a2a(connect, shop, settings):
     assert slow.post("tools/list").status_code == 413
 
 
-def test_a_page_of_another_site_needs_a_key(connect, shop):
+def test_a_page_of_another_site_needs_a_key(connect, shop, settings):
+    settings.ALLOWED_HOSTS = [*settings.ALLOWED_HOSTS, "*"]
     foreign = {"Origin": "https://other.example"}
     keyless = connect(caller=None, agent="open")
     assert text_in(keyless.use("echo", {"message": "Hi"}, headers={"Origin": shop.url})) == "Hi"

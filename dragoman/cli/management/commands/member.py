@@ -5,7 +5,7 @@ from accounts.models import Member
 from accounts.roles import Actor, Role
 from dragoman import offboarding, tenants
 from dragoman.cli import base, users
-from dragoman.users import reset_sign_in
+from dragoman.users import reset_second_factors, unlink
 from plumbing.errors import Invalid
 
 
@@ -35,13 +35,19 @@ class Command(base.Command):
         listing = actions.add_parser("list", help="List the members.")
         for subparser in (add, remove, listing):
             base.add_account_option(subparser)
-        reset = actions.add_parser("reset", help="Remove a person's second factors and their link to single sign-on.")
+        reset = actions.add_parser("reset", help="Remove a person's second factors, and sign them out.")
         reset.add_argument("email")
+        unlinking = actions.add_parser("unlink", help="Let another identity at the provider sign in with this address.")
+        unlinking.add_argument("email")
 
     def handle(self, *, action: str, **options: Any) -> None:
         if action == "reset":
-            reset_sign_in(options["email"], base.operator_name())
-            self.stderr.write(f"{options['email']} has no second factor and no link to single sign-on now.")
+            reset_second_factors(options["email"], base.operator_name())
+            self.stderr.write(f"{options['email']} is signed out, and has no second factor now.")
+            return
+        if action == "unlink":
+            unlink(options["email"], base.operator_name())
+            self.stderr.write(f"{options['email']} is signed out, and has no link to single sign-on now.")
             return
         with base.acting_in(options["account"]) as actor:
             if action == "list":

@@ -70,6 +70,8 @@ def test_a_mailed_link_does_not_replace_the_second_factor_but_the_operator_can(t
     visitor = visit()
     visitor.use_password(team.owner.name, PASSWORD)
     assert visitor.role_in(team.slug) == "owner"
+    call_command("member", "reset", team.owner.name)
+    assert not Session.objects.filter(pk=visitor.cookies["sessionid"]).exists()
 
 
 def test_an_invited_user_first_confirms_the_address_if_mail_could_replace_them(team, request):

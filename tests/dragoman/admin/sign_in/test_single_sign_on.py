@@ -167,6 +167,8 @@ def test_another_identity_does_not_inherit_an_address(team, provider, ada, visit
     provider.set(f"{ada}-2", email=team.owner.name)
     assert "Another identity" in visit().use_provider(f"{ada}-2").text
     call_command("member", "reset", team.owner.name)
+    assert "Another identity" in visit().use_provider(f"{ada}-2").text
+    call_command("member", "unlink", team.owner.name)
     assert role_through_provider(team, visit, f"{ada}-2") == "owner"
 
 
