@@ -79,6 +79,7 @@ class World:
             self.values = {"name": name, "run_id": self.run, "key": key, "caller": Caller.objects.get().pk}
             self.values |= {"invitation": Invitation.objects.get().pk, "secret": "dgi_unknown", "format": "jsonl"}
             self.values |= {"pk": 0}  # of a passkey
+            self.values["number"] = 1  # of a version
             self.api_values = {"recipes": f"{name}-recipe", "callers": name, "keys": key, "runs": self.run}
             self.api_values |= {"inbox": item.pk, "invocations": call, "events": event.event_id}
             self.api_values["changes"] = self.objects[Change].pk
