@@ -51,6 +51,7 @@ class Account(models.Model):
     retention_days = models.PositiveIntegerField(
         null=True, blank=True, help_text="Purge payloads and finished runs after this long. Empty keeps them."
     )
+    budget = models.JSONField(default=list, blank=True, help_text="Such as 500/month, 100000 tokens/day or 2/run.")
     group_roles = models.JSONField(
         default=list, blank=True, help_text="The role of a group at the identity provider. The first match counts."
     )

@@ -1,6 +1,6 @@
 """What the seal covers and how it is hashed. The manual describes this for other verifiers.
 
-To seal a new column, add the next version to INVOCATIONS or CHANGES, such as `3: ("cost",)`. The
+To seal a new column, add the next version to INVOCATIONS or CHANGES, such as `3: ("region",)`. The
 column must be NULL or "" in existing rows. Never edit a released version: its records would stop
 verifying.
 """
@@ -95,7 +95,7 @@ INVOCATIONS = DigestVersions(
             "input_tokens",
             "output_tokens",
         ),
-        2: ("person",),
+        2: ("person", "cost_nanos", "estimated", "remote_tokens", "remote_cost_nanos"),
     },
     trailing=PAYLOAD_DIGESTS,
 )

@@ -1,7 +1,5 @@
 """Exporting invocations or changes as JSON Lines or CSV, oldest first, a page at a time."""
 
-import csv
-import io
 import json
 from collections import defaultdict
 from collections.abc import AsyncIterator, Iterator
@@ -24,13 +22,11 @@ from audit.layouts import LAYOUTS, Layout
 from audit.logs import Log, Record
 from audit.models import Checkpoint
 from audit.signatures import ClosingStatement, sign
+from plumbing.csv_text import csv_line
 from plumbing.database import in_thread
 
 CONTENT_TYPES = {"jsonl": "application/x-ndjson", "csv": "text/csv; charset=utf-8"}
 PAGE = 500
-
-# Spreadsheets also take the full-width forms of these signs for the start of a formula.
-FORMULA_SIGNS = ("=", "+", "-", "@", "\uff1d", "\uff0b", "\uff0d", "\uff20")
 
 
 def lines(queryset: QuerySet[Any], format: str) -> Iterator[str]:
@@ -75,18 +71,7 @@ def _csv_lines(layout: Layout, queryset: QuerySet[Any], context: Context) -> Ite
     yield ",".join(layout.columns) + "\r\n"
     for page in _pages(layout, queryset, context):
         for row in page:
-            cells = [_escape_formula(value) for value in _plain_record(layout, row).values()]
-            line = io.StringIO()
-            csv.writer(line, quoting=csv.QUOTE_NONNUMERIC).writerow(cells)
-            yield line.getvalue()
-
-
-def _escape_formula(value: Any) -> Any:
-    if not isinstance(value, str):
-        return value
-    if value.startswith(("\t", "\r", "\n")) or value.lstrip().startswith(FORMULA_SIGNS):
-        return f"'{value}"
-    return value
+            yield csv_line(_plain_record(layout, row).values())
 
 
 def _json_lines(layout: Layout, queryset: QuerySet[Any], context: Context) -> Iterator[str]:

@@ -55,6 +55,7 @@ class InvocationLayout(Layout):
         *PREVIEWS,
         "sequence",
         *digests.INVOCATIONS.added_after(FIRST_VERSION),
+        "cost",
     )
 
     def ordered(self, rows: QuerySet[Invocation]) -> QuerySet[Invocation]:

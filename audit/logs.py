@@ -20,6 +20,7 @@ from accounts.signing_keys import KeyRing
 from audit import digests, edges, tags, tallies
 from audit.digests import PAYLOAD_DIGESTS, PREVIEWS
 from audit.models import Change, Checkpoint, Invocation
+from audit.usage import tallies as usage_tallies
 from plumbing.database import POSTGRES
 from plumbing.sql import execute, rows_of
 
@@ -34,6 +35,8 @@ FORGED_SEQUENCE = 0
 # The digest of an exchange that the sealer had no key to decrypt.
 UNREADABLE = "unreadable"
 SALT_LENGTH = 32
+# The columns that only the sums of usage need. Sealing empties them, so no digest has to cover them.
+UNTIL_SEALED = ("hosted", "workflow")
 # A process tags records with a replaced key until its next heartbeat. This leaves ample room for that, and for clocks.
 RETIRED_TAG_GRACE = timedelta(hours=1)
 
@@ -47,7 +50,9 @@ SEAL_INVOCATIONS = f"""
         preview_digest = t.preview_digest,
         exchange_digest = t.exchange_digest,
         digest = t.digest,
-        digest_version = t.digest_version
+        digest_version = t.digest_version,
+        hosted = '',
+        workflow = ''
     FROM {rows_of(Invocation, _INVOCATION_SEAL_COLUMNS)}
     WHERE audit_invocation.id = t.id
 """
@@ -144,6 +149,7 @@ class InvocationLog(Log):
                 *fields,
                 *PREVIEWS,
                 "tag",
+                *UNTIL_SEALED,
                 has_exchange=HAS_EXCHANGE,
                 started_utc=_in_utc("started_at"),
                 ended_utc=_in_utc("ended_at"),
@@ -181,6 +187,7 @@ class InvocationLog(Log):
         execute(SEAL_INVOCATIONS, updates)
         tallies.add(account_id, records)
         edges.add(account_id, records)
+        usage_tallies.add(account_id, records)
 
         ids = [record["id"] for record in records]
         transaction.on_commit(lambda: sealed.send_robust(Invocation, account_id=account_id, ids=ids))
@@ -204,6 +211,7 @@ class InvocationLog(Log):
             is_consistent = (
                 any(record["tag"] == tags.record_tag(account_id, pk, key) for key in keys.all)
                 and digests.previews_are_intact(record, purged_before)
+                and not any(record[name] for name in UNTIL_SEALED)
                 and _exchange_is_intact(record, exchange_digests)
                 and record["digest"] == self.versions.recompute(record, record["digest_version"])
             )
@@ -215,6 +223,7 @@ class InvocationLog(Log):
             *self.versions.all_fields,
             *PREVIEWS,
             *PAYLOAD_DIGESTS,
+            *UNTIL_SEALED,
             "sequence",
             "salt",
             "digest",

@@ -7,6 +7,7 @@ from django.utils import timezone
 
 from accounts.fields import Encrypted, JSONText
 from accounts.models import HighWriteModel, TenantModel
+from plumbing import money
 
 IGNORED = "ignored"  # the status of a webhook's delivery that rightly led to nothing
 
@@ -15,6 +16,7 @@ UNUSUAL_STATUS = ~Q(status="completed")
 HAS_PERSON = ~Q(person="")
 UNUSUAL_KIND = ~Q(kind="agent")
 UNPURGED = ~Q(salt="")
+UNSEALED_SPENDING = Q(sequence__isnull=True) & (Q(cost_nanos__gt=0) | Q(input_tokens__gt=0))
 
 
 def milliseconds_between(start: datetime, end: datetime) -> int:
@@ -67,6 +69,13 @@ class Invocation(HighWriteModel):
     count = models.PositiveIntegerField(db_default=1, help_text="How many like refusals this record stands for.")
     input_tokens = models.PositiveIntegerField(null=True)
     output_tokens = models.PositiveIntegerField(null=True)
+    cost_nanos = models.BigIntegerField(null=True, help_text="In billionths. Null if its target had no price.")
+    estimated = models.BooleanField(null=True, help_text="True if the model did not report its tokens, and else null.")
+    remote_tokens = models.BigIntegerField(null=True, help_text="What another Dragoman reported under a ceiling.")
+    remote_cost_nanos = models.BigIntegerField(null=True, help_text="Likewise.")
+    # Copies of what its run says, by which usage is added up. Sealing empties them.
+    hosted = models.CharField(max_length=64, db_default="")
+    workflow = models.CharField(max_length=64, db_default="")
 
     input_preview = models.TextField(blank=True)
     output_preview = models.TextField(blank=True)
@@ -104,6 +113,7 @@ class Invocation(HighWriteModel):
                 condition=Q(sequence__isnull=True, ended_at__isnull=False),
                 name="invocation_unsealed",
             ),
+            models.Index(fields=["hosted"], condition=UNSEALED_SPENDING, name="invocation_spending"),
         ]
 
     def __str__(self) -> str:
@@ -120,9 +130,19 @@ class Invocation(HighWriteModel):
             return None
         return milliseconds_between(self.started_at, self.ended_at)
 
+    @property
+    def cost(self) -> str | None:
+        return None if self.cost_nanos is None else money.as_text(self.cost_nanos)
+
+    @property
+    def remote_cost(self) -> str | None:
+        return None if self.remote_cost_nanos is None else money.as_text(self.remote_cost_nanos)
+
 
 # The kinds of inbound call with which a run comes in.
 ENTRY_KINDS = (Invocation.Kind.AGENT, Invocation.Kind.RUN)
+# The kinds of outbound call that can have a price.
+METERED_KINDS = (Invocation.Kind.AGENT, Invocation.Kind.MODEL, Invocation.Kind.MCP)
 
 
 class Change(TenantModel):
@@ -229,3 +249,59 @@ class Total(Counts):
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["direction", "status", "bucket"], name="total_once")]
+
+
+class UsageTally(HighWriteModel):
+    """What an account's like calls to one target have used. Each call is in one row of each grain."""
+
+    class Grain(models.TextChoices):
+        PERSON = "person"  # by day and by person
+        DAY = "day"  # by day, for all people together
+        TOTAL = "total"  # for all days and all people
+
+    grain = models.CharField(max_length=6, choices=Grain)
+    day = models.DateField(help_text="On which they began, in UTC.")
+    hosted = models.CharField(max_length=64, blank=True)
+    caller = models.CharField(max_length=200, blank=True)
+    person = models.TextField(blank=True)
+    workflow = models.CharField(max_length=64, blank=True)
+    kind = models.CharField(max_length=16)
+    target = models.CharField(max_length=64)
+
+    calls = models.BigIntegerField()
+    estimated_calls = models.BigIntegerField()
+    unpriced_calls = models.BigIntegerField()
+    input_tokens = models.BigIntegerField()
+    output_tokens = models.BigIntegerField()
+    cost_nanos = models.BigIntegerField()
+
+    class Meta:
+        verbose_name = "usage"
+        verbose_name_plural = "usage"
+        constraints = [
+            models.UniqueConstraint(
+                fields=["grain", "account", "day", "hosted", "caller", "person", "workflow", "kind", "target"],
+                name="usage_once",
+            )
+        ]
+
+    def __str__(self) -> str:
+        return f"{self.calls} to {self.target}"
+
+
+class SpendTally(HighWriteModel):
+    """What a caller, a hosted agent or the account has spent in a day. A budget reads a month in 31 rows."""
+
+    hosted = models.CharField(max_length=64, blank=True, help_text="Empty for the whole account.")
+    caller = models.CharField(max_length=200, blank=True, help_text="Empty for all callers.")
+    day = models.DateField()
+    tokens = models.BigIntegerField()
+    cost_nanos = models.BigIntegerField()
+    has_grown = models.BooleanField(db_default=True, help_text="Since its budgets were last looked at for alerts.")
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["account", "hosted", "caller", "day"], name="spend_once")]
+        indexes = [models.Index(fields=["has_grown"], condition=Q(has_grown=True), name="spend_grown")]
+
+    def __str__(self) -> str:
+        return f"spending on {self.day}"

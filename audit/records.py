@@ -42,6 +42,9 @@ class NewInvocation(Struct, kw_only=True):
     output_preview: str = ""
     request: str = ""
     response: str = ""
+    hosted: str = ""
+    workflow: str = ""
+    cost_nanos: int | None = None
     tag: str = ""
 
     def __post_init__(self) -> None:
@@ -61,6 +64,10 @@ class OutboundUpdate(Struct, kw_only=True):
     output_preview: str | None = None
     input_tokens: int | None = None
     output_tokens: int | None = None
+    cost_nanos: int | None = None
+    estimated: bool | None = None
+    remote_tokens: int | None = None
+    remote_cost_nanos: int | None = None
     request: str | None = None
     response: str | None = None
 
@@ -113,6 +120,10 @@ UPDATE_OUTBOUND = f"""
         output_preview = COALESCE(t.output_preview, invocation.output_preview),
         input_tokens = COALESCE(t.input_tokens, invocation.input_tokens),
         output_tokens = COALESCE(t.output_tokens, invocation.output_tokens),
+        cost_nanos = COALESCE(t.cost_nanos, invocation.cost_nanos),
+        estimated = COALESCE(t.estimated, invocation.estimated),
+        remote_tokens = COALESCE(t.remote_tokens, invocation.remote_tokens),
+        remote_cost_nanos = COALESCE(t.remote_cost_nanos, invocation.remote_cost_nanos),
         request = COALESCE(t.request, invocation.request),
         response = COALESCE(t.response, invocation.response)
     FROM {rows_of(Invocation, columns_of(OutboundUpdate))}

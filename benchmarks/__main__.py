@@ -6,7 +6,7 @@ import platform
 import resource
 import sys
 
-from benchmarks import fairness, gateway, growth, idle, interfaces, large, limits, replay, scale, versus
+from benchmarks import controls, fairness, gateway, growth, idle, interfaces, large, limits, replay, scale, versus
 from benchmarks.report import Report
 
 BENCHMARKS = {
@@ -28,6 +28,7 @@ BENCHMARKS = {
     "overload": scale.overload,
     "growth": growth.growth,
     "limits": limits.limits,
+    "controls": controls.controls,
     "records": interfaces.records,
     "embedded": interfaces.embedded,
     "pages": interfaces.pages,

@@ -31,9 +31,11 @@ FILTERS = [
     "since=2001-01-01",
     "until=2001-01-01",
 ]
+USAGE_ROWS = 9000  # a hundred callers who each use three models on every day of a month
 PAGES_OF_RECORDS = {
     "The home page": ["/admin/"],
     "The audit list": [f"/admin/audit/invocation/?{query}" for query in FILTERS],
+    "Usage": ["/admin/audit/usagetally/", *(f"/api/v1/usage/?group_by={name}" for name in ("caller", "model", "day"))],
     "The API's invocations": [f"/api/v1/invocations/?{query}" for query in FILTERS],
 }
 
@@ -83,6 +85,16 @@ def _add_records(dragoman: Dragoman, count: int) -> None:
     copy_rows(dragoman.env["DATABASE_URL"], "audit_invocation", count - 1, **columns)
     hours = {"id": "id + n", "hour": "hour - n * interval '1 hour'", "calls": str(count // 720)}
     copy_rows(dragoman.env["DATABASE_URL"], "audit_tally", 720, **hours)
+    figures = f"{count // USAGE_ROWS}, 0, 0, {count}, {count}, {count}"
+    dragoman.sql(f"""
+        INSERT INTO audit_usagetally (
+            account_id, grain, day, hosted, caller, person, workflow, kind, target,
+            calls, estimated_calls, unpriced_calls, input_tokens, output_tokens, cost_nanos
+        )
+        SELECT id, 'day', current_date - mod(n, 30), 'echo', 'caller' || n / 90, '', 'echo', 'model',
+            'model' || mod(n / 30, 3), {figures}
+        FROM accounts_account, generate_series(0, {USAGE_ROWS - 1}) n
+    """)
 
 
 def _export(dragoman: Dragoman, count: int) -> Peak:

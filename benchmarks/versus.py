@@ -44,7 +44,7 @@ class Row:
         return [report.turn_seconds] * report.rounds
 
 
-def _compare(report: Report, row: Row, ours: Target, theirs: Target) -> None:
+def compare(report: Report, row: Row, ours: Target, theirs: Target) -> None:
     measure(ours, row.job, row.callers, WARM_UP_SECONDS)
     measure(theirs, row.job, row.callers, WARM_UP_SECONDS)
     our_timings = Timings()
@@ -78,7 +78,7 @@ def run_rows(report: Report, rows: list[Row], dragoman: Dragoman, theirs: Target
             continue
         ours = dragoman.target(row.agent)
         if theirs:
-            _compare(report, row, ours, theirs)
+            compare(report, row, ours, theirs)
         else:
             _measure_alone(report, row, ours, dragoman)
 
@@ -159,7 +159,7 @@ def tool(report: Report) -> None:
         dragoman.add_gateways({row.agent: agent})
         ours = _as_mcp_server(dragoman.target(row.agent), f"/mcp/{ACCOUNT}/{row.agent}", "echo", "message")
         if theirs:
-            _compare(report, row, ours, _as_mcp_server(theirs, "/mcp/", "a2a-trivial", "query"))
+            compare(report, row, ours, _as_mcp_server(theirs, "/mcp/", "a2a-trivial", "query"))
         else:
             _measure_alone(report, row, ours, dragoman)
 

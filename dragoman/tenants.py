@@ -24,6 +24,7 @@ from plumbing import mail, validation
 from plumbing.errors import Invalid, Problem, errors_at
 from registry.models import Trust
 from registry.trust import VERDICTS
+from workflows.budgets.specs import read_budget
 
 OPERATOR_SETTINGS = (
     "allowed_networks",
@@ -34,7 +35,7 @@ OPERATOR_SETTINGS = (
     "max_queued",
     "queue",
 )
-OWNER_SETTINGS = ("name", "trust_policy", "keep_exchanges", "retention_days", "group_roles")
+OWNER_SETTINGS = ("name", "trust_policy", "keep_exchanges", "retention_days", "budget", "group_roles")
 INVITATION_DAYS = 7
 
 
@@ -99,11 +100,18 @@ def _clean_trust_policy(key: str, policy: dict[str, str]) -> dict[str, str]:
     return {level: verdict for level, verdict in policy.items() if verdict != "allow"}
 
 
+def _clean_budget(key: str, budget: Any) -> list[Any]:
+    with errors_at(key):
+        read_budget(budget)
+    return [budget] if isinstance(budget, dict) else budget or []
+
+
 # The settings that need more than their model field's validation.
 _CLEANERS: dict[str, Callable[[str, Any], Any]] = {
     "allowed_networks": parse_networks,
     "webhook_networks": parse_networks,
     "trust_policy": _clean_trust_policy,
+    "budget": _clean_budget,
     "group_roles": groups.clean,
 }
 

@@ -1,4 +1,5 @@
 import uuid
+from collections.abc import Iterator
 from functools import cached_property
 
 import msgspec
@@ -11,6 +12,7 @@ from accounts.models import BearerSecret, Configured, HighWriteModel, TenantMode
 from hosted.specs import CallerSpec, HostedSpec
 from hosted.trigger_specs import SkippedTimes, TriggerSpec
 from plumbing import validation
+from workflows.budgets import limits
 from workflows.models import Run
 
 
@@ -55,6 +57,17 @@ class Caller(TenantModel):
     @cached_property
     def spec(self) -> CallerSpec:
         return validation.read(self.definition, CallerSpec)
+
+
+def _declared_budgets() -> Iterator[limits.Declared]:
+    may_have_one = Q(definition__contains='"budget"')
+    for name, definition in HostedAgent.objects.filter(may_have_one).values_list("name", "definition"):
+        yield limits.Declared(name, "", definition.get("budget"))
+    for agent, name, definition in Caller.objects.filter(may_have_one).values_list("agent__name", "name", "definition"):
+        yield limits.Declared(agent, name, definition.get("budget"))
+
+
+limits.SOURCES.append(_declared_budgets)
 
 
 class Key(BearerSecret):

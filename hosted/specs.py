@@ -6,6 +6,7 @@ from msgspec import Meta, Struct, field
 
 from plumbing.validation import Name, Rate
 from registry.specs import Env, value_of
+from workflows.budgets.specs import Budget
 
 Audience = Annotated[str, Meta(min_length=1)]
 ClaimValue = Annotated[str, Meta(min_length=1)] | bool | int
@@ -15,6 +16,7 @@ Claims = Annotated[dict[str, ClaimValue | Annotated[list[ClaimValue], Meta(min_l
 class CallerSpec(Struct, forbid_unknown_fields=True):
     skills: list[str] | None = None  # by default, all
     rate_limit: Rate | None = None
+    budget: Budget = None  # which all the people behind it share
     subject: str = ""  # the `sub` of its tokens, if the agent has an issuer
     claims: Claims | None = None  # in place of a subject: each person whose token has all of these is this caller
     priority: int = 0  # of the callers whose claims a token has, the highest is chosen
@@ -51,5 +53,6 @@ class HostedSpec(Struct, forbid_unknown_fields=True):
     model: Name | None = None
     public: bool = False
     rate_limit: Rate = field(default_factory=lambda: Rate(60, 60))  # for each address that calls without a key
+    budget: Budget = None  # for all its callers together
     oidc: Issuer | None = None
     callers: dict[Name, CallerSpec | None] = {}

@@ -80,6 +80,7 @@ async def submit(
         message,
         name=name,
         caller=principal.name,
+        hosted=snapshot.agent.name,
         person=principal.person,
         run_id=run_id,
         task_id=task_id,

@@ -30,9 +30,11 @@ class Code(Enum):
     AGENT_NOT_FOUND = (HTTP_LEVEL_ERROR, 404, "NOT_FOUND")
     REQUEST_TOO_LARGE = (HTTP_LEVEL_ERROR, 413, "RESOURCE_EXHAUSTED")
     RATE_LIMITED = (HTTP_LEVEL_ERROR, 429, "RESOURCE_EXHAUSTED")
+    BUDGET_EXCEEDED = (HTTP_LEVEL_ERROR, 429, "RESOURCE_EXHAUSTED", "budget")
     UNAVAILABLE = (HTTP_LEVEL_ERROR, 503, "UNAVAILABLE")
 
-    def __init__(self, rpc: int, http: int, grpc: str) -> None:
+    def __init__(self, rpc: int, http: int, grpc: str, _variant: str = "") -> None:
+        """`_variant` keeps a member from being an alias of another that has the same codes."""
         self.rpc = rpc
         self.http = http
         self.grpc = grpc

@@ -101,7 +101,7 @@ class TaskBuilder:
             self._add_artifact(event.artifact, append=event.append)
         elif isinstance(event, StatusUpdate):
             self._set_status(head, event.status)
-            if self._verbatim and event.metadata:
+            if event.metadata:
                 head.metadata = head.metadata | event.metadata
         else:
             self._add_snapshot(head, event)

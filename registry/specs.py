@@ -9,10 +9,11 @@ from msgspec import Meta, Struct
 from plumbing.errors import Invalid, Path, Problem
 from plumbing.validation import Name, quote
 from protocol.addresses import origin
+from registry.prices import CallPrice, TokenPrice
 
 MAX_ADDRESS_BYTES = 2000
 # A mapping under any other key of an entry is an address from the environment.
-_NON_ADDRESS_KEYS = ("secret", "headers", "extra_body")
+_NON_ADDRESS_KEYS = ("secret", "headers", "extra_body", "price")
 HTTP_TOKEN = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)  # the name of a header or a cookie
 TRANSPORT_HEADERS = ("connection", "content-length", "host", "transfer-encoding", "upgrade")
 SECRET_HEADERS = ("authorization", "proxy-authorization", "cookie", "x-api-key", "api-key")
@@ -42,6 +43,7 @@ class AgentSpec(TargetSpec):
     description: str = ""
     extensions: list[str] = []  # the URIs to switch on with each call
     headers: dict[str, str] = {}
+    price: CallPrice | None = None
 
 
 class McpServerSpec(TargetSpec):
@@ -51,6 +53,7 @@ class McpServerSpec(TargetSpec):
     idempotent: bool | list[str] = False  # the tools whose calls may be sent twice, or true for all
     description: str = ""
     headers: dict[str, str] = {}
+    price: CallPrice | None = None
 
 
 class ModelSpec(TargetSpec):
@@ -59,6 +62,7 @@ class ModelSpec(TargetSpec):
     credential: Name | None = None
     extra_body: dict[str, Any] = {}
     headers: dict[str, str] = {}
+    price: TokenPrice | None = None
 
 
 Alert = Literal["run_failed", "approval_waiting", "agent_unhealthy", "card_held", "budget", "audit_head"]

@@ -11,6 +11,7 @@ from protocol.a2a.card import Skill
 from protocol.errors import CallError
 from registry.directory import Directory
 from workflows import specs
+from workflows.budgets.limits import Budgets
 from workflows.models import Definition, Kind, Version
 from workflows.schemas import Validator
 
@@ -74,6 +75,14 @@ class Catalog(Directory):
     def as_of(self) -> int:
         """The id of the newest live version. A run stores this id to keep the versions that it started with."""
         return max((version.pk for version in self.versions.values() if version.pk), default=0)
+
+    @cached_property
+    def budgets(self) -> Budgets:
+        return Budgets(self.account)
+
+    @property
+    def has_read_budgets(self) -> bool:
+        return "budgets" in vars(self)
 
     def runnable(self, name: str, as_of: int | None = None) -> Runnable:
         """The version that was live at `as_of`. The default is the version that is live now."""

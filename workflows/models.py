@@ -9,6 +9,7 @@ from accounts.fields import Encrypted, JSONText
 from accounts.models import Configured, HighWriteModel, TenantModel
 from accounts.roles import Role
 from protocol.types import Part, State
+from workflows.budgets import models as budget_models  # noqa: F401 (Django finds those tables through this module)
 
 
 class Kind(models.TextChoices):

@@ -5,8 +5,9 @@ from celery import shared_task
 from audit.retention import cutoffs
 from plumbing.tasks import periodic_task
 from workflows import health, recipe_tests
+from workflows.budgets import alerts as budget_alerts
 from workflows.engine.worker import Worker
-from workflows.runs import external_events, payload_storage, queue, retention, slots
+from workflows.runs import actions, external_events, payload_storage, queue, retention, slots
 
 
 @shared_task(name=queue.ADVANCE_RUNS)
@@ -49,3 +50,13 @@ def settle_events() -> None:
 @periodic_task("workflows.delete_old_events", seconds=600)
 def delete_old_events() -> None:
     external_events.delete_old()
+
+
+@periodic_task("workflows.check_budgets", seconds=2, only_if=budget_alerts.has_any_grown)
+def check_budgets() -> None:
+    budget_alerts.check_grown(actions.current_catalog)
+
+
+@periodic_task("workflows.delete_old_budget_rows", seconds=6 * 3600)
+def delete_old_budget_rows() -> None:
+    budget_alerts.delete_old()

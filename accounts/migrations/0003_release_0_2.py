@@ -10,6 +10,13 @@ class Migration(migrations.Migration):
 
     operations = [
         migrations.AddField(
+            model_name="account",
+            name="budget",
+            field=models.JSONField(
+                blank=True, default=list, help_text="Such as 500/month, 100000 tokens/day or 2/run."
+            ),
+        ),
+        migrations.AddField(
             model_name="installation",
             name="key_generation",
             field=models.PositiveIntegerField(default=1),

@@ -43,6 +43,7 @@ GROUPS = {
     ],
     "Audit": [
         NavigationItem("Calls", "receipt_long", "audit_invocation_changelist"),
+        NavigationItem("Usage", "monitoring", "audit_usagetally_changelist"),
         NavigationItem("Changes", "history", "audit_change_changelist"),
     ],
     "Account": [

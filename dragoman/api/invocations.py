@@ -24,6 +24,7 @@ class InvocationSerializer(PayloadSerializer):
     output_preview = serializers.CharField(allow_null=True)
     error = serializers.CharField(allow_null=True)
     duration_ms = serializers.IntegerField(allow_null=True)
+    cost = serializers.CharField(allow_null=True, help_text="`cost_nanos` as an exact decimal number.")
 
     class Meta:
         model = Invocation

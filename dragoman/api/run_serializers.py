@@ -7,7 +7,9 @@ from drf_spectacular.utils import extend_schema_field
 from msgspec import UNSET
 from rest_framework import serializers
 
+from audit.usage import reports
 from dragoman.api.base import PayloadSerializer
+from dragoman.api.usage import RunUsage
 from protocol.types import Part, State, all_data, data_of, text_of
 from workflows.models import InboxItem, Run, Step
 from workflows.runs import actions, events, inbox
@@ -63,6 +65,7 @@ def _attachments(parts: list[Part]) -> dict[str, Any]:
 class RunSerializer(RunSummary):
     waiting = serializers.SerializerMethodField(help_text="Whether it waits for a person.")
     steps = serializers.SerializerMethodField(help_text="The steps outside any loop or switch.")
+    usage = serializers.SerializerMethodField(help_text="Of all its calls so far.")
     input = payload_field("Its data, or else its text.")
     output = payload_field("Null until it has completed.")
     text = serializers.CharField(
@@ -78,6 +81,7 @@ class RunSerializer(RunSummary):
             *RunSummary.Meta.fields,
             "waiting",
             "steps",
+            "usage",
             "input",
             "output",
             "text",
@@ -87,6 +91,10 @@ class RunSerializer(RunSummary):
 
     def get_waiting(self, run: Run) -> bool:
         return actions.waits_for_a_person(run)
+
+    @extend_schema_field(RunUsage)
+    def get_usage(self, run: Run) -> Any:
+        return reports.of_run(run.pk)
 
     @extend_schema_field(StepStatus(many=True))
     def get_steps(self, run: Run) -> Any:

@@ -18,6 +18,7 @@ from dragoman.api.replays import ReplayView
 from dragoman.api.runs import RunView, StepView
 from dragoman.api.sections import section_view
 from dragoman.api.triggers import DeliveryView, TriggerRunView
+from dragoman.api.usage import BudgetView, UsageView
 from dragoman.api.versions import VersionView
 from dragoman.bundles import sections
 from hosted.models import HostedAgent
@@ -58,6 +59,7 @@ urlpatterns = [
     re_path("^schema/?$", reference.schema, name="api-schema"),
     re_path("^bundle/schema/?$", reference.bundle_schema, name="bundle-schema"),
     *route("account", AccountView, get="retrieve"),
+    *route("account/budget", BudgetView, put="update"),
     *route("bundle", BundleView, get="retrieve", post="create"),
     *route("openapi/operations", OpenApiView, post="operations"),
     *route("openapi/convert", OpenApiView, post="convert"),
@@ -96,6 +98,9 @@ urlpatterns = [
     *route("outbox", OutboxView, get="list"),
     *route("outbox/<uuid:id>", OutboxView, get="retrieve"),
     *route("outbox/<uuid:id>/retry", OutboxView, post="retry"),
+    *route("usage", UsageView, get="retrieve"),
+    *route("usage/export", UsageView, get="download"),
+    *route("budgets", BudgetView, get="retrieve"),
     *route("invocations", InvocationView, get="list"),
     *route("invocations/export", InvocationView, get="download"),
     *route("invocations/<uuid:id>", InvocationView, get="retrieve"),

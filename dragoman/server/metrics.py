@@ -22,7 +22,9 @@ from accounts import installation
 from accounts.scope import all_accounts
 from audit import tallies
 from audit.models import Invocation, Total
+from audit.usage import reports
 from hosted.a2a import push
+from plumbing import money
 from plumbing.sql import NOW, fetch
 from protocol.types import State
 from registry.channel_models import OutboxMessage
@@ -35,6 +37,14 @@ COUNT_QUEUED_RUNS = f"""
     FROM workflows_run
     WHERE due_at <= {NOW}
 """
+USAGE_LABELS = ("account", "hosted", "caller", "workflow", "kind", "target")
+USAGE_COUNTERS = {
+    "calls": "Calls to agents, models and MCP servers that have ended.",
+    "estimated_calls": "Those whose model did not report its tokens.",
+    "unpriced_calls": "Those that completed at a target with no price.",
+    "input_tokens": "The tokens that models have read.",
+    "output_tokens": "The tokens that models have written.",
+}
 
 
 class Queue(NamedTuple):
@@ -45,6 +55,7 @@ class Queue(NamedTuple):
 class InstallationCollector(Collector):
     def collect(self) -> Iterator[Metric]:
         yield from _calls()
+        yield from _usage()
         yield from _runs()
         yield from _push()
         yield from _outbox()
@@ -99,6 +110,21 @@ def _cumulative_buckets(totals: list[Total]) -> list[tuple[str, float]]:
     for total in totals:
         counts[total.bucket] += total.calls
     return list(zip(bounds, accumulate(counts), strict=True))
+
+
+def _usage() -> Iterator[Metric]:
+    counters = {
+        name: CounterMetricFamily(f"dragoman_usage_{name}", text, labels=USAGE_LABELS)
+        for name, text in USAGE_COUNTERS.items()
+    }
+    cost = CounterMetricFamily("dragoman_usage_cost", "In each account's own currency.", labels=USAGE_LABELS)
+    for total in reports.totals().values("account__slug", *USAGE_LABELS[1:], *USAGE_COUNTERS, "cost_nanos"):
+        labels = [total["account__slug"], *(total[name] for name in USAGE_LABELS[1:])]
+        cost.add_metric(labels, total["cost_nanos"] / 10**money.PLACES)
+        for name, counter in counters.items():
+            counter.add_metric(labels, total[name])
+    yield from counters.values()
+    yield cost
 
 
 def _runs() -> Iterator[Metric]:

@@ -45,6 +45,7 @@ def _own_card(
         streaming=True,
         security=security,
         deduplicates=True,
+        takes_ceiling=True,
     )
     return write_card(card, public=spec.public)
 
@@ -61,6 +62,7 @@ def _gateway_card(
         skills=[skill for skill in agent.card.skills if skills is None or skill.id in skills],
         security=security,
         deduplicates=True,
+        takes_ceiling=True,
     )
     return write_gateway_card(card, agent.document, snapshot.inner_urls, public=spec.public)
 

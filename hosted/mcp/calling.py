@@ -61,7 +61,7 @@ def _as_tool_errors() -> Iterator[None]:
     try:
         yield
     except ProtocolError as error:
-        if error.code not in _CORRECTABLE:
+        if error.code not in (*_CORRECTABLE, Code.BUDGET_EXCEEDED):  # The model can tell its user of that too.
             raise
         raise ToolError(error.code, error.message) from None
 

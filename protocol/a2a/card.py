@@ -46,6 +46,7 @@ class Card(Struct):
     streaming: bool = False
     security: list[Security] = []
     deduplicates: bool = False  # a repeated message id from a known caller runs nothing twice
+    takes_ceiling: bool = False  # see `protocol.ceilings`
     required_extensions: list[str] = []
     warnings: list[str] = []
 

@@ -217,6 +217,7 @@ def read_card(document: Any, card_url: str) -> Card:
         streaming=streaming,
         security=security,
         deduplicates=extensions.deduplicates,
+        takes_ceiling=extensions.takes_ceiling,
         required_extensions=extensions.required,
         warnings=list(dict.fromkeys(warnings))[:_MAX_WARNINGS],
     )

@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
+from protocol import ceilings
 from protocol.a2a.card import Card, Skill
 from protocol.a2a.operations import Send
 from protocol.a2a.writing import Json, with_optional
@@ -13,6 +14,7 @@ from protocol.types import Dialect, Message, Part
 SCHEMAS = "https://a2a-protocol.org/extensions/media-type-schemas/v1"
 HINTS = "https://a2a-protocol.org/extensions/skill-invocation-hints/v1"
 DEDUPLICATION = "urn:dragoman:deduplication:v1"
+HOST_EXTENSIONS = (DEDUPLICATION, ceilings.EXTENSION)  # these describe Dragoman, and not an agent behind it
 
 GENERIC_MODES = ("text/plain", "application/json")
 _HINT_KEYS = ("skillId", "skill_id", "skill")
@@ -79,6 +81,9 @@ def write_extensions(card: Card) -> list[Json]:
     if card.deduplicates:
         description = "A repeated messageId from the same caller returns the first task and runs nothing twice."
         extensions.append({"uri": DEDUPLICATION, "description": description})
+    if card.takes_ceiling:
+        description = f"A task keeps to the ceiling in the header {ceilings.HEADER}, and reports what it spent."
+        extensions.append({"uri": ceilings.EXTENSION, "description": description})
     return extensions
 
 
@@ -91,6 +96,7 @@ class Extensions:
         schemas = params.get(SCHEMAS, Fields({}))
         hints = params.get(HINTS, Fields({}))
         self.deduplicates = DEDUPLICATION in params
+        self.takes_ceiling = ceilings.EXTENSION in params
         self.required = [item.text("uri") for item in listed if item.flag("required") and item.text("uri")]
         self._schemas = {
             _base_media_type(item.text("mediaType")): item.typed("schema", dict) for item in schemas.children("schemas")

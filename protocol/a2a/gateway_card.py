@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 
 from protocol.a2a.card import Card
 from protocol.a2a.card_writer import write_card
-from protocol.a2a.extensions import DEDUPLICATION
+from protocol.a2a.extensions import HOST_EXTENSIONS
 from protocol.a2a.writing import Json, with_optional
 from protocol.fields import Fields
 
@@ -38,7 +38,7 @@ def write_gateway_card(card: Card, document: Json, inner_urls: list[str], *, pub
         written[key] = hider.hide(written[key])
 
     capabilities = written["capabilities"]
-    ours = [extension for extension in capabilities["extensions"] if extension["uri"] == DEDUPLICATION]
+    ours = [extension for extension in capabilities["extensions"] if extension["uri"] in HOST_EXTENSIONS]
     capabilities["extensions"] = [*_extensions(given, hider), *ours]
     provider = given.section("provider")
     if provider.text("organization"):
@@ -63,7 +63,7 @@ def _extensions(given: Fields, hider: "AddressHider") -> list[Json]:
     extensions = []
     for extension in given.section("capabilities").children("extensions"):
         uri = extension.text("uri")
-        if uri and uri != DEDUPLICATION and hider.hide(uri) == uri:
+        if uri and uri not in HOST_EXTENSIONS and hider.hide(uri) == uri:
             described = with_optional(
                 {"uri": uri},
                 description=extension.text("description"),

@@ -71,6 +71,8 @@ class _Choice(Struct):
 class Usage(Struct):
     prompt_tokens: int | None = None
     completion_tokens: int | None = None
+    total_tokens: Any = None
+    prompt_tokens_details: Any = None
 
 
 class _GroqFields(Struct):
@@ -131,6 +133,14 @@ class Completion:
         text_blocks = [{"type": "text", "text": text}] if text else []
         content = [*self._thinking, *text_blocks] if self._thinking else text
         return {"role": "assistant", "content": content, "tool_calls": self._calls} | self._reasoning
+
+    @property
+    def size(self) -> int:
+        """The bytes that the model has written so far, with its reasoning and its tool calls."""
+        reasoning = max((self._reasoning.get(key, "") for key in REASONING_TEXTS), key=len)
+        calls = [call["function"]["name"] + call["function"]["arguments"] for call in self._calls]
+        thinking = json_text.dumps(self._thinking) if self._thinking else ""
+        return len("".join([*self._texts, self._refusal, reasoning, thinking, *calls]).encode(errors="replace"))
 
     def failure(self, may_be_cut: bool) -> CallError | None:
         """Why this turn cannot be used. `may_be_cut` accepts a text that stops at the limit on tokens."""

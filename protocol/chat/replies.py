@@ -19,10 +19,15 @@ ERROR_TYPES = {
     Code.UNAUTHENTICATED: "authentication_error",
     Code.PERMISSION_DENIED: "permission_error",
     Code.RATE_LIMITED: "rate_limit_error",
+    Code.BUDGET_EXCEEDED: "insufficient_quota",
     Code.UNAVAILABLE: "server_error",
     Code.INTERNAL_ERROR: "server_error",
 }
-ERROR_CODES = {Code.UNAUTHENTICATED: "invalid_api_key", Code.RATE_LIMITED: "rate_limit_exceeded"}
+ERROR_CODES = {
+    Code.UNAUTHENTICATED: "invalid_api_key",
+    Code.RATE_LIMITED: "rate_limit_exceeded",
+    Code.BUDGET_EXCEEDED: "insufficient_quota",
+}
 _INLINE_FILE = re.compile(r"\]\(data:[^()\s]*\)")
 
 

@@ -47,7 +47,7 @@ SUMMARIES: dict[str, Summary] = {
     Topic.APPROVAL_WAITING: Summary("{} approvals are waiting", "workflows/inboxitem/", "Open the inbox", False),
     Topic.AGENT_UNHEALTHY: Summary("{} alerts of unhealthy agents", "registry/agent/", "Open the agents"),
     Topic.CARD_HELD: Summary("{} changed cards are held", "registry/agent/", "Open the agents"),
-    Topic.BUDGET: Summary("{} alerts about budgets", "", "Open Dragoman"),
+    Topic.BUDGET: Summary("{} alerts about budgets", "audit/usagetally/", "Open the usage"),
 }
 
 

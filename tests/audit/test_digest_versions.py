@@ -29,7 +29,8 @@ def test_a_verifier_written_from_the_first_manual_accepts_an_export(record, audi
     line = json.loads(audit("export"))
     released = (DATA / "embedded" / "audit.jsonl").read_text().splitlines()
     released_keys = {key for text in released for key in json.loads(text)}
-    assert set(line) - {"handovers"} == {*released_keys, "person"}  # Another test may have replaced the key.
+    added = {"person", "cost_nanos", "estimated", "remote_tokens", "remote_cost_nanos", "cost"}
+    assert set(line) - {"handovers"} == released_keys | added  # Another test may have replaced the key.
 
     names = list(line)
     facts = [line[name] for name in names[: names.index("parent_span") + 1]]
@@ -69,9 +70,9 @@ class NextRelease(Stack):
             shutil.copytree(ROOT / package, self.code / package)
         shutil.copy(ROOT / "manage.py", self.code)
         for file, anchor, addition in [
-            ("models.py", "    output_tokens = ", "    cost = models.IntegerField(null=True)\n"),
+            ("models.py", "    input_preview = ", "    fee = models.IntegerField(null=True)\n"),
             ("models.py", "    actor = ", "    person = models.TextField(db_default='')\n"),
-            ("digests.py", "    },\n    trailing=", "        3: ('cost',),\n"),
+            ("digests.py", "    },\n    trailing=", "        3: ('fee',),\n"),
             ("digests.py", "    }\n)", "        2: ('person',),\n"),
         ]:
             path = self.code / "audit" / file
@@ -95,11 +96,11 @@ from dragoman.tenants import operator
 
 account = Account.objects.get(slug="acme")
 
-def add_call(cost, person=""):
+def add_call(fee, person=""):
     pk = uuid.uuid4()
     return Invocation.objects.create(
         id=pk, tag=tags.record_tag(account.pk, pk), account=account, direction="outbound",
-        agent="shop", status="completed", ended_at=timezone.now(), cost=cost, person=person,
+        agent="shop", status="completed", ended_at=timezone.now(), fee=fee, person=person,
     )
 
 def faults_after(row, **columns):
@@ -125,13 +126,13 @@ with scope(account.pk):
     seal.seal(account)
     print(json.dumps({
         "calls": {
-            "new column altered": faults_after(paid, cost=1),
-            "new column erased and version lowered": faults_after(paid, cost=None, digest_version=1),
+            "new column altered": faults_after(paid, fee=1),
+            "new column erased and version lowered": faults_after(paid, fee=None, digest_version=1),
             "version lowered": faults_after(paid, digest_version=2),
             "person altered": faults_after(named, person="eve"),
             "person erased and version lowered": faults_after(named, person="", digest_version=1),
             "version raised": faults_after(old, digest_version=2),
-            "new column filled in on an old record": faults_after(old, cost=0),
+            "new column filled in on an old record": faults_after(old, fee=0),
         },
         "changes": {
             "new column altered": faults_after(change, person="eve"),
@@ -159,7 +160,7 @@ def test_a_second_version_seals_a_new_column_and_older_records_still_verify(kind
 
         exported = stack.run("audit", "export", "--account", "acme")
         sealed = [line for line in map(json.loads, exported.splitlines()) if line["sequence"]]
-        assert {(line.get("digest_version"), line["cost"]) for line in sealed} == {
+        assert {(line.get("digest_version"), line["fee"]) for line in sealed} == {
             (None, None),
             (2, None),
             (3, 7),

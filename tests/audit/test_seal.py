@@ -63,7 +63,7 @@ def test_sealers_at_once_make_one_chain_and_count_each_call_once(team, record, m
 def test_any_altered_column_is_named(team, calls):
     call = calls[2]
     by_type = {"UUIDField": uuid.uuid4(), "DateTimeField": timezone.now(), "TextField": "x", "CharField": "x"}
-    others = {"request": encrypt(b"another request", team.account.pk), "response": ""}
+    others = {"request": encrypt(b"another request", team.account.pk), "response": "", "estimated": True}
     for field in Invocation._meta.concrete_fields:
         if field.name not in ("id", "account"):
             change(call, **{field.name: others.get(field.name, by_type.get(field.get_internal_type(), 5))})

@@ -14,16 +14,20 @@ from audit.models import Invocation
 from plumbing import sql
 from plumbing.batching import reader
 from plumbing.database import POSTGRES
+from registry.models import Agent
 from tests.harness.mcp_caller import McpCaller
 from tests.harness.services import eventually
+from workflows.budgets import ledger
 from workflows.engine import journal, leases, worker
 from workflows.models import Run
 from workflows.runs import statements
 
 NAMES = {
-    text: name for name, text in (vars(statements) | vars(records)).items() if name[0] != "_" and "%s" in str(text)
+    text: name
+    for name, text in (vars(statements) | vars(records) | vars(ledger)).items()
+    if name[0] != "_" and "%s" in str(text)
 }
-THREADS = ("reader", "writer", "rates", "database", "claimer", "run")  # not those of the periodic tasks
+THREADS = ("reader", "writer", "rates", "database", "claimer", "run", "budgets")  # not those of the periodic tasks
 ACCEPT = Counter(REVISIONS=1, INSERT_RUNS=1, INSERT_EVENTS=1, INSERT_INVOCATIONS=1)
 CHECKPOINT = Counter(UPDATE_RUNS=1, UPSERT_STEPS=1)
 STATUS = Counter(INSERT_EVENTS=1, UPDATE_INBOUND=1)
@@ -105,6 +109,30 @@ def test_each_effect_takes_one_checkpoint(cost, agent, data, checkpoints, more):
     names = cost(agent, data=data)
     assert names.pop("READ_EVENTS") <= 2
     assert names == ACCEPT + STATUS + STATUS + Counter(dict.fromkeys(CHECKPOINT, checkpoints)) + Counter(more)
+
+
+def test_a_budget_adds_statements_only_to_a_call_that_costs(team, cost):
+    unlimited = {agent: cost(agent) for agent in ("echo", "relay")}
+    team.set(budget=[{"cost": 5, "tokens": 5, "per": "day"}, {"cost": 5, "per": "run"}])
+    assert cost("echo") == unlimited["echo"]
+    assert set(cost("relay")) == set(unlimited["relay"])
+
+    card = Agent.objects.get().spec.card
+    team.apply({"agents": {"other": {"card": card, "price": {"call": 1}}}})
+    assert set(cost("relay")) - set(unlimited["relay"]) == {"INSERT_HOLDS"}  # the others do not name the run
+    team.set(budget=[])
+    assert set(cost("relay")) == set(unlimited["relay"])
+
+
+def test_a_budget_reads_no_old_invocation(server):
+    def explain(_):
+        with connection.cursor() as cursor:
+            day = "2001-01-01"
+            params = [day, "[]", 1, day, day, day, 1, 1]
+            cursor.execute(f"EXPLAIN {'' if POSTGRES else 'QUERY PLAN'} {ledger.READ_SPENDING}", params)
+            return ["\n".join(row[-1] for row in cursor.fetchall())]
+
+    assert re.findall(r"\binvocation_\w+", reader.submit(explain, None).result()) == ["invocation_spending"]
 
 
 def test_reading_tasks(cost):

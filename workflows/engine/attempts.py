@@ -166,6 +166,7 @@ class Attempt:
         number = before.attempt + 1 if before else 1
         path = self.path_of(name)
         state = StepState(times=clock.first_times(self.execution, path, before))
+        state.spending = before.state.spending if before else None
         record = StepRecord(path, number, kind, "skipped", state)
         self.execution.records[record.path] = record
         self.execution.journal.put_step(record)
@@ -234,6 +235,7 @@ class Attempt:
         state = StepState(epoch=self.epoch, times=clock.first_times(self.execution, path, before))
         if before:
             state.retry_state = deepcopy(before.state.retry_state)
+            state.spending = deepcopy(before.state.spending)
             if before.state.epoch == self.epoch:
                 state.tries = before.state.tries + 1
             if state.retry_state and state.retry_state.outcome_unknown:

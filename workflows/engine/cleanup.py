@@ -27,6 +27,7 @@ from workflows.engine.execution import Execution
 from workflows.engine.leases import StepRecord
 from workflows.models import InboxItem
 from workflows.runs.outcomes import Failure
+from workflows.runs.spending import Spending
 from workflows.runs.step_state import RetryState, StepState
 
 CANCEL_SECONDS = 5
@@ -64,7 +65,7 @@ def _cancel_remote_tasks(execution: Execution, records: list[StepRecord]) -> Non
 def _cancel_remote_task(execution: Execution, state: StepState) -> None:
     remote = state.retry_state
     assert remote
-    cancel = _cancel_tool_task if remote.tool_call else _cancel_agent_task
+    cancel = _cancel_tool_task if remote.tool_call else partial(_cancel_agent_task, spending=state.spending)
     for pause in (0, 1):
         time.sleep(pause)
         try:
@@ -82,10 +83,14 @@ def _cancel_remote_task(execution: Execution, state: StepState) -> None:
         return
 
 
-def _cancel_agent_task(execution: Execution, remote: RetryState) -> bool:
+def _cancel_agent_task(execution: Execution, remote: RetryState, spending: Spending | None) -> bool:
     """Whether the task has ended without a result."""
     client = AgentClient(execution.catalog, remote.agent, deadline_in(CANCEL_SECONDS)).client
-    return client.cancel(remote.task_id).status.state in TERMINAL - {State.COMPLETED}
+    task = client.cancel(remote.task_id)
+    if spending:
+        with execution.journal.lock:
+            spending.take_report(task)
+    return task.status.state in TERMINAL - {State.COMPLETED}
 
 
 def _cancel_tool_task(execution: Execution, remote: RetryState) -> bool:
@@ -110,7 +115,7 @@ def _close(execution: Execution, state: StepState, status: State, error: str) ->
         if state.cancel_error:
             error = f"{error} The remote task could not be canceled: {state.cancel_error}".strip()
         update = OutboundUpdate(id=UUID(state.invocation), status=status, error=masked(error), ended_at=sql_timestamp())
-        execution.journal.put_update(update)
+        execution.journal.put_charged_update(update, state.spending)
         state.invocation = ""
     queueing.leave(execution, state)
     if state.inbox_item:

@@ -19,6 +19,7 @@ from protocol.errors import CallError
 from protocol.types import State
 from registry.http.transport import GuardedTransport
 from workflows.engine.attempts import Attempt
+from workflows.engine.metering import Meter, OverBudget
 from workflows.engine.targets import Route
 from workflows.runs.exchanges import paired
 from workflows.runs.outcomes import StepError
@@ -37,9 +38,11 @@ class SideEffect:
     ) -> None:
         """`audit` describes the call for its invocation. Without it, the call leaves none.
 
-        A call to a registered target gives its `route`, which admits each send and learns how it went.
+        A call to a registered target gives its `route`, which admits each send and learns how it went. Such a call
+        is also priced, and held to the budgets.
         """
         self.route = route
+        self.meter = Meter(route) if route else None
         self.attempt = attempt
         self.execution = attempt.execution
         self.state = attempt.state
@@ -74,9 +77,10 @@ class SideEffect:
                 return result
 
     def _prepare(self) -> None:
-        if self.route:
-            self.route.admit()
-        self.attempt.check()
+        if self.meter:
+            self.meter.admit(is_idempotent=self.idempotent)
+        else:
+            self.attempt.check()
         self._commit_intent()
         if self.route:
             self.route.confirm()
@@ -93,7 +97,8 @@ class SideEffect:
         return self.attempt.deadline(GRACE_SECONDS)
 
     def headers(self) -> dict[str, str]:
-        return self.execution.lease.options.trace.headers(UUID(self.state.invocation), self.hops)
+        headers = self.execution.lease.options.trace.headers(UUID(self.state.invocation), self.hops)
+        return headers | self.meter.headers() if self.meter else headers
 
     def _commit_intent(self) -> None:
         journal = self.execution.journal
@@ -105,17 +110,26 @@ class SideEffect:
         journal.save()
         if self.attempt.deadline() <= time.time():  # the commit found that the run is canceled
             self.state.sending = False
+            self._refund()
             self.attempt.check()
+
+    def _refund(self) -> None:
+        if self.meter:
+            self.meter.refund()
 
     def _failed(self, error: CallError) -> None:
         """Raise, unless the send is to be repeated."""
         attempt = self.attempt
+        if error.nothing_ran:
+            self._refund()
         if not error.nothing_ran and (error.code in UNANSWERED or not self.idempotent):
             attempt.retry_state.outcome_unknown = True
         self.state.sending = False
         if not attempt.timed_out:
             attempt.check()  # a cancel may be why it failed
         is_unknown = self.state.outcome_unknown
+        if isinstance(error, OverBudget):
+            raise StepError(error.code, error.message, explanation=error.message)
         if is_unknown and not self.idempotent:
             error = _in_doubt(error)
         self.close(State.FAILED, error=f"{error.code}: {error.message}")
@@ -133,6 +147,8 @@ class SideEffect:
             return
         lease = self.execution.lease
         details: dict[str, Any] = {name: storable(value, 2000) for name, value in self.audit.items()}
+        if self.meter:
+            details |= self.meter.record_columns()
         invocation = records.NewInvocation(
             account_id=lease.account_id,
             direction="outbound",
@@ -154,14 +170,16 @@ class SideEffect:
         """Bring the open invocation up to date, keeping the request in case the call fails later."""
         update = records.OutboundUpdate(id=UUID(self.state.invocation), status=status, **columns)
         update.request = self._copy(self.transport.sent) if self.transport else None
-        self.execution.journal.put_update(update)
+        with self.execution.journal.lock:
+            self.execution.journal.put_charged_update(update, self.state.spending)
+            self.attempt.save()
 
     def keep_reply(self) -> None:
         """Keep the request with its reply before polling starts, since another lease may end the invocation."""
         if self.state.invocation and self.transport:
             update = records.OutboundUpdate(id=UUID(self.state.invocation), status=State.WORKING)
             update.request = self._copy_pair(self.transport)
-            self.execution.journal.put_update(update)
+            self.execution.journal.put_charged_update(update, self.state.spending)
 
     def close(self, status: str, *, error: str = "", reply: GuardedTransport | None = None, **columns: Any) -> None:
         """End the open invocation. `reply` is the transport of the last answer, which may be a poll's."""
@@ -185,7 +203,7 @@ class SideEffect:
         elif reply:
             update.request = self._copy_pair(self.transport) if self.transport else None
             update.response = self._copy_pair(reply)
-        self.execution.journal.put_update(update)
+        self.execution.journal.put_charged_update(update, self.state.spending)
 
     def _copy(self, body: bytes) -> str:
         return records.exchange_copy(self.execution.catalog.account, self.execution.journal.payloads.shorten(body))

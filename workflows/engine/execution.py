@@ -22,6 +22,7 @@ from plumbing import cpu, memory
 from plumbing.database import release_connection, releasing_connection
 from plumbing.sql import sql_timestamp
 from plumbing.threads import spawn
+from protocol.ceilings import Amounts
 from protocol.types import SETTLED, TERMINAL, Message, State
 from registry.delegation import PersonToken
 from workflows import specs
@@ -36,6 +37,7 @@ from workflows.runs.outcomes import Outcome, StepError
 from workflows.runs.payload_storage import PayloadLost
 from workflows.runs.payloads import Payloads
 from workflows.runs.reading import EventQuery, read_event_logs
+from workflows.runs.spending import report_of
 
 if TYPE_CHECKING:
     from workflows.engine.attempts import Attempt, Body
@@ -76,6 +78,7 @@ class Execution:
         self.leaving = False  # the worker is stopping, so the run should be handed over
         self.wake_at: float | None = 0  # once it is parked. None leaves it to a signal
         self.signals_read = 0
+        self.admission_lock = threading.Lock()  # so that two branches are not both given the rest of a ceiling
         self._condition = threading.Condition()
         self._signals_lock = threading.Lock()  # so that one thread reads a signal for all
         self._threads = 1
@@ -192,6 +195,8 @@ class Execution:
         changed_at = sql_timestamp() if entry.relayed else events.changed_at(entry.status)
         with self.journal.lock:
             self.has_ended = state in TERMINAL
+            if self.has_ended:
+                entry.spent = self.spending_report()
             writes = self.journal.edit()
             writes.entries.append(entry)
             writes.run |= {"state": state, "changed_at": changed_at}
@@ -204,6 +209,13 @@ class Execution:
                 ended_at=changed_at if state in SETTLED else None,
                 **invocation_columns,
             )
+
+    def spending_report(self) -> Amounts | None:
+        """What the run has spent, if its caller gave it a ceiling."""
+        ceiling = self.lease.options.ceiling
+        if not ceiling:
+            return None
+        return report_of((record.state.spending for record in list(self.records.values())), ceiling)
 
     def report(self, text: str = "") -> None:
         """Say that the run is working, unless a question to the caller stands."""

@@ -26,6 +26,7 @@ from workflows.engine.leases import OPEN_STATUSES, Lease, StepRecord
 from workflows.runs import events, payload_storage
 from workflows.runs.events import Entry
 from workflows.runs.payloads import Payloads
+from workflows.runs.spending import Spending
 
 logger = logging.getLogger(__name__)
 T = TypeVar("T")
@@ -115,6 +116,11 @@ class Journal:
                 if value is not None:
                     setattr(known, name, value)
 
+    def put_charged_update(self, update: records.OutboundUpdate, spending: Spending | None) -> None:
+        """Like `put_update`, with whatever the step has to charge its open invocation."""
+        with self.lock:
+            self.put_update(msgspec.structs.replace(update, **spending.settle()) if spending else update)
+
     def patiently(self, work: Callable[[], T]) -> T:
         """Do database work, waiting out an outage."""
         give_up = time.monotonic() + PATIENCE_SECONDS
@@ -164,6 +170,11 @@ class Journal:
     @property
     def unsaved(self) -> bool:
         return not self.lost and (self._sent is not None or not self._pending.empty)
+
+    @property
+    def has_unsaved_updates(self) -> bool:
+        """Whether the database has yet to learn how some call of the run went."""
+        return any(writes and writes.outbound_updates for writes in (self._pending, self._sent))
 
     def take(self) -> Writes:
         with self.lock:

@@ -177,9 +177,8 @@ def _artifacts(execution: Execution, result: Outcome) -> list[Artifact]:
 def _fail(execution: Execution, failure: Failure, request: str | None) -> None:
     logger.info("Run ended", extra={"state": failure.state, "error_code": "" if failure.public else failure.code})
     # Of any failure but a deliberate one, a caller learns only the kind and where to look.
-    told = (
-        failure.message if failure.public else f"The task failed: {failure.code}. Its run is {execution.lease.run_id}."
-    )
+    sentences = [f"The task failed: {failure.code}.", failure.explanation, f"Its run is {execution.lease.run_id}."]
+    told = failure.message if failure.public else " ".join(filter(None, sentences))
     entry = events.status_entry(failure.state, told)
     reason = f"Step {failure.step}: {failure.message}" if failure.step else failure.message
     doubtful = [record for record in execution.records.values() if record.state.outcome_unknown]

@@ -28,7 +28,14 @@ from workflows.runs.step_state import FixedTarget
 T = TypeVar("T", bound=Target)
 Result = TypeVar("Result")
 # These refusals are about the request, its person or the account's policy, so no other target is asked.
-FINAL_REFUSALS = ("invalid_input", "task_not_found", "refused", "denied", *delegation.PERSONAL_ERRORS)
+FINAL_REFUSALS = (
+    "invalid_input",
+    "task_not_found",
+    "refused",
+    "denied",
+    "budget_exceeded",
+    *delegation.PERSONAL_ERRORS,
+)
 PROBE_POLL_SECONDS = 0.1  # or half the probe's age, if that is longer
 
 
@@ -157,6 +164,16 @@ class Route(Generic[T]):
         if self._obeys_rests:
             self._probe_if_resting()
         self.stay_with(self.name)
+
+    def withdraw(self) -> None:
+        """Undo `admit`, since a budget keeps the send back. Other calls get its place, and its probe."""
+        if not self._was_fixed:
+            self.attempt.retry_state.target = None
+        if self._is_probe:
+            self._is_probe = False
+            with suppress(*DB_UNAVAILABLE):
+                resting.give_up_probe(self.target)
+        self.leave_queue()
 
     def confirm(self) -> None:
         """Look again, now that the commit of the intent has brought the configuration up to date."""

@@ -15,6 +15,37 @@ class Migration(migrations.Migration):
 
     operations = [
         migrations.CreateModel(
+            name="BudgetHold",
+            fields=[
+                ("id", models.UUIDField(help_text="The id of its invocation.", primary_key=True, serialize=False)),
+                ("hosted", models.CharField(blank=True, max_length=64)),
+                ("caller", models.TextField(blank=True)),
+                ("tokens", models.BigIntegerField()),
+                ("cost_nanos", models.BigIntegerField()),
+                ("created_at", models.FloatField(help_text="In seconds since 1970, on the database's clock.")),
+            ],
+        ),
+        migrations.CreateModel(
+            name="BudgetMark",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                (
+                    "key",
+                    models.CharField(
+                        help_text="The limit with its amount, and the period's first day.", max_length=200
+                    ),
+                ),
+                (
+                    "level",
+                    models.CharField(
+                        choices=[("nearly_used", "Nearly Used"), ("too_low", "Too Low"), ("used_up", "Used Up")],
+                        max_length=12,
+                    ),
+                ),
+                ("ends_on", models.DateField(help_text="The first day of the next period.")),
+            ],
+        ),
+        migrations.CreateModel(
             name="CallerToken",
             fields=[
                 (
@@ -114,6 +145,25 @@ class Migration(migrations.Migration):
             index=models.Index(fields=["context_id", "created_at"], name="run_context"),
         ),
         migrations.AddField(
+            model_name="budgethold",
+            name="account",
+            field=models.ForeignKey(
+                db_constraint=False,
+                db_index=False,
+                editable=False,
+                on_delete=django.db.models.deletion.CASCADE,
+                related_name="+",
+                to="accounts.account",
+            ),
+        ),
+        migrations.AddField(
+            model_name="budgetmark",
+            name="account",
+            field=models.ForeignKey(
+                editable=False, on_delete=django.db.models.deletion.CASCADE, related_name="+", to="accounts.account"
+            ),
+        ),
+        migrations.AddField(
             model_name="callertoken",
             name="account",
             field=models.ForeignKey(
@@ -170,6 +220,14 @@ class Migration(migrations.Migration):
             field=models.ForeignKey(
                 db_constraint=False, on_delete=django.db.models.deletion.CASCADE, related_name="+", to="workflows.run"
             ),
+        ),
+        migrations.AddIndex(
+            model_name="budgethold",
+            index=models.Index(fields=["account"], name="budget_hold_account"),
+        ),
+        migrations.AddConstraint(
+            model_name="budgetmark",
+            constraint=models.UniqueConstraint(fields=("account", "key", "level"), name="budget_mark_once"),
         ),
         migrations.AddIndex(
             model_name="eventwait",

@@ -21,9 +21,10 @@ from plumbing.sql import NOW, execute
 from plumbing.validation import suggest
 from protocol.errors import Code, ProtocolError
 from protocol.types import INTERRUPTED, TERMINAL, Message, Part, SendOptions, State, all_data, same_parts
+from workflows.budgets.limits import BUDGET_EXCEEDED
 from workflows.catalog import Catalog, Runnable, catalog_at
 from workflows.inputs import routing
-from workflows.models import InboxItem, Run
+from workflows.models import InboxItem, Run, Step
 from workflows.runs import events, pubsub, queue, starting, statements
 from workflows.runs.events import Entry
 from workflows.runs.inheritance import inherit
@@ -31,8 +32,9 @@ from workflows.runs.intake import PendingRun, RunOptions
 from workflows.runs.outcomes import Outcome
 from workflows.runs.payloads import Payloads
 from workflows.runs.reading import EventLog, EventQuery, read_event_logs
+from workflows.runs.spending import report_of
 from workflows.runs.starting import Origin
-from workflows.runs.step_state import OPEN_CALL_STEP, TO_CALLER_STEP
+from workflows.runs.step_state import OPEN_CALL_STEP, TO_CALLER_STEP, state_of
 from workflows.runs.undo_paths import is_compensation
 from workflows.schemas import Validator
 
@@ -228,6 +230,9 @@ def stop_run(run_id: UUID) -> None:
     run = _lock_to_cancel(run_id)
     entry = events.status_entry(State.CANCELED)
     assert entry.status
+    if run.options.get("ceiling"):
+        memos = dict(Step.objects.filter(run=run).order_by("attempt").values_list("path", "memo"))
+        entry.spent = report_of((state_of(memo).spending for memo in memos.values()), run.options["ceiling"])
     kept = records.keeps_exchange(run.account, State.CANCELED)
     turn = records.InboundUpdate(
         run_id=run.pk,
@@ -269,6 +274,7 @@ def resume_run(actor: Actor, failed: Run, origin: Origin | None = None) -> Run:
         origin and replace(origin, trace=options.trace),
         name=failed.name,
         caller=failed.caller,
+        hosted=options.hosted or failed.agent,
         person=options.person,
         run_id=uuid5(failed.pk, "resumed"),
         trace=options.trace,
@@ -279,6 +285,7 @@ def resume_run(actor: Actor, failed: Run, origin: Origin | None = None) -> Run:
     )
     if pending_run.invocation:
         pending_run.invocation.caller = actor.name
+    pending_run.is_refusable = failed.error_code == BUDGET_EXCEEDED  # Another run may have no call left that costs.
     pending_run.run.resumed_from = failed.pk
     pending_run.run.size = failed.size
     pending_run.run.context_id = failed.context_id

@@ -12,6 +12,7 @@ from msgspec.structs import replace
 
 from plumbing.errors import Invalid
 from protocol.a2a.chunks import join_parts
+from protocol.ceilings import Amounts, with_report
 from protocol.errors import AgentError
 from protocol.task_builder import TaskBuilder
 from protocol.types import (
@@ -60,6 +61,7 @@ class Entry(msgspec.Struct, omit_defaults=True):
     status: Status | None = None
     artifact: ArtifactUpdate | None = None
     picked: int | None = None  # beside the last status: which of several data parts is the run's output
+    spent: Amounts | None = None  # beside the last status, for a caller that gave the run a ceiling
     asks_for_token: bool = False  # beside a status: Dragoman itself needs a fresh token from the caller
 
     # Only in a gateway's task
@@ -143,9 +145,10 @@ def change_of(entry: Entry, task_id: str, context_id: str) -> Change | None:
         message.task_id = task_id
         message.context_id = context_id
     if entry.status and entry.relayed:
-        return StatusUpdate(entry.status, task_id, context_id, entry.relayed.metadata, entry.relayed.may_be_final)
+        metadata = with_report(entry.relayed.metadata, entry.spent)
+        return StatusUpdate(entry.status, task_id, context_id, metadata, entry.relayed.may_be_final)
     if entry.status:
-        return StatusUpdate(entry.status, task_id, context_id)
+        return StatusUpdate(entry.status, task_id, context_id, with_report({}, entry.spent))
     if entry.artifact:
         entry.artifact.task_id = task_id
         entry.artifact.context_id = context_id
@@ -158,7 +161,8 @@ def snapshot_of(entry: Entry, task_id: str, context_id: str) -> Task | None:
     snapshot = entry.relayed and entry.relayed.snapshot
     if not (snapshot and entry.status):
         return None
-    return Task(task_id, context_id, entry.status, snapshot.artifacts, snapshot.history, snapshot.metadata)
+    metadata = with_report(snapshot.metadata, entry.spent)
+    return Task(task_id, context_id, entry.status, snapshot.artifacts, snapshot.history, metadata)
 
 
 def changes(entries: Iterable[Entry], task_id: str, context_id: str) -> Iterator[Change]:
@@ -197,7 +201,8 @@ class VerbatimTask:
             self._builder.add(event)
         correction = entry.relayed and entry.relayed.correction
         if correction and entry.status:
-            self._builder.add(Task(*self._ids, entry.status, None, correction.history, correction.metadata))
+            metadata = with_report(correction.metadata, entry.spent)
+            self._builder.add(Task(*self._ids, entry.status, None, correction.history, metadata))
 
     @property
     def task(self) -> Task:

@@ -13,6 +13,7 @@ from audit import records
 from audit.trace import Trace
 from plumbing.json_text import dumps
 from plumbing.sql import write_runs
+from protocol.ceilings import Amounts
 from protocol.claims import Person, name_of
 from protocol.types import Message, SendOptions, State
 from registry.delegation import PersonToken
@@ -34,6 +35,8 @@ class RunOptions(Struct, omit_defaults=True):
     skill: str | None = None  # of that agent, if the caller has named one
     inspected: bool = False  # someone is watching, so the exchanges of calls that succeed are kept too
     person: Person | None = None  # behind its caller
+    hosted: str = ""  # the hosted agent whose budgets hold for it, also after it is resumed
+    ceiling: Amounts = {}  # that came with its message
     has_token: bool = False  # its caller's token is stored: see `caller_tokens`
     first_run: UUID | None = None  # of a resumed run: the run that began the work, whose `uuid()` values it keeps
 
@@ -77,6 +80,7 @@ class PendingRun:
         *,
         name: str,
         caller: str,
+        hosted: str = "",
         person: Person | None = None,
         run_id: UUID | None = None,
         task_id: str = "",
@@ -101,12 +105,16 @@ class PendingRun:
             draft,
             inspected=inspected,
             person=person,
+            hosted=hosted,
             has_token=token is not None,
             first_run=first_run,
         )
         if gateway:
             options.gateway = gateway.agent
             options.skill = gateway.skill
+        self.catalog = catalog
+        self.options = options
+        self.is_refusable = bool(hosted)  # by a budget that is used up. Any other run fails, and can be resumed
         self.token = token
         self.queue = catalog.account.queue
         self.entries = [Entry(message=message, options=gateway.options if gateway else None), submitted]
@@ -126,6 +134,10 @@ class PendingRun:
             context_id=message.context_id or str(uuid4()),
             created_at=events.changed_at(submitted.status),
         )
+
+    def set_ceiling(self, ceiling: Amounts) -> None:
+        self.options.ceiling = ceiling
+        self.run.options = dumps(msgspec.to_builtins(self.options))
 
     def pack(self) -> list[events.Row]:
         """This stores the message's large parts, so call it beforehand if `insert_runs` is to run in a shared batch."""

@@ -102,6 +102,7 @@ class Failure(Struct, omit_defaults=True):
     retryable: bool = False
     retry_after: float | None = None
     public: bool = False  # whether the caller may read the message
+    explanation: str = ""  # what the caller may read, if not the message
     state: State = State.FAILED
     step: str = ""  # the path of the step where it began
 

@@ -20,10 +20,12 @@ from plumbing.database import in_bulk_thread, release_connection
 from plumbing.json_text import encode
 from plumbing.text import storable
 from plumbing.threads import spawn
+from protocol import ceilings
+from protocol.errors import Code, ProtocolError
 from protocol.types import Message, SendOptions
 from registry.delegation import PersonToken
 from workflows.catalog import Catalog
-from workflows.runs import backlog
+from workflows.runs import backlog, budget_check
 from workflows.runs.intake import PendingRun, insert_runs
 from workflows.runs.payloads import Payloads
 
@@ -38,6 +40,7 @@ class Origin:
     trace: Trace = field(default_factory=Trace)
     body: bytes = b""
     options: SendOptions = field(default_factory=SendOptions)  # which a gateway passes on
+    ceiling: str = ""  # the header that limits what its run may spend
     token: PersonToken | None = None  # that the caller authenticated with, if it is an identity provider's
     is_counted: bool = False  # against its caller's rate limit
     record_id: UUID | None = None  # of the audit record, once the message is accepted
@@ -49,6 +52,7 @@ class Origin:
             address=storable(meta.get("REMOTE_ADDR", ""), 64),
             user_agent=storable(meta.get("HTTP_USER_AGENT", ""), 300),
             trace=Trace.read(meta),
+            ceiling=meta.get("HTTP_DRAGOMAN_CEILING", ""),
             body=body,
         )
 
@@ -109,17 +113,24 @@ def direct_run(
     return pending_run
 
 
-async def admit(account: Account, pending_run: PendingRun) -> None:
+async def admit(account: Account, pending_run: PendingRun, origin: Origin) -> None:
     """Hold a new run to its account's limits. A refusal is a ProtocolError.
 
     This must not write to the database, because `start_blocking` may be holding SQLite's lock.
     """
+    if origin.ceiling:
+        try:
+            pending_run.set_ceiling(ceilings.read_header(origin.ceiling))
+        except ValueError as error:
+            raise ProtocolError(Code.INVALID_REQUEST, str(error)) from None
+    if pending_run.is_refusable:
+        await budget_check.check(pending_run)
     await backlog.check(account)
 
 
 async def start(account: Account, pending_run: PendingRun, origin: Origin) -> bool:
     """Admit a run, and store it with its audit record. Returns False, and stores nothing, if its id is taken."""
-    await admit(account, pending_run)
+    await admit(account, pending_run, origin)
     origin.payloads = pending_run.payloads
     if len(origin.body) <= memory.SMALL and len(encode(pending_run.entries)) <= memory.SMALL:
         pending_run.payloads.unwritten = []  # they are written with the run
@@ -138,7 +149,7 @@ def start_blocking(account: Account, pending_run: PendingRun, origin: Origin) ->
     context = copy_context()
     release_connection()
     # The event loop gets a thread of its own, because this thread may have one already.
-    spawn(lambda: context.run(asyncio.run, admit(account, pending_run))).result()
+    spawn(lambda: context.run(asyncio.run, admit(account, pending_run, origin))).result()
     origin.payloads = pending_run.payloads
     _prepare(account, pending_run, origin)
     [is_new] = insert_runs([pending_run])

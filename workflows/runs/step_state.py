@@ -12,6 +12,7 @@ from protocol.a2a.questions import Question
 from protocol.mcp.client.connection import Session
 from protocol.mcp.elicitation import Elicitation
 from protocol.types import Part, Status
+from workflows.runs.spending import Spending
 
 # The starts of the names of two steps: one in which an MCP call stays open for a question, and the question inside it
 # if that goes to the caller.
@@ -57,6 +58,7 @@ class RetryState(Struct, omit_defaults=True):
     outcome_unknown: bool = field(default=False, name="doubt")
     remote_outcome_unknown: bool = False  # the doubt is another Dragoman's own, whose task is over
     target: FixedTarget | None = None  # it may have the call or its conversation, so no other target gets the call
+    is_charged: bool = False  # the call's price is paid, so an answer or a recognised repeat costs nothing
 
     # An agent call
     agent: str = ""
@@ -129,6 +131,11 @@ class StepState(Struct, omit_defaults=True):
     fallback: str = ""  # that is called in place of the target that the step names
     slot: str = ""  # the token of its place among the target's calls
     is_queued: bool = False
+
+    # What the step costs
+    spending: Spending | None = None
+    budget_wait_began: float | None = None  # it waits for other calls to end, since they hold the rest of a budget
+    budget_retry_at: float | None = None
 
     # Waiting for a person
     inbox_item: str = field(default="", name="item")

@@ -15,6 +15,7 @@ from dragoman import tenants
 from dragoman.admin.account import importing
 from dragoman.admin.base import TenantAdmin, page, show_problems
 from dragoman.admin.forms import ConcurrentEditForm
+from dragoman.admin.registry.fields import BudgetField
 from dragoman.admin.requests import AdminRequest
 from dragoman.admin.site import site
 from dragoman.bundles.format import export
@@ -86,6 +87,15 @@ class PolicyForm(SettingsForm):
         return {"trust_policy": self.cleaned_data}
 
 
+class BudgetForm(SettingsForm):
+    title = "Budget"
+
+    budget = BudgetField("The most that the account may spend")
+
+    def initial_from(self, account: Account) -> dict[str, Any]:
+        return {"budget": BudgetField().as_text(account.budget)}
+
+
 class GroupsForm(SettingsForm):
     title = "Single sign-on"
 
@@ -138,7 +148,13 @@ class OperatorForm(SettingsForm):
     )
 
 
-FORMS = {"general": OwnerForm, "policy": PolicyForm, "groups": GroupsForm, "operator": OperatorForm}
+FORMS = {
+    "general": OwnerForm,
+    "policy": PolicyForm,
+    "budget": BudgetForm,
+    "groups": GroupsForm,
+    "operator": OperatorForm,
+}
 
 
 @admin.register(Account, site=site)

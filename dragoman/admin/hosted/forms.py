@@ -18,7 +18,7 @@ from dragoman.admin.forms import (
     validate_name,
     with_form_values,
 )
-from dragoman.admin.registry.fields import MappingField
+from dragoman.admin.registry.fields import BudgetField, MappingField
 from dragoman.bundles.apply import apply_caller
 from hosted import snapshots
 from hosted.models import Caller, HostedAgent
@@ -40,13 +40,14 @@ def skills_of(agent: HostedAgent) -> list[Skill]:
 
 class HostedAgentForm(EntryForm):
     section = "hosted"
-    keys = ("title", "description", "skills", "agent", "model", "public", "rate_limit")
+    keys = ("title", "description", "skills", "agent", "model", "public", "rate_limit", "budget")
     advanced_fields = (
         "title",
         "description",
         "model",
         "public",
         "rate_limit",
+        "budget",
         "issuer",
         "audience",
     )
@@ -67,6 +68,7 @@ class HostedAgentForm(EntryForm):
     model = forms.ChoiceField(required=False, help_text="Reads callers' prose into a skill and its input.")
     public = forms.BooleanField(label="Anyone may call it, without a key", required=False)
     rate_limit = text_field("Limit for each address without a key", placeholder="60/m")
+    budget = BudgetField("Budget for all its callers")
     issuer = text_field(
         "OIDC issuer",
         "Optional: it also takes this issuer's tokens, from callers that have a subject or claims.",
@@ -87,7 +89,7 @@ class HostedAgentForm(EntryForm):
         oidc = super().initial_from(definition.get("oidc") or {})
         if isinstance(oidc.get("audience"), list):
             oidc["audience"] = " ".join(oidc["audience"])
-        return definition | oidc
+        return definition | oidc | {"budget": BudgetField().as_text(definition.get("budget"))}
 
     def entry(self) -> dict[str, Any]:
         entry = super().entry()
@@ -115,6 +117,7 @@ class CallerForm(ConcurrentEditForm):
         help_text="With none chosen, it may use them all.",
     )
     rate_limit = text_field("Rate limit", "Optional: such as 10/s, 600/m or 5000/d.")
+    budget = BudgetField()
     subject = text_field("OIDC subject", "Optional: the sub claim of its tokens.")
     claims = MappingField(
         "OIDC claims",
@@ -125,7 +128,8 @@ class CallerForm(ConcurrentEditForm):
     def __init__(self, agent: HostedAgent, caller: Caller | None, data: Any) -> None:
         self.definition = caller.definition if caller else {}
         claims_text = self.base_fields["claims"].as_text(self.definition.get("claims"))  # type: ignore[attr-defined]
-        super().__init__(data, initial=self.definition | {"claims": claims_text})
+        budget_text = BudgetField().as_text(self.definition.get("budget"))
+        super().__init__(data, initial=self.definition | {"claims": claims_text, "budget": budget_text})
         self.agent = agent
         self.caller = caller
         set_choices(self.fields["skills"], [skill.id for skill in skills_of(agent)])

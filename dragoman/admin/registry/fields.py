@@ -6,6 +6,7 @@ from django import forms
 
 from plumbing import yaml_io
 from plumbing.errors import Invalid
+from workflows.budgets import specs as budgets
 
 
 class TextBlock(forms.CharField):
@@ -53,6 +54,20 @@ class HeadersField(LinesField):
                 raise forms.ValidationError(f"{name.strip()} is given twice.")
             headers[name.strip()] = value.strip()
         return headers
+
+
+class BudgetField(TextBlock):
+    def __init__(self, label: str = "Budget") -> None:
+        super().__init__(label, "Optional: one on each line, such as 500/month, 100000 tokens/day or 2/run.")
+
+    def as_text(self, value: Any) -> str:
+        return "\n".join(budgets.to_lines(value))
+
+    def from_text(self, text: str) -> Any:
+        try:
+            return budgets.from_lines(text.splitlines())
+        except Invalid as error:
+            raise forms.ValidationError(str(error)) from None
 
 
 class MappingField(TextBlock):

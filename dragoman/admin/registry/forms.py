@@ -8,6 +8,7 @@ from django import forms
 from accounts.roles import Actor, Right
 from audit.references import PLACES
 from dragoman.admin.forms import EntryForm, names_in_section, secret_field, set_choices, text_field, with_form_values
+from dragoman.admin.registry import price_fields
 from dragoman.admin.registry.fields import HeadersField, LinesField, MappingField, TextBlock
 from dragoman.bundles.format import SECTIONS, entry_of
 from plumbing.errors import Invalid
@@ -42,6 +43,8 @@ class RegistryForm(EntryForm):
             field = self.fields.get(key)
             if isinstance(field, TextBlock):
                 initial[key] = field.as_text(value)
+            elif key == "price":
+                initial |= price_fields.initial_values(value)
             elif isinstance(value, dict):
                 initial[key] = recorded_address(Env(value["env"]))
         return initial
@@ -108,6 +111,8 @@ class CredentialForm(RegistryForm):
 class TargetForm(RegistryForm):
     """The form of an agent, an MCP server or a model. It can also create a credential, or bind one to a new address."""
 
+    prices = price_fields.CALL_PRICE
+
     headers = HeadersField(
         "Headers",
         "Optional: sent with each call, one Name: value a line. Keep secrets out of them.",
@@ -131,6 +136,10 @@ class TargetForm(RegistryForm):
         others = [name for name in names_in_section(self.section) if not obj or name != obj.name]
         set_choices(self.fields["fallback"], others, ("", "None"))
         self.fields["secret_again"].widget.attrs["data-when"] = f"credential not {NEW_CREDENTIAL}"
+        for name, (label, help_text) in self.prices.items():
+            self.fields[name] = price_fields.price_field(label, help_text)
+        if self.advanced_fields:
+            self.advanced_fields += tuple(self.prices)
         for name in LAST_FIELDS:
             self.fields[name] = self.fields.pop(name)
 
@@ -142,6 +151,12 @@ class TargetForm(RegistryForm):
         credential_fields["name"].help_text = ""
         types = [(name, cls.label) for name, cls in CREDENTIAL_TYPES.items() if not cls.secret_is_address]
         set_choices(credential_fields["type"], [], *types)
+
+    def entry(self) -> dict[str, Any]:
+        entry = super().entry()
+        if self.prices.keys().isdisjoint(self.changed_data):
+            return entry
+        return price_fields.with_price(entry, {name: self.cleaned_data[name] for name in self.prices})
 
     def is_valid(self) -> bool:
         return super().is_valid() and (not self.credential_form.is_bound or self.credential_form.is_valid())
@@ -250,6 +265,7 @@ class LanguageModelForm(TargetForm):
     section = "models"
     keys = ("base_url", "model", "extra_body", "headers", "credential", *TARGET_KEYS)
     advanced_fields = ("extra_body", "headers", *TARGET_KEYS)
+    prices = price_fields.TOKEN_PRICES
 
     base_url = text_field(
         "Base URL",

@@ -11,6 +11,7 @@ from django.template.loader import render_to_string
 
 from accounts.roles import Right
 from audit.models import Invocation
+from audit.usage import reports
 from dragoman.admin.requests import AdminRequest, actor_context, cleaned_query
 from dragoman.admin.runs import payloads
 from dragoman.admin.runs.progress import STATES_BY_URGENCY, Node, RunProgress
@@ -107,6 +108,7 @@ def _summary_context(progress: RunProgress) -> dict[str, Any]:
         "unlisted_undos": max(len(undos) - MAX_LISTED, 0),
         "cancel_warning": "" if run.ended_at else cancel_warning(run, progress.top, pending_error is not None),
         "took": format_duration(run.created_at, run.ended_at),
+        "usage": reports.of_run(run.pk),
         "waiting": open_items(run),
         "definition": Definition.objects.filter(name=run.name).only("kind").first(),
         "resumed_as": Run.objects.filter(context_id=run.context_id, resumed_from=run.pk).first(),
@@ -134,6 +136,7 @@ def _step_context(progress: RunProgress, node: Node, may_read: bool) -> dict[str
         "latest": latest,
         "fallback": step_state.fallback,
         "is_queued": step_state.is_queued,
+        "waits_for_budget": status == "waiting" and step_state.budget_wait_began,
         "is_tolerated": step_state.tolerated,
         "wakes_at": None if has_stopped else _wake_time(step_state, status),
         "payloads": payloads.step_payloads(run, latest_with_payloads) if latest_with_payloads else [],

@@ -1,9 +1,11 @@
 import json
 from contextlib import suppress
 from datetime import datetime
+from decimal import Context, Decimal
 from typing import Any
 
 from django import template
+from django.template.defaulttags import querystring
 from django.utils import timezone
 from django.utils.html import format_html, format_html_join, json_script
 from django.utils.timesince import timesince
@@ -12,6 +14,7 @@ from audit.previews import masked
 from dragoman.admin.addresses import home_of
 from dragoman.admin.kinds import kinds_for_browser
 from plumbing.text import storable
+from workflows.budgets import specs as budgets
 from workflows.runs.undo_paths import DOUBT_APPROVAL, RETRY_APPROVAL, UNDO, name_of, owner_of
 
 register = template.Library()
@@ -93,6 +96,26 @@ def milliseconds(duration: int | None) -> str:
         if duration >= size:
             return f"{duration / size:.1f} {unit}"
     return f"{duration} ms"
+
+
+@register.filter
+def amount(exact: str) -> str:
+    """A sum of money, with two decimals. One below 1 keeps up to four significant digits, so that it is not 0.00."""
+    number = Decimal(exact)
+    if 0 < number < Decimal("0.995"):
+        return f"{Context(prec=4).normalize(number):f}".ljust(len("0.00"), "0")
+    return f"{number:,.2f}"
+
+
+@register.filter
+def budget_text(budget: Any) -> str:
+    return ", ".join(budgets.to_lines(budget or None))
+
+
+@register.simple_tag(takes_context=True)
+def query_with(context: Any, changes: dict[str, Any]) -> str:
+    """Django's `querystring`, with its arguments in a dict."""
+    return querystring(context, **changes) or "?"
 
 
 def diff_lines(diff: str) -> list[tuple[str, str]]:

@@ -31,6 +31,8 @@ TARGETS = [path for path in ENTRIES if path.startswith(("agents/", "models/", "m
 TARGET_ACTIONS = ("disable", "enable", "end-rest")
 TABLE = [
     ("GET", "account/", None, ALL),
+    ("PUT", "account/budget/", {"budget": None}, "owner"),
+    *(("GET", path, None, ALL) for path in ("usage/", "usage/export/", "budgets/")),
     ("GET", "bundle/", None, ALL),
     ("POST", "bundle/", {}, BUILDERS),
     ("POST", "openapi/operations/", OPENAPI, BUILDERS),
@@ -122,6 +124,9 @@ def test_an_outsider_finds_nothing_and_nobody_gets_in(team, make_team, make_api,
         if path.count("/") > 1 and not re.search("export|openapi", path):
             assert response.status_code == 404, (method, path)
         assert not re.search(f"{SECRET_WORD}|{team.slug}|peer.*card|{ids['done']}.*state", response.text), path
+        if path == "usage/":
+            assert response.json()["results"][0]["calls"] == 0
+            continue
         assert (
             response.status_code != 200 or path.endswith(("export/", "changes/")) or not response.json().get("results")
         )

@@ -35,6 +35,7 @@ from protocol.types import (
 from registry import health
 from registry.agent_client import AgentClient
 from registry.models import Agent
+from workflows.budgets.limits import BUDGET_EXCEEDED
 from workflows.engine import trust_policy
 from workflows.engine.agents import conversations
 from workflows.engine.agents.questions import answer_questions
@@ -67,6 +68,9 @@ def raise_if_not_to_be_retried(route: Route[Any], reason: str, *, is_in_doubt: b
         route.attempt.retry_state.remote_outcome_unknown = True
         route.stay_with(route.name)
         raise StepError("unknown_outcome", f"{route.name} does not know whether its own calls took effect: {reason}")
+    if inner_code == BUDGET_EXCEEDED:  # a retry would spend more, and stop at the same place
+        explanation = "An agent that it called has reached a budget or a ceiling."
+        raise StepError(BUDGET_EXCEEDED, f"{route.name} stopped: {reason}", explanation=explanation)
 
 
 def listed_skill(card: Card, skill_id: str | None) -> Skill:
@@ -172,6 +176,8 @@ class AgentCall:
     # The end
 
     def _close_record(self, task: Task, parts: list[Part], error: str = "") -> None:
+        assert self.side_effect.meter
+        self.side_effect.meter.take_report(task)
         self.side_effect.close(
             task.status.state,
             task_id=storable(task.id, 200),
@@ -316,9 +322,7 @@ class AgentCall:
         retry_state.context_id = task.context_id
         self.attempt.state.sent_at = time.time()
         conversations.remember(self.attempt, self.agent, task.context_id)
-        with self.execution.journal.lock:
-            self.attempt.save()
-            self.side_effect.update(State.WORKING, task_id=storable(task.id, 200), dialect=dialect)
+        self.side_effect.update(State.WORKING, task_id=storable(task.id, 200), dialect=dialect)
 
     def _task_after(self, reply: Reply, *, is_later_turn: bool) -> Task:
         """What a reply that was read to its end comes to."""

@@ -12,6 +12,7 @@ from plumbing.json_text import encode
 from plumbing.memory import SMALL
 from protocol.a2a import differences
 from protocol.a2a.chunks import Reply
+from protocol.ceilings import with_report
 from protocol.types import (
     INTERRUPTED,
     SETTLED,
@@ -85,7 +86,9 @@ class Mirror:
 
     def on_event(self, event: Event, reply: Reply) -> None:
         if isinstance(event, Message):
-            self.store(Entry(relayed=Relayed(message=self.our_message(event))))
+            message = self.our_message(event)
+            message.metadata = with_report(message.metadata, self._execution.spending_report())
+            self.store(Entry(relayed=Relayed(message=message)))
         elif isinstance(event, ArtifactUpdate):
             self._store_artifact(event)
         elif event.status.state in SETTLED:

@@ -17,11 +17,13 @@ from registry.model_adaptations import adapt, next_adaptation, quirks_of
 from registry.models import LanguageModel
 from registry.specs import recorded_address, value_of
 from workflows.engine.effects import SideEffect
+from workflows.engine.models import tokens
 from workflows.engine.models.files import Chat, media_in, request_messages, shown_messages, unsupported_file
 from workflows.engine.streaming import Stream
 from workflows.engine.targets import Route
 from workflows.runs.outcomes import Failure, StepError
 
+GAVE_UP_WAITING = (504, 524)
 MAX_WAITS = 4
 FIRST_WAIT_SECONDS = 1.0  # doubled each time, unless the server says how long to wait
 _ABOUT_MEDIA = re.compile(
@@ -64,6 +66,8 @@ class ModelRequest:
             address=recorded_address(self.spec.base_url),
             input_preview=masked(shown[-1]["content"]),
         )
+        assert self.side_effect.meter
+        self.meter = self.side_effect.meter
 
     def send(self) -> dict[str, Any]:
         """Send the request until the server accepts it, and return the assistant's message."""
@@ -73,6 +77,7 @@ class ModelRequest:
             body = self._body(request_messages(self.request["messages"], not self.state.without_optional_media))
             adaptations = self.quirks.adaptations.union(self.state.adaptations)
             adapted = adapt(body, adaptations)
+            self.meter.forecast = tokens.forecast(adapted)
             try:
                 completion = self.side_effect.send(partial(self._deliver, adapted))
             except StepError as error:
@@ -108,6 +113,18 @@ class ModelRequest:
         except ModelError as error:
             self.server_error = error  # SideEffect passes on only the error's code and message
             raise
+        finally:
+            self._count_tokens(completion)
+
+    def _count_tokens(self, completion: Completion) -> None:
+        """A request that a server answers with an error is not billed, unless a proxy has only given up waiting."""
+        assert self.meter.forecast
+        error = self.server_error
+        has_begun = completion.has_choice or completion.usage.prompt_tokens
+        if error and not has_begun and error.http_status not in GAVE_UP_WAITING:
+            self.meter.refund()
+        else:
+            self.meter.count(tokens.used(completion, self.meter.forecast))
 
     # After an error
 
@@ -173,14 +190,8 @@ class ModelRequest:
             State.FAILED if failure else State.COMPLETED,
             error=f"{failure.code}: {failure.message}" if failure else "",
             output_preview=masked(completion.answer() or (json_text.dumps(calls) if calls else "")),
-            input_tokens=_storable_count(completion.usage.prompt_tokens),
-            output_tokens=_storable_count(completion.usage.completion_tokens),
         )
         self.attempt.reset_retry_state()  # a retry after this asks for a new answer
         if failure:
             raise failure
         return message
-
-
-def _storable_count(tokens: int | None) -> int | None:
-    return tokens if tokens is not None and 0 <= tokens < 2**31 else None

@@ -1,4 +1,6 @@
-// The home page's charts. A canvas cannot read CSS variables, so a change of theme redraws them.
+// The home page's charts.
+import { keepDrawn, plot } from "./plots.js";
+
 const { hours, points, zone } = dragoman.pageData("chart");
 
 /** @type {Intl.DateTimeFormatOptions} */
@@ -11,51 +13,19 @@ const labels = points.map((point) =>
   new Date(Date.parse(point.start) + labelOffset).toLocaleString("en-GB", timeFormat),
 );
 
-function themeColor(name) {
-  return getComputedStyle(document.documentElement).getPropertyValue(`--${name}`);
-}
-
 /**
  * @param {string} canvasId
  * @param {"bar" | "line"} type
  * @param {string} unit
  * @param {{label: string, tone: string, value: (point: any) => number | null}[]} series
  */
-function plot(canvasId, type, unit, series) {
-  const datasets = series.map(({ label, tone, value }) => ({
+function plotPoints(canvasId, type, unit, series) {
+  const withData = series.map(({ label, tone, value }) => ({
     label,
+    tone,
     data: points.map(value),
-    borderColor: themeColor(tone),
-    backgroundColor: themeColor(tone),
-    borderWidth: type === "line" ? 2 : 0,
-    pointRadius: 2,
   }));
-  const color = themeColor("subtle");
-  const stacked = type === "bar";
-  Chart.getChart(canvasId)?.destroy();
-  new Chart(canvasId, {
-    type,
-    data: { labels, datasets },
-    options: {
-      animation: false,
-      maintainAspectRatio: false,
-      interaction: { mode: "index", intersect: false },
-      plugins: { legend: { position: "bottom", labels: { color, boxWidth: 8, boxHeight: 8 } } },
-      scales: {
-        x: {
-          stacked,
-          grid: { display: false },
-          ticks: { color, maxRotation: 0, maxTicksLimit: 4, autoSkipPadding: 24 },
-        },
-        y: {
-          stacked,
-          min: 0,
-          grid: { color: themeColor("line") },
-          ticks: { color, precision: 0, maxTicksLimit: 5, callback: (value) => value + unit },
-        },
-      },
-    },
-  });
+  plot(canvasId, type, labels, withData, { precision: 0, callback: (value) => value + unit });
 }
 
 function failureRate(point) {
@@ -63,18 +33,17 @@ function failureRate(point) {
 }
 
 function drawCharts() {
-  plot("calls", "bar", "", [
+  plotPoints("calls", "bar", "", [
     { label: "Answered", tone: "accent", value: (point) => point.calls - point.failures },
     { label: "Failed or refused", tone: "bad", value: (point) => point.failures },
   ]);
-  plot("failures", "line", "%", [{ label: "Failed or refused", tone: "bad", value: failureRate }]);
-  plot("latency", "line", " ms", [
+  plotPoints("failures", "line", "%", [
+    { label: "Failed or refused", tone: "bad", value: failureRate },
+  ]);
+  plotPoints("latency", "line", " ms", [
     { label: "Median", tone: "accent", value: (point) => point.median_ms },
     { label: "95th percentile", tone: "subtle", value: (point) => point.p95_ms },
   ]);
 }
 
-drawCharts();
-new MutationObserver(drawCharts).observe(document.documentElement, {
-  attributeFilter: ["class", "x-cloak"],
-});
+keepDrawn(drawCharts);

@@ -6,9 +6,11 @@ from accounts.models import Account
 from dragoman import tenants
 from dragoman.cli import base
 from plumbing.errors import Invalid
+from workflows.budgets.specs import from_lines
 
 # The settings that list networks, each with the word that its options use.
 NETWORKS = {"allowed_networks": "network", "webhook_networks": "webhook-network"}
+BUDGET_HELP = "Such as 500/month, 100000tokens/day, 2/run or none. Give it once for each that the account is to have."
 
 
 class Command(base.Command):
@@ -50,6 +52,7 @@ def _add_setting_options(parser: ArgumentParser) -> None:
         parser.add_argument(option, type=int, metavar="N", help=_help(field))
     parser.add_argument("--queue", metavar="NAME", help=_help("queue"))
     parser.add_argument("--keep-exchanges", choices=Account.Keep.values)
+    parser.add_argument("--budget", action="append", metavar="AMOUNT/PERIOD", help=BUDGET_HELP)
     parser.add_argument("--trust", metavar="LEVEL=VERDICT", help=_help("trust_policy"), **repeated)
     parser.add_argument("--group", metavar="GROUP=ROLE", help=_help("group_roles"), **repeated)
     parser.add_argument("--remove-group", metavar="GROUP", **repeated)
@@ -69,6 +72,8 @@ def _settings(account: Account, options: dict[str, Any]) -> dict[str, Any]:
         settings[name] = kept + options[f"add_{name}"]
     if options["retention_days"] == 0:
         settings["retention_days"] = None
+    if options["budget"]:
+        settings["budget"] = from_lines(line for line in options["budget"] if line != "none")
     settings["trust_policy"] = dict(account.trust_policy)
     for rule in options["trust"]:
         level, _, verdict = rule.partition("=")
