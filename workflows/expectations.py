@@ -1,5 +1,6 @@
 """Comparing what a test expects with what happened."""
 
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from msgspec import UNSET
@@ -17,6 +18,8 @@ class Result(NamedTuple):
     output: Any = None
     reached: frozenset[str] = frozenset()  # the ids of a workflow's own steps that began
     is_skipped: bool = False  # it would have made a call, which was not allowed
+    seen: Mapping[str, list[dict[str, Any]]] = {}  # by a step's key, what a test could expect of each of its runs
+    missing_mock: str = ""  # the key of the step that stopped the test, if it has no mock
 
 
 def message_for(test: specs.Test, subject: Runnable) -> Message | Failure:

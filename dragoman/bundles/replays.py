@@ -12,10 +12,11 @@ from dragoman.bundles.proposal import Proposal
 from plumbing import yaml_io
 from plumbing.errors import Invalid, NotFound
 from plumbing.validation import quote, suggest
+from workflows.catalog import Runnable
 from workflows.definitions import users_at_any_depth
-from workflows.models import Definition
+from workflows.models import Definition, Run
 from workflows.rehearsals import replay as engine
-from workflows.rehearsals.replay import MAX_RUNS, Comparison, Group, Verdict
+from workflows.rehearsals.replay import MAX_RUNS, REPLAYED_STATES, Comparison, Group, Verdict
 
 Against = Literal["bundle", "draft", "live"]
 
@@ -57,7 +58,14 @@ class ReplayReport(Struct):
     groups: list[ReplayGroup]
 
 
-def replay(actor: Actor, name: str, bundle: Any, last: int) -> ReplayReport:
+class Effect(Struct):
+    """One way in which a change would alter one run."""
+
+    sentence: str
+    diffs: list[StepDiff]
+
+
+def replay(actor: Actor, name: str, bundle: Any, last: int, runs_with_diffs: int = RUNS_WITH_DIFFS) -> ReplayReport:
     """Replay the last runs that used `name`. With no bundle, use its draft, or else its live version."""
     actor.require(Right.BUILD)
     if last > MAX_RUNS:
@@ -70,17 +78,32 @@ def replay(actor: Actor, name: str, bundle: Any, last: int) -> ReplayReport:
     if against == "bundle":
         _check_relevance(proposal, name)
 
-    after = proposal.after
-    changed = {each: after.runnable(each) for each, version in after.versions.items() if version.pk is None}
-    report = engine.replay(actor, proposal.before, name, changed, last)
+    report = engine.replay(actor, proposal.before, name, _changed_in(proposal), last)
     return ReplayReport(
         name=name,
         against=against,
         total=len(report.comparisons),
         counts={verdict: report.count(verdict) for verdict in Verdict},
         differs=report.has_differences,
-        groups=[_shown_group(group) for group in report.groups()],
+        groups=[_shown_group(group, runs_with_diffs) for group in report.groups()],
     )
+
+
+def replay_one(actor: Actor, run: Run, bundle: Any) -> list[Effect]:
+    """Every effect that a bundle would have on one run."""
+    if run.state not in REPLAYED_STATES or not run.name:
+        raise Invalid("Only a recipe's or a workflow's run that has completed or failed can be replayed.")
+    proposal = offline.propose(actor, bundle)
+    [comparison] = engine.compare_runs(actor, proposal.before, [run], _changed_in(proposal))
+    if comparison.verdict == Verdict.UNUSABLE:
+        return [Effect("It cannot be replayed", [])]
+    effects = dict.fromkeys(difference.effect for difference in comparison.differences)
+    return [Effect(f"Would now {effect}", _diffs(comparison, effect)) for effect in effects]
+
+
+def _changed_in(proposal: Proposal) -> dict[str, Runnable]:
+    after = proposal.after
+    return {name: after.runnable(name) for name, version in after.versions.items() if version.pk is None}
 
 
 def _draft_bundle(name: str) -> dict[str, Any]:
@@ -107,10 +130,10 @@ def _check_relevance(proposal: Proposal, name: str) -> None:
         raise Invalid(f"The bundle holds neither {name} nor a recipe or workflow that it uses.")
 
 
-def _shown_group(group: Group) -> ReplayGroup:
+def _shown_group(group: Group, runs_with_diffs: int) -> ReplayGroup:
     runs = []
     for position, comparison in enumerate(group.runs):
-        diffs = _diffs(comparison, group.effect) if position < RUNS_WITH_DIFFS else []
+        diffs = _diffs(comparison, group.effect) if position < runs_with_diffs else []
         runs.append(ReplayedRun(comparison.run_id, comparison.name, diffs))
     return ReplayGroup(group.sentence, group.verdict, runs)
 

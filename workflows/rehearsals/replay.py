@@ -28,6 +28,7 @@ from workflows.steps.wait import WaitStep
 
 DEFAULT_RUNS = 200
 MAX_RUNS = 10_000
+REPLAYED_STATES = TERMINAL - {State.CANCELED}
 LARGEST_SHOWN_BYTES = 20_000
 MOST_PARTS_SHOWN = 20  # of a value that is larger
 _NOT_PART_OF_A_CALL = {"description": "", "examples": [], "tags": [], "tests": []}
@@ -107,18 +108,24 @@ def replay(
     actor: Actor, catalog: Catalog, name: str, changed: Mapping[str, Runnable], last: int = DEFAULT_RUNS
 ) -> Report:
     """Compare the last runs that used the definition `name` with what they would do if `changed` were released."""
-    actor.require(Right.READ_PAYLOADS)
-    report = Report(name)
-    for run, recording in recordings_of(_recent_runs(catalog, name, min(last, MAX_RUNS))):
-        cpu.take_turn()
-        report.comparisons.append(_compare(catalog, changed, run, recording))
+    runs = _recent_runs(catalog, name, min(last, MAX_RUNS))
+    report = Report(name, compare_runs(actor, catalog, runs, changed))
     changes.log_action(actor, "replayed", "runs", name, after={"runs": len(report.comparisons)})
     return report
 
 
+def compare_runs(actor: Actor, catalog: Catalog, runs: list[Run], changed: Mapping[str, Runnable]) -> list[Comparison]:
+    actor.require(Right.READ_PAYLOADS)
+    comparisons = []
+    for run, recording in recordings_of(runs):
+        cpu.take_turn()
+        comparisons.append(_compare(catalog, changed, run, recording))
+    return comparisons
+
+
 def _recent_runs(catalog: Catalog, name: str, last: int) -> list[Run]:
     """A canceled run is left out, since it did not run its course, and so is a trial of a draft."""
-    ended = Run.objects.filter(name__in=users_at_any_depth(catalog, {name}), state__in=TERMINAL - {State.CANCELED})
+    ended = Run.objects.filter(name__in=users_at_any_depth(catalog, {name}), state__in=REPLAYED_STATES)
     runs = []
     for run in ended.order_by("-created_at").iterator():
         if msgspec.convert(run.options, RunOptions).draft is None:

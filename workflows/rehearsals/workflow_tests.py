@@ -1,7 +1,7 @@
 """A workflow's `tests`: rehearsals whose script is the test's mocks."""
 
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from datetime import UTC, datetime
 from functools import cached_property
@@ -130,15 +130,29 @@ def _run(subject: Subject, test: specs.WorkflowTest, name: str) -> Result:
         return Result(name, fault_of(test, message))
     rehearsal = rehearsal_for(subject, test)
     output = None
+    missing_mock = ""
     try:
         result = rehearsal.run(message)
     except Unanswered as error:
         fault = f"The step {error.path} {error.reason.rstrip('.')}."
+        stopped = (visit.key for visit in rehearsal.visits if visit.path == error.path and visit.is_answered)
+        missing_mock = next((key for key in stopped if key not in test.mocks), "")
     else:
         output = result.output if isinstance(result, Outcome) else None
         fault = fault_of(test, result) or next(_step_faults(test, rehearsal.visits), "")
-    reached = frozenset(visit.key for visit in rehearsal.visits if "/" not in visit.key)
-    return Result(name, fault, output, reached)
+    seen = defaultdict(list)
+    for visit in rehearsal.visits:
+        seen[visit.key].append(seen_at(visit))
+    reached = frozenset(key for key in seen if "/" not in key)
+    return Result(name, fault, output, reached, seen=dict(seen), missing_mock=missing_mock)
+
+
+def unreached_steps(workflow: Runnable, results: list[Result]) -> list[str]:
+    """The ids of the workflow's own steps that none of its tests began. A recipe has none."""
+    if not isinstance(workflow.spec, specs.Workflow):
+        return []
+    reached = frozenset().union(*(result.reached for result in results))
+    return [step.id for _, step in workflow.spec.walk() if step.id not in reached]
 
 
 def seen_at(visit: Visit) -> dict[str, Any]:

@@ -90,12 +90,15 @@ def _describe_skill(skill: Skill) -> dict[str, Any]:
 
 
 def schema_outline(schema: Any) -> dict[str, Any]:
+    return shape_outline(lenient(schema if isinstance(schema, dict) else None).shape)
+
+
+def shape_outline(root_shape: Shape) -> dict[str, Any]:
     """The types and fields that a schema expects, as a tree that a form can follow.
 
     The walk is breadth-first, so a schema with too many fields loses its deepest ones.
     """
     outline: dict[str, Any] = {}
-    root_shape = lenient(schema if isinstance(schema, dict) else None).shape
     queue = deque([(outline, root_shape, 0)])
     fields_left = MAX_OUTLINE_FIELDS
     while queue:
@@ -134,9 +137,9 @@ def sources(catalog: Catalog, obj: Definition, draft: dict[str, Any], place: Pat
         if not is_listed_apart:
             found += _sources_in(name, name, shape)
 
-    recent_outputs = _recent_outputs(obj.name)
-    found += _step_sources("steps", "step", scope.steps, recent_outputs)
-    found += _step_sources("previous", "the previous round's", previous_round or {}, recent_outputs)
+    samples = recent_outputs(obj.name)
+    found += _step_sources("steps", "step", scope.steps, samples)
+    found += _step_sources("previous", "the previous round's", previous_round or {}, samples)
     for name in MINOR_NAMES:
         found += _sources_in(name, name, scope.names[name], minor=True)
     return sorted(found, key=itemgetter("minor"))
@@ -151,15 +154,13 @@ def _previous_round(scopes: dict[Path, Scope], enclosing: list[Path]) -> StepSha
     return None
 
 
-def _step_sources(root: str, title: str, steps: StepShapes, recent_outputs: dict[str, Any]) -> Iterator[dict[str, Any]]:
+def _step_sources(root: str, title: str, steps: StepShapes, samples: dict[str, Any]) -> Iterator[dict[str, Any]]:
     """The values of each step under the name `root`, the last step first."""
     for step_id, (step_shape, output_shape) in reversed(list(steps.items())):
         if step_id.startswith(PLACEHOLDER_PREFIX):
             continue
-        if not output_shape.names and step_id in recent_outputs:
-            output_shape = lenient(_infer_schema(recent_outputs[step_id])).shape
         group = f"{title} {step_id}"
-        yield from _sources_in(group, f"{root}.{step_id}.output", output_shape)
+        yield from _sources_in(group, f"{root}.{step_id}.output", shape_or_sample(output_shape, samples, step_id))
         for name in step_shape.names:
             if name != "output":
                 expression = f"{root}.{step_id}.{name}"
@@ -192,7 +193,14 @@ def _accessor(field: str) -> str:
     return f"[{json.dumps(field, ensure_ascii=False)}]"
 
 
-def _recent_outputs(name: str) -> dict[str, Any]:
+def shape_or_sample(declared: Shape, samples: dict[str, Any], step_id: str) -> Shape:
+    """The shape of a step's output. If it declares no fields, they are taken from the step's recent output."""
+    if declared.names or step_id not in samples:
+        return declared
+    return lenient(_infer_schema(samples[step_id])).shape
+
+
+def recent_outputs(name: str) -> dict[str, Any]:
     """The latest output of each call, by step id. It stands in for the schema that most agents lack."""
     runs = Run.objects.filter(name=name).order_by("-created_at")
     run_ids = list(runs.values_list("pk", flat=True)[:SAMPLED_RUNS])

@@ -11,6 +11,7 @@ from accounts.roles import Right
 from dragoman.admin.base import TenantAdmin, page
 from dragoman.admin.editor import review
 from dragoman.admin.editor.drafts import problems_as_json, read_draft_request
+from dragoman.admin.editor.mockable import steps_for_tests
 from dragoman.admin.requests import AdminRequest
 from dragoman.admin.runs.composer import message_from
 from dragoman.admin.runs.panels import poll_response
@@ -24,7 +25,10 @@ from workflows.catalog import Catalog
 from workflows.expectations import Result
 from workflows.models import Definition, Run
 from workflows.recipe_tests import run_tests
+from workflows.rehearsals.workflow_tests import unreached_steps
 from workflows.runs import actions
+
+MAX_EXPECTATION_LENGTH = 20_000
 
 
 class DraftRunViews(TenantAdmin):
@@ -59,12 +63,19 @@ class DraftRunViews(TenantAdmin):
         source = read_draft_request(request).source
         draft = review.with_stored_values(obj, review.load_source(source))
         try:
-            recipe = definitions.check_definition(catalog, obj.name, obj.kind, draft)
-            draft_credentials.bind_in_memory(request.actor, catalog, recipe)
+            subject = definitions.check_definition(catalog, obj.name, obj.kind, draft)
+            draft_credentials.bind_in_memory(request.actor, catalog, subject)
         except Invalid as error:
             return JsonResponse({"problems": problems_as_json(error.problems)})
-        results = run_tests(catalog, recipe, request.actor.name)
-        return JsonResponse({"results": [_describe_result(result) for result in results]})
+        results = run_tests(catalog, subject, request.actor.name)
+        described = [_describe_result(result) for result in results]
+        return JsonResponse({"results": described, "unreached": unreached_steps(subject, results)})
+
+    @page("<object_id>/steps/", post=Right.BUILD)
+    def steps(self, request: AdminRequest, obj: Definition) -> HttpResponseBase:
+        draft = review.load_source(read_draft_request(request).source)
+        catalog = actions.current_catalog(request.actor.account)
+        return JsonResponse({"steps": steps_for_tests(catalog, obj, draft)})
 
 
 def _describe_progress(run: Run) -> dict[str, Any]:
@@ -83,6 +94,22 @@ def _describe_progress(run: Run) -> dict[str, Any]:
 
 
 def _describe_result(result: Result) -> dict[str, Any]:
-    if result.output is None:
-        return {"fault": result.fault}
-    return {"fault": result.fault, "output": pretty(result.output), "json": dumps(result.output)}
+    described: dict[str, Any] = {"fault": result.fault}
+    if result.output is not None:
+        described |= {"output": pretty(result.output), "json": dumps(result.output)}
+    if result.seen:
+        described["steps"] = {key: _describe_step(times) for key, times in result.seen.items()}
+        described["missing_mock"] = result.missing_mock
+    return described
+
+
+def _describe_step(times: list[dict[str, Any]]) -> dict[str, str]:
+    """How a step ended in a test, and an expectation of that and of what it was sent."""
+    expected = [{key: value for key, value in seen.items() if key not in ("output", "error")} for seen in times]
+    json = dumps(expected if len(times) > 1 else expected[0])
+    status = times[-1]["status"]
+    return {
+        "state": "waiting" if status == "running" else status,  # The test stopped there.
+        "note": f"{len(times):,} times" if len(times) > 1 else "",
+        "json": json if len(json) <= MAX_EXPECTATION_LENGTH else dumps({"status": status}),
+    }

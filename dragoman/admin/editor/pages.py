@@ -16,7 +16,9 @@ from dragoman.admin.base import page, show_problems
 from dragoman.admin.editor import choices, drafts, review
 from dragoman.admin.editor.draft_runs import DraftRunViews
 from dragoman.admin.editor.openapi import OpenApiViews
-from dragoman.admin.editor.releases import ReleaseViews, is_stale, posted_edit_count
+from dragoman.admin.editor.release_checks import ReleaseCheckViews
+from dragoman.admin.editor.releases import ReleaseViews, edit_count, is_stale
+from dragoman.admin.editor.saved_tests import SavedTestViews
 from dragoman.admin.requests import AdminRequest, post_data
 from dragoman.admin.site import site
 from dragoman.admin.templatetags.dragoman import ago, badge
@@ -69,7 +71,7 @@ def hosted_agents_by_skill() -> dict[str, list[HostedAgent]]:
 
 def _lock_as_seen(request: AdminRequest, obj: Definition) -> None:
     """Take the account's lock, and refuse if the definition is no longer what the posted page showed."""
-    if definitions.locked(obj).edits != posted_edit_count(request):
+    if definitions.locked(obj).edits != edit_count(request.POST):
         raise Conflict(f"Someone has changed {obj.name} since you opened it. Look at it again first.")
 
 
@@ -86,7 +88,7 @@ def _remove(actor: Actor, obj: Definition) -> None:
         raise Conflict(f"{obj.name} is in use, so it stays. First change {names}.") from None
 
 
-class DefinitionAdmin(drafts.DraftViews, ReleaseViews, DraftRunViews):
+class DefinitionAdmin(drafts.DraftViews, ReleaseViews, ReleaseCheckViews, DraftRunViews):
     list_display = (
         "name",
         "short_description",
@@ -184,7 +186,7 @@ class DefinitionAdmin(drafts.DraftViews, ReleaseViews, DraftRunViews):
             raise Conflict(f"{obj.name} has no released version to go back to. Remove it instead.")
         with transaction.atomic():
             _lock_as_seen(request, obj)
-            definitions.save_draft(request.actor, obj.name, self.kind, None, posted_edit_count(request))
+            definitions.save_draft(request.actor, obj.name, self.kind, None, edit_count(request.POST))
         return self.redirect_with_message(request, "The draft is discarded.", "change", obj.pk)
 
     @page("<object_id>/remove/", post=Right.BUILD)
@@ -198,7 +200,7 @@ class DefinitionAdmin(drafts.DraftViews, ReleaseViews, DraftRunViews):
 
 
 @admin.register(Workflow, site=site)
-class WorkflowAdmin(DefinitionAdmin):
+class WorkflowAdmin(DefinitionAdmin, SavedTestViews):
     add_label = "New workflow"
     empty_text = "A workflow calls agents and recipes step by step, and can branch, loop and wait for people."
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from django.http import Http404, HttpResponseBase
+from django.http import Http404, HttpResponseBase, QueryDict
 
 from accounts.roles import Actor, Right
 from dragoman.admin.base import TenantAdmin, page
@@ -21,9 +21,9 @@ def is_stale(obj: Definition) -> bool:
     return obj.draft is not None and obj.version is not None and obj.version.number != obj.draft_base
 
 
-def posted_edit_count(request: AdminRequest) -> int:
-    """The definition's count of edits when the posted page was rendered."""
-    edits = request.POST.get("edits", "")
+def edit_count(fields: QueryDict) -> int:
+    """The definition's count of edits when the page that sent these fields was rendered."""
+    edits = fields.get("edits", "")
     return int(edits) if edits.isdecimal() and len(edits) < 10 else -1
 
 
@@ -51,8 +51,8 @@ class ReleaseViews(TenantAdmin):
     def versions(self, request: AdminRequest, obj: Definition) -> HttpResponseBase:
         """By default, the latest version is compared with the one before it."""
         history = versions.history(obj.name)
-        shown = _requested_version(request, obj, "version") or history.first()
-        against = _requested_version(request, obj, "against")
+        shown = requested_version(request, obj, "version") or history.first()
+        against = requested_version(request, obj, "against")
         if shown and not against:
             against = versions.previous(shown)
         context = {
@@ -66,7 +66,7 @@ class ReleaseViews(TenantAdmin):
     @page("<object_id>/release/", get=Right.BUILD, post=Right.BUILD)
     def release(self, request: AdminRequest, obj: Definition) -> HttpResponseBase:
         """Release the draft, or with `?version=N` roll back to that version."""
-        earlier = _requested_version(request, obj, "version")
+        earlier = requested_version(request, obj, "version")
         data = earlier.definition if earlier else obj.draft
         if data is None or review.is_identical(data, obj.definition):
             message = "That is what is live already."
@@ -79,7 +79,7 @@ class ReleaseViews(TenantAdmin):
                 if stale and "replace" not in request.POST:
                     raise Conflict("Confirm that the draft replaces the newer version.")
                 force = "force" in request.POST
-                release(request.actor, obj, data, posted_edit_count(request), force=force)
+                release(request.actor, obj, data, edit_count(request.POST), force=force)
             except Invalid as error:
                 context["problems"] = error.problems
                 context["tests_failed"] = isinstance(error, TestsFailed)
@@ -96,7 +96,7 @@ class ReleaseViews(TenantAdmin):
         return self.render_definition(request, obj, "release", title, **context)
 
 
-def _requested_version(request: AdminRequest, obj: Definition, parameter: str) -> Version | None:
+def requested_version(request: AdminRequest, obj: Definition, parameter: str) -> Version | None:
     number = request.GET.get(parameter)
     if not number:
         return None

@@ -70,9 +70,9 @@ class Editor:
         self.choose(kind)
         self.field("Step id").fill(step_id)
 
-    def add_field(self, to, name):
+    def add_field(self, to, name, within=None):
         """The name of a new field has the focus, and is selected."""
-        self.click(f"Add a field to {to}")
+        (within or self.page).get_by_role("button", name=f"Add a field to {to}", exact=True).click()
         self.page.keyboard.type(name)
 
     def pick(self, label, expression):

@@ -152,8 +152,9 @@ def test_a_failed_run_and_a_question(team, page, make_server):
     refusing = make_server(lambda request: (429, {}))
     call = {"id": LONG_WORD, "recipe": "refused", "retry": {"attempts": 2, "backoff": "1ms"}}
     schema = {"type": "object", "properties": {LONG_WORD: {"type": "integer"}, "gift": {"type": "boolean"}}}
+    held = {"id": f"{LONG_WORD}_held", "set": 1, "undo": [{"id": f"{LONG_WORD}_undo", "set": 0}]}
     workflows = {
-        "fails": {"steps": [{"id": "each", "for_each": {"items": [1, 2], "steps": [call]}}]},
+        "fails": {"steps": [held, {"id": "each", "for_each": {"items": [1, 2], "steps": [call]}}]},
         "asks": {"steps": [{"id": "which", "ask": {"message": "Which order?", "schema": schema}}]},
     }
     team.apply({"recipes": {"refused": {"http": {"base_url": refusing.url}}}, "workflows": workflows})
@@ -161,6 +162,9 @@ def test_a_failed_run_and_a_question(team, page, make_server):
     for step in ("each", f"each/0/{LONG_WORD}"):
         go_to(page, "workflows_run_change", failed.pk, step=step)
         check(page)
+    go_to(page, "workflows_workflow_save_test", failed.pk)
+    expect(page.get_by_label("The test")).to_be_visible()
+    check(page)
     go_to(page, "index")
     check(page)
 
@@ -171,12 +175,16 @@ def test_a_failed_run_and_a_question(team, page, make_server):
 
 def test_a_draft_and_a_conversation(world, page):
     workflow = Definition.objects.get(name=world.name)
-    workflow.draft = workflow.definition | {"description": "Changed"}
+    test = {"name": LONG_WORD, "mocks": {"call": {"text": LONG_WORD}}, "steps": {"call": {"status": "completed"}}}
+    workflow.draft = workflow.definition | {"description": "Changed", "tests": [test]}
     workflow.save()
     go_to(page, "workflows_workflow_release", workflow.pk)
+    expect(page.locator("#tests")).to_contain_text("has no mock")
     check(page)
 
-    go_to(page, "workflows_workflow_change", workflow.pk)
+    go_to(page, "workflows_workflow_change", workflow.pk, test=1)
+    expect(page.get_by_role("button", name="Add a mock for review")).to_be_visible()
+    check(page)
     page.locator(".flow-node[data-step=call]").click()
     check(page)
     for tab in ("Test run", "YAML"):

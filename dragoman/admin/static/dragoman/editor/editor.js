@@ -1,14 +1,21 @@
 // The editor's page: its tabs, and the drawing of each part when the draft changes.
 import { bindingOf, updateLiveParts } from "./bindings.js";
 import { isOpen } from "./controls.js";
-import { pathKey } from "./data.js";
+import { items, pathKey } from "./data.js";
 import { draft, emit, isReadOnly, on, openCard, page, redo, undo } from "./draft.js";
 import { elementsByPath, nearestElement, showProblems } from "./problems.js";
-import { recipePane } from "./recipe.js";
+import { recipeKind, recipePane } from "./recipe.js";
 import { testsPanel } from "./recipe-tests.js";
 import { recoverUnsavedDraft, save } from "./saving.js";
 import { stepStates, testRunPane } from "./test-run.js";
+import { runTestsIfChanged, tests } from "./testing.js";
 import { cardHolding, updateDiagram, workflowPane } from "./workflow.js";
+import {
+  statesInOpenTest,
+  testStatus,
+  unreachedSteps,
+  workflowTestsPane,
+} from "./workflow-tests.js";
 import { goToLine, updateLineNumbers, yamlPane } from "./yaml.js";
 
 /** @typedef {import("./data.js").Path} Path */
@@ -22,11 +29,17 @@ const isWorkflow = page.kind === "workflow";
 
 const PANES = {
   Design: isWorkflow ? workflowPane : recipePane,
+  ...(isWorkflow && { Tests: workflowTestsPane }),
   "Test run": testRunPane,
   YAML: yamlPane,
 };
 let currentTab = draft.state.data ? "Design" : "YAML";
 if (draft.state.data && !isReadOnly && "sample" in page) currentTab = "Test run";
+const requestedTest = Number(new URLSearchParams(location.search).get("test")) - 1;
+if (isWorkflow && requestedTest in items(tests.value)) {
+  currentTab = "Tests";
+  draft.openCard = ["tests", requestedTest];
+}
 let isWaitingForYaml = false; // Whether the pane is empty because the YAML has not been read.
 let refreshTimer;
 
@@ -43,7 +56,8 @@ async function reveal({ path, line }) {
     goToLine(line);
     return;
   }
-  if (currentTab !== "Design") await openTab("Design");
+  const tab = isWorkflow && path[0] === "tests" ? "Tests" : "Design";
+  if (currentTab !== tab) await openTab(tab);
   if (draft.state.data) openCard(isWorkflow ? cardHolding(path) : null, path);
 }
 
@@ -119,13 +133,19 @@ function redraw({ focus, onlyCards } = {}) {
   else restoreFocus?.();
 }
 
+/** What the diagram says about each step, which depends on the tab. */
+function diagramMarks() {
+  if (currentTab === "Test run") return { states: stepStates() };
+  const states = currentTab === "Tests" ? statesInOpenTest() : undefined;
+  return states ? { states } : { untested: unreachedSteps() };
+}
+
 /** Update everything but the fields. */
 function refresh() {
   clearTimeout(refreshTimer);
   if (draft.state.data) {
     updateLiveParts();
-    const states = currentTab === "Test run" ? stepStates() : undefined;
-    if (isWorkflow) updateDiagram(byId("side"), states, (path) => reveal({ path }));
+    if (isWorkflow) updateDiagram(byId("side"), diagramMarks(), (path) => reveal({ path }));
   }
   if (currentTab === "YAML") updateLineNumbers();
   showProblems(reveal);
@@ -194,13 +214,16 @@ on("checked", () => {
   showStatus();
   if (isWaitingForYaml) redraw();
   else refresh();
+  if (isWorkflow || recipeKind()?.is_pure) runTestsIfChanged();
 });
 
-for (const name of isReadOnly ? ["Design", "YAML"] : Object.keys(PANES)) {
+for (const name of Object.keys(PANES)) {
+  if (isReadOnly && name === "Test run") continue;
   byId("tabs").append(
     el("button", { type: "button", role: "tab", onclick: () => openTab(name) }, name),
   );
 }
+if (isWorkflow) byId("saving").before(testStatus(() => openTab("Tests")));
 if (!isReadOnly) listenForEditing();
 redraw();
 emit("checked");

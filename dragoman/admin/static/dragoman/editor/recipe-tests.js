@@ -1,94 +1,24 @@
 // A recipe's tests and their results. If the recipe only computes, they run after each save.
 import { bindToPlace, livePart } from "./bindings.js";
-import {
-  button,
-  collapsible,
-  field,
-  helpText,
-  iconButton,
-  selectBox,
-  textBox,
-  textField,
-} from "./controls.js";
-import { child, items, parse, toMap } from "./data.js";
-import { draft, draftSource, emit, isReadOnly, on, root } from "./draft.js";
-import { recipeKind } from "./recipe.js";
+import { button, collapsible, helpText, iconButton, textBox, textField } from "./controls.js";
+import { items, toMap } from "./data.js";
 import { schemaGuidedField } from "./sections.js";
+import {
+  expectationFields,
+  isReportCurrent,
+  reportSummary,
+  resultView,
+  runTests,
+  testing,
+  tests,
+} from "./testing.js";
 
-/**
- * @typedef {import("./draft.js").Place} Place
- * @typedef {{fault: string, output?: string, json?: string}} Result
- * @typedef {{isRunning?: boolean, results?: Result[], problems?: Problem[]}} Report
- */
+/** @typedef {import("./draft.js").Place} Place */
 
-const { badge, el, fetchJson, notice } = dragoman;
+const { badge, el } = dragoman;
 
-const tests = root.at("tests");
-/** The state of the draft that was last tested. */
-let testedState;
-/** @type {Report} */
-let lastReport = {};
-
-/** @returns {Report} the last report, unless the draft has changed since */
-const currentReport = () => (testedState === draft.state ? lastReport : {});
-
-async function runTests() {
-  const state = draft.state;
-  testedState = state;
-  lastReport = { isRunning: true };
-  emit("refresh");
-  const report = await fetchJson("../tests/", { source: draftSource() }, 600);
-  if (testedState === state) lastReport = report;
-  emit("refresh");
-}
-
-/**
- * @param {Place} test
- * @param {Result | undefined} result
- */
-function resultView(test, result) {
-  if (!result) return "";
-  const { fault, output, json } = result;
-  const needsExpectation = fault || child(test.value, "expect") === undefined;
-  const acceptButton =
-    needsExpectation &&
-    json &&
-    button("Expect this output", () => test.update({ expect: parse(json), error: undefined }));
-  return el(
-    "div",
-    { class: "field" },
-    fault ? notice("bad", fault) : notice("good", "Passed."),
-    output !== undefined && el("pre", { class: "code" }, output),
-    acceptButton,
-  );
-}
-
-/** @param {Place} test */
-function expectationFields(test) {
-  const error = test.at("error");
-  const expectsFailure = error.value !== undefined && error.value !== null;
-  function expectFailure(shouldFail) {
-    test.update({ expect: undefined, error: shouldFail ? "invalid_input" : undefined });
-  }
-  const menu = selectBox(
-    expectsFailure,
-    "It should",
-    [
-      [false, "Give an output"],
-      [true, "Fail"],
-    ],
-    expectFailure,
-  );
-  const expectation = expectsFailure
-    ? textField(error, "With the code", { emptyValue: "", monospace: true })
-    : schemaGuidedField("output", test.at("expect"), "Expected", {
-        isConstant: true,
-        isPartial: true,
-        help: "Only the fields given here are compared.",
-      });
-  // The menu has no key in the definition. Its place only lets it keep the focus on a redraw.
-  return [field(test.at("outcome"), "It should", menu), expectation];
-}
+/** @returns {import("./testing.js").Report} the last report, unless the draft has changed since */
+const currentReport = () => (isReportCurrent() && !testing.isRunning ? testing.report : {});
 
 /** @param {Place} test */
 function testCard(test) {
@@ -114,14 +44,8 @@ function testCard(test) {
   return bindToPlace(test, element);
 }
 
-function reportSummary() {
-  const { results, problems, isRunning } = currentReport();
-  if (isRunning) return badge("running", "busy");
-  if (problems) return el("span", { class: "error" }, `Not run. ${problems[0].message}`);
-  if (!results?.length) return "";
-  const failedCount = results.filter((result) => result.fault).length;
-  if (failedCount) return badge(`${failedCount} of ${results.length} failed`, "bad");
-  return badge(`${results.length} passed`, "good");
+function statusBadge() {
+  return testing.isRunning ? badge("running", "busy") : reportSummary(currentReport());
 }
 
 function addTest() {
@@ -135,7 +59,7 @@ export function testsPanel() {
     "div",
     { class: "row" },
     el("h2", {}, "Tests"),
-    livePart(currentReport, reportSummary, "span"),
+    livePart(() => [currentReport(), testing.isRunning], statusBadge, "span"),
     el(
       "span",
       { class: "row end" },
@@ -149,8 +73,3 @@ export function testsPanel() {
   const content = cards.length ? cards : helpText(introduction);
   return bindToPlace(tests, el("div", { class: "stack field" }, heading, content));
 }
-
-on("checked", () => {
-  const canRun = !isReadOnly && items(tests.value).length > 0 && !draft.problems.length;
-  if (canRun && recipeKind()?.is_pure && testedState !== draft.state) runTests();
-});

@@ -9,6 +9,7 @@ import {
   startsWith,
   unusedName,
   valueAt,
+  withKeyRenamed,
   withValue,
 } from "./data.js";
 import { withReferencesRenamed } from "./references.js";
@@ -112,8 +113,25 @@ export function moveStep(data, from, to) {
   return { data: withStepInserted(withoutStep(data, from), path, valueAt(data, from)), path };
 }
 
+/** A test names a step by its id, and the steps of a workflow that it calls by `ID/INNER`. */
+function withRenamedInTests(data, oldId, newId) {
+  let renamed = data;
+  for (const index of items(child(data, "tests")).keys()) {
+    for (const section of ["mocks", "steps"]) {
+      const path = ["tests", index, section];
+      const usedKeys = keys(valueAt(data, path));
+      for (const key of usedKeys.filter((used) => used.split("/")[0] === oldId)) {
+        const newKey = newId + key.slice(oldId.length);
+        if (usedKeys.includes(newKey)) continue;
+        renamed = withValue(renamed, path, withKeyRenamed(valueAt(renamed, path), key, newKey));
+      }
+    }
+  }
+  return renamed;
+}
+
 /**
- * Expressions follow a step to its new id. They cannot if YAML gave two steps the same id.
+ * Expressions and tests follow a step to its new id. They cannot if YAML gave two steps the same id.
  * @param {Path} path
  */
 export function withStepRenamed(data, path, newId) {
@@ -123,6 +141,7 @@ export function withStepRenamed(data, path, newId) {
   if (steps.filter(({ id }) => id === oldId).length !== 1) return renamed;
 
   renamed = withReferencesRenamed(renamed, ["steps", oldId], newId);
+  renamed = withRenamedInTests(renamed, oldId, newId);
   // Outside a loop of rounds, `previous` may be the name of a list's item.
   for (const outer of steps) {
     if (startsWith(path, outer.path) && stepKind(outer.step)?.nesting === "rounds") {

@@ -108,6 +108,7 @@ const innermostStep = (steps, path) => steps.findLast((step) => startsWith(path,
 export function cardHolding(path) {
   const step = innermostStep(allSteps(draft.state.data), path);
   if (step) return step.path;
+  if (path[0] === "tests") return path.length > 1 ? path.slice(0, 2) : null;
   const name = Object.keys(CARDS).find((key) => CARDS[key].rootKeys.includes(String(path[0])));
   return name ? [name] : null;
 }
@@ -145,10 +146,10 @@ function markSelected(container, id) {
 
 /**
  * @param {HTMLElement} container
- * @param {import("../runs/diagram.js").Options["states"]} states of the steps in a test run
+ * @param {Pick<import("../runs/diagram.js").Options, "states" | "untested">} marks
  * @param {(path: Path) => void} onSelectPath
  */
-export function updateDiagram(container, states, onSelectPath) {
+export function updateDiagram(container, { states, untested }, onSelectPath) {
   const steps = allSteps(draft.state.data);
   const problems = problemsByStepId(steps);
   const openStep = steps.find(({ path }) => pathKey(path) === pathKey(draft.openCard));
@@ -163,12 +164,12 @@ export function updateDiagram(container, states, onSelectPath) {
     steps: child(draft.state.data, "steps") ?? null,
     onFailure: child(draft.state.data, "on_failure") ?? null,
     states,
-    problems: JSON.stringify(problems),
+    remarks: JSON.stringify([problems, untested]),
     selected,
   };
-  if (["steps", "onFailure", "states", "problems"].some((key) => drawn[key] !== previous[key])) {
+  if (["steps", "onFailure", "states", "remarks"].some((key) => drawn[key] !== previous[key])) {
     const workflow = { steps: toPlain(drawn.steps), on_failure: toPlain(drawn.onFailure) };
-    drawDiagram(container, workflow, { states, problems, selected, onSelect });
+    drawDiagram(container, workflow, { states, untested, problems, selected, onSelect });
   }
   if (selected !== previous.selected) markSelected(container, selected);
 }

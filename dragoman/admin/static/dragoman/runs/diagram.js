@@ -7,6 +7,7 @@ import { findKind, KINDS } from "../kinds.js";
  * @typedef {object} Options The keys of `states` and `problems` are step ids.
  * @property {Record<string, {state?: string, note?: string}>} [states]
  * @property {Record<string, string[]>} [problems]
+ * @property {string[]} [untested] the ids of the steps that no test reaches
  * @property {string} [selected] the id of the selected step
  * @property {(id: string) => void} [onSelect]
  */
@@ -120,11 +121,12 @@ export function summaryOf(step, kind) {
  * @param {Kind | undefined} kind
  * @param {Options} options
  */
-function stepButton(step, kind, { states, problems, selected, onSelect }) {
+function stepButton(step, kind, { states, problems, untested, selected, onSelect }) {
   const appearance = kind ?? UNKNOWN_KIND;
   const id = String(step.id ?? "");
   const name = id || "unnamed";
-  const { state, note } = ownValue(states, id) ?? {};
+  const isUntested = untested?.includes(id) ?? false;
+  const { state, note } = ownValue(states, id) ?? { note: isUntested && "no test" };
   const messages = ownValue(problems, id) ?? [];
   const hasProblem = messages.length > 0;
 
@@ -143,6 +145,7 @@ function stepButton(step, kind, { states, problems, selected, onSelect }) {
       class: "flow-node",
       title: [description, details, ...messages].filter(Boolean).join("\n"),
       "data-step": id,
+      "data-untested": isUntested,
       "data-color": appearance.color,
       "data-state": hasProblem ? "bad" : runState,
       "aria-pressed": String(selected === id),
