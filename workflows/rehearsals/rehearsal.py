@@ -204,7 +204,8 @@ def _rendered(step: specs.Step, frame: Frame) -> dict[str, Any]:
     sent: dict[str, Any] = {}
     for key, template in step.templates().items():
         if key == step.key and isinstance(template, dict):
-            sent |= {inner: _render(frame, f"{key}.{inner}", value) for inner, value in template.items()}
+            given = {inner: value for inner, value in template.items() if value is not None}
+            sent |= {inner: _render(frame, f"{key}.{inner}", value) for inner, value in given.items()}
         elif template is not UNSET and template is not None:
             sent[key] = _render(frame, key, template)
     return sent

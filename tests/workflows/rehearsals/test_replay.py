@@ -164,3 +164,8 @@ def test_a_run_is_the_same_although_a_skill_that_its_caller_passed_over_is_gone(
     team.apply("recipes: {beta: {compute: 2, description: Two.}}\nhosted: {desk: {skills: [beta]}}", prune=True)
     report = replay(team.owner, actions.current_catalog(team.account), "beta", {})
     assert [comparison.verdict for comparison in report.comparisons] == ["same"]
+
+
+def test_a_saved_test_expects_only_the_keys_that_a_step_has(shop):
+    test = saved_tests.test_from(shop.team.owner, actions.current_catalog(shop.team.account), shop.runs[-1])
+    assert test["steps"]["review"] == {"message": "Refund 200?"}
