@@ -58,7 +58,7 @@ def test_a_raised_threshold_is_caught_by_a_test_and_shown_by_the_replay(team, ru
     page = browse(team, Role.EDITOR, address("refund", "release"))
     for words in ("1 of 1 test fails", "The step review did not run.", "No test reaches review."):
         expect(page.locator("#tests")).to_contain_text(words)
-    expect(page.locator("#replay")).to_contain_text("2 of 3 runs would do the same")
+    expect(page.locator("#replay")).to_contain_text("2 of 3 runs would be the same")
     page.get_by_text("1 of 3 runs would now skip review").click()
     page.get_by_text(runs[2].pk.hex[:8]).click()
     expect(page.locator("#replay .diff")).to_contain_text("-message: Refund 200?")
@@ -96,13 +96,13 @@ def test_a_recipe_is_tested_and_replayed_in_the_workflows_that_use_it(team, runs
     assert "2 of 3 runs would now give another output" in check(client, "fee", "replay")
     assert "1 of 1 runs would now" in check(client, "fee", "replay", last=1)
     assert "+  fee: 10" in check(client, "fee", f"replay/{runs[1].pk}")
-    assert "would do the same" in check(client, "fee", f"replay/{runs[0].pk}")
+    assert "would be the same" in check(client, "fee", f"replay/{runs[0].pk}")
 
 
 def test_a_rollback_is_replayed_and_a_stale_or_faulty_draft_is_not(team, runs, sign_in):
     client = sign_in(team)
     team.apply({"workflows": {"refund": with_threshold(10)}})
-    assert "3 of 3 runs would do the same" in check(client, "refund", "replay", version=1)
+    assert "3 of 3 runs would be the same" in check(client, "refund", "replay", version=1)
     draft(team, "refund", with_threshold(20))
     assert "1 of 3 runs would now run review, which they never did" in check(client, "refund", "replay")
     assert "Reload it" in check(client, "refund", "replay", edits=0)
