@@ -4,7 +4,8 @@ The release page's script asks for these once the page has loaded, so neither ho
 """
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 from uuid import UUID
 
 from django import forms
@@ -34,7 +35,8 @@ class ReplayQuery(forms.Form):
     last = forms.IntegerField(required=False, min_value=1, max_value=MAX_REPLAYED_RUNS)
 
 
-class TestedDefinition(NamedTuple):
+@dataclass
+class TestedDefinition:
     runnable: Runnable
     results: list[Result]
 

@@ -235,7 +235,7 @@ export function stepExpectationFields(test, result) {
       button(
         "Expect what it did",
         () => result() && expectWhatItDid(key),
-        `Expect what ${key} did`,
+        `Expect what it did, for ${key}`,
       ),
       iconButton("close", `Remove the expectation of ${key}`, () => place.set(undefined)),
     );
