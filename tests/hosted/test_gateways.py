@@ -89,8 +89,14 @@ def test_the_card_follows_an_accepted_change_and_not_a_held_one(front, make_agen
 
 def test_an_answer_that_is_only_in_the_agents_history_is_the_runs_output(front, make_agent, team):
     history = [{"messageId": "m", "role": "ROLE_AGENT", "parts": [{"text": "Good day"}]}]
-    front(make_agent(lambda message: task("completed") | {"history": history})).send("Hello")
+    caller = front(make_agent(lambda message: task("completed") | {"history": history}))
+    assert "message" not in caller.send("Hello")["status"]
     assert team.finish(Run.objects.get()).output == "Good day"
+    chat = {"model": "front", "messages": [{"role": "user", "content": "Hello"}]}
+    reply = caller.http.post(
+        f"{caller.url.replace('/a2a/', '/openai/')}/chat/completions", json=chat, headers=caller.headers
+    )
+    assert reply.json()["choices"][0]["message"]["content"] == "Good day"
 
 
 def test_callers_cannot_reach_each_others_tasks_or_conversations(front, repertoire, team):

@@ -11,12 +11,14 @@ import msgspec
 from msgspec.structs import replace
 
 from plumbing.errors import Invalid
+from protocol.a2a.answers import final_message_parts
 from protocol.a2a.chunks import join_parts
 from protocol.ceilings import Amounts, with_report
 from protocol.errors import AgentError
 from protocol.task_builder import TaskBuilder
 from protocol.types import (
     SCHEMA_MEDIA_TYPE,
+    SETTLED,
     Artifact,
     ArtifactUpdate,
     Message,
@@ -166,15 +168,25 @@ def snapshot_of(entry: Entry, task_id: str, context_id: str) -> Task | None:
 
 
 def changes(entries: Iterable[Entry], task_id: str, context_id: str) -> Iterator[Change]:
-    """An agent's whole task is given as its artifacts and its status."""
     for entry in entries:
-        if entry.relayed and entry.relayed.snapshot:
-            for index, artifact in enumerate(entry.relayed.snapshot.artifacts or ()):
-                joined = replace(artifact, parts=join_parts(artifact.parts))
-                yield ArtifactUpdate(joined, index=index, task_id=task_id, context_id=context_id)
         change = change_of(entry, task_id, context_id)
-        if change:
+        task = snapshot_of(entry, task_id, context_id)
+        if task:
+            yield from _as_changes(task)
+        elif change:
             yield change
+
+
+def _as_changes(task: Task) -> Iterator[Change]:
+    """An agent's whole task, as its artifacts and its status. The status gets any last words from the history."""
+    for index, artifact in enumerate(task.artifacts or ()):
+        joined = replace(artifact, parts=join_parts(artifact.parts))
+        yield ArtifactUpdate(joined, index=index, task_id=task.id, context_id=task.context_id)
+    status = task.status
+    last_words = final_message_parts(task) if status.state in SETTLED and status.message is None else []
+    if last_words and task.history:
+        status = replace(status, message=replace(task.history[-1], parts=last_words))
+    yield StatusUpdate(status, task.id, task.context_id)
 
 
 def task_of(entries: Iterable[Entry], task_id: str, context_id: str) -> Task:

@@ -69,12 +69,7 @@ class EventLog:
     def result_parts(self) -> list[Part]:
         """What a completed task gave. The agent behind a gateway may have said it in a message."""
         task = self.task()
-        if not self.is_gateway:
-            return parts_of(task.artifacts or [])
-        # Only the verbatim task has the history that came in the agent's own snapshots.
-        without_chunks = [entry for entry in self.entries if not entry.artifact]
-        task.history = events.VerbatimTask(without_chunks, self.task_id, self.context_id).task.history
-        return answer_of(task)
+        return answer_of(task) if self.is_gateway else parts_of(task.artifacts or [])
 
     def a2a_task(self) -> Task:
         """The task as an A2A caller gets it."""
