@@ -27,7 +27,7 @@ PAYLOAD, SECRET = "PAYLOAD-MARK", "SECRET-MARK"
 PARAMETER = re.compile(r"<(?:\w+:)?(\w+)>")
 # What workers, and refusals being recorded, change by themselves.
 RESTLESS_TABLES = {"Checkpoint", "Tally", "RateWindow", "Invocation", "Webhook", "PushAttempt", "Event", "Step"}
-RESTLESS_TABLES |= {"OutboxMessage", "EdgeTally"}
+RESTLESS_TABLES |= {"OutboxMessage", "EdgeTally", "UsageTally", "SpendTally"}
 RESTLESS_COLUMNS = {"sequence", "last_used_at", "due_at", "leased", "fence", "commits"}
 
 
