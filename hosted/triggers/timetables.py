@@ -75,12 +75,17 @@ class Cron(Timetable):
         self.expression = SHORTHANDS.get(expression.strip(), expression)
 
     def times_after(self, moment: datetime) -> Iterator[datetime]:
+        # CronSim follows Debian only with five fields, so it gives the minutes, and the seconds are added here.
+        seconds = sorted(CronSim(self.expression, moment).seconds)
+        five_fields = " ".join(self.expression.split()[-5:])
         previous = moment
-        for local in CronSim(self.expression, moment.astimezone(self.zone)):
-            # From the second turn of a repeated hour, CronSim goes back to the times of its first turn.
-            if local.astimezone(UTC) > previous:
-                previous = local.astimezone(UTC)
-                yield previous
+        for minute in CronSim(five_fields, (moment - timedelta(minutes=1)).astimezone(self.zone)):
+            for second in seconds:
+                time = minute.astimezone(UTC) + timedelta(seconds=second)
+                # From the second turn of a repeated hour, CronSim goes back to the times of its first turn.
+                if time > previous:
+                    previous = time
+                    yield time
 
     def latest(self, first: datetime, now: datetime) -> datetime:
         """Looks back twice as far each time, so a long outage costs little more than a short one."""
