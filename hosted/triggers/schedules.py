@@ -12,7 +12,7 @@ from uuid import UUID, uuid4, uuid5
 import msgspec
 from django.conf import settings
 from django.db import transaction
-from django.db.models import Q, QuerySet
+from django.db.models import QuerySet
 from django.db.models.functions import Now
 from django.utils import timezone
 
@@ -31,6 +31,7 @@ from protocol.errors import Code, ProtocolError
 from workflows.models import Run
 from workflows.runs import actions, starting
 from workflows.runs.starting import Origin
+from workflows.runs.step_queries import has_work_left
 
 BATCH = 100
 SKIPS_KEPT = 20
@@ -117,9 +118,7 @@ def _reason_to_skip(firing: Firing) -> str:
 def _would_overlap(trigger: Trigger) -> bool:
     if trigger.spec.overlap or trigger.last_run is None:
         return False
-    # A run that has ended is still due until it has cleaned up.
-    is_unfinished = Q(ended_at=None) | Q(due_at__isnull=False)
-    return Run.objects.filter(is_unfinished, context_id=str(trigger.last_run), caller=trigger.caller).exists()
+    return Run.objects.filter(has_work_left(), context_id=str(trigger.last_run), caller=trigger.caller).exists()
 
 
 def _with_skip(skips: list[SkippedTimes], new: SkippedTimes) -> list[SkippedTimes]:

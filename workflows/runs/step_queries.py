@@ -20,3 +20,8 @@ def canceled_and_being_undone() -> Q:
     """Select the runs that have ended and still have steps to take. They are not due while those steps wait."""
     under_way = Step.objects.filter(run=OuterRef("pk"), kind__in=("undo", "on_failure"), status__in=OPEN)
     return Q(state=State.CANCELED) & Q(Exists(under_way))
+
+
+def has_work_left() -> Q:
+    """Select the runs that have not ended, and those that have ended and still clean up or are being undone."""
+    return Q(ended_at=None) | Q(due_at__isnull=False) | canceled_and_being_undone()

@@ -6,14 +6,14 @@ from typing import Any
 from uuid import UUID
 
 import msgspec
-from django.db.models import Q, QuerySet
+from django.db.models import QuerySet
 
 from workflows import checks, specs
 from workflows.catalog import Catalog, Runnable
 from workflows.models import Run, Step
 from workflows.runs.caller_tokens import Use
 from workflows.runs.intake import RunOptions
-from workflows.runs.step_queries import OPEN, canceled_and_being_undone
+from workflows.runs.step_queries import OPEN, has_work_left
 from workflows.runs.step_state import state_of
 from workflows.runs.undo_paths import UNDO_PLAN, name_of
 
@@ -23,8 +23,7 @@ DONE = (Step.Status.COMPLETED, Step.Status.SKIPPED)
 
 def runs_needing(catalog: Catalog, wanted: Collection[Use], since: datetime | None) -> Iterator[tuple[Use, UUID]]:
     """Each of `wanted` with each run that may still need it, among the runs created after `since` if that is given."""
-    # A run that has ended is still due until it has canceled its remote tasks.
-    runs = Run.objects.filter(Q(ended_at=None) | Q(due_at__isnull=False) | canceled_and_being_undone())
+    runs = Run.objects.filter(has_work_left())
     if since:
         runs = runs.filter(created_at__gte=since)
     yield from _fallbacks_in_use(runs, wanted)

@@ -110,6 +110,18 @@ def test_a_run_does_not_overlap_the_one_before_unless_asked(team, schedule):
     assert Run.objects.count() == 3
 
 
+def test_a_run_does_not_overlap_a_canceled_one_that_is_being_undone(team, schedule):
+    hold = {"id": "hold", "set": 1, "undo": [{"id": "back", "event": {"name": "returned", "key": 1}}]}
+    team.apply({"workflows": {"held": {"steps": [hold, {"id": "review", "approval": {"message": "Go on?"}}]}}})
+    schedule(run="held")
+    fire(timedelta(minutes=2))
+    team.inbox()
+    actions.cancel_run(team.owner, Run.objects.get())
+    team.finish(Run.objects.get())
+    fire(timedelta(minutes=1))
+    assert (Run.objects.count(), skips()) == (1, [(schedules.OVERLAP, 1)])
+
+
 def test_a_time_that_starts_nothing_says_why(team, schedule):
     schedule(**{"if": "trigger.name == 'other'"})
     fire(timedelta(minutes=2))
