@@ -12,7 +12,7 @@ from workflows.engine.execution import Execution
 from workflows.engine.leases import StepRecord
 from workflows.expressions.recorded import Source, current_source
 from workflows.runs.step_state import RetryState, StepState
-from workflows.runs.undo_paths import UNDONE, beneath, owner_of
+from workflows.runs.undo_paths import UNDONE, beneath, path_and_owners
 
 # The stages of a step, which are the keys of `StepState.times`. A kind of step may add its own.
 START = "start"  # its `if` and its own keys
@@ -101,8 +101,8 @@ def _seed(execution: Execution, path: str, stage: str) -> str:
     """A step that is done again after its undo gets new values, or the other side might take it for a repeat."""
     lease = execution.lease
     seed = f"{lease.options.first_run or lease.run_id} {path} {stage}"
-    while lease.resumed and path:
-        undone = execution.records.get(beneath(path, UNDONE))
-        seed += f" {undone.attempt}" if undone else ""
-        path = owner_of(path)
+    if lease.resumed:
+        for owner in path_and_owners(path):
+            undone = execution.records.get(beneath(owner, UNDONE))
+            seed += f" {undone.attempt}" if undone else ""
     return seed

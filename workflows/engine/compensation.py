@@ -28,8 +28,10 @@ from workflows.runs.undo_paths import (
     UNDO,
     UNDO_PLAN,
     beneath,
+    is_compensation,
     name_of,
     owner_of,
+    path_and_owners,
 )
 
 DOUBT = (
@@ -76,19 +78,34 @@ def run(root: Attempt, failure: Failure) -> Outcome:
 
 
 def _plans(execution: Execution, name: str) -> list[StepRecord]:
-    """Newest first. A plan with no place in the order belongs to a step that was under way."""
-    plans = [record for path, record in list(execution.records.items()) if name_of(path) == name]
+    """Newest first. A plan with no place in the order belongs to a step that was under way.
+
+    A workflow that an `undo` or an `on_failure` calls may have plans too, but its work must stand.
+    """
+    records = list(execution.records.values())
+    plans = [record for record in records if name_of(record.path) == name and not is_compensation(record.path)]
     return sorted(plans, key=lambda plan: (plan.state.order or math.inf, plan.path), reverse=True)
 
 
 def _to_undo(execution: Execution) -> list[StepRecord]:
     plans = _plans(execution, UNDO_PLAN)
-    steps = [execution.records.get(owner_of(plan.path)) for plan in plans]
-    return [plan for plan, step in zip(plans, steps, strict=True) if step and _may_have_acted(step)]
+    if not plans:
+        return []
+    acted = {_undoable_around(execution, record) for record in list(execution.records.values())}
+    return [plan for plan in plans if owner_of(plan.path) in acted]
 
 
-def _may_have_acted(step: StepRecord) -> bool:
-    return step.status == "completed" or step.state.may_have_acted
+def _undoable_around(execution: Execution, record: StepRecord) -> str | None:
+    """The path of the step whose `undo` this record calls for, if any.
+
+    A call that may have taken effect calls for the nearest `undo`, which may be that of a block or a sub-workflow.
+    """
+    if record.status == "completed":
+        return record.path
+    if not record.state.may_have_acted or record.kind == "model" or is_compensation(record.path):
+        return None
+    paths = path_and_owners(record.path)
+    return next((path for path in paths if beneath(path, UNDO_PLAN) in execution.records), None)
 
 
 def _to_tell(execution: Execution, failure: Failure) -> list[StepRecord]:
@@ -108,6 +125,7 @@ def _undo(attempt: Attempt, path: str, plan: Plan, failure: Failure) -> Outcome:
     if record.status != "completed":
         reason = record.error.message if record.error else ""
         if not _is_approved(attempt, DOUBT_APPROVAL, DOUBT.format(path=path, reason=reason)):
+            _allow_repeats(execution, path)
             return Outcome(False)
     views = views_of_steps(execution.records, path.removesuffix(step.id), [step])
     for number in count(1):
@@ -121,19 +139,18 @@ def _undo(attempt: Attempt, path: str, plan: Plan, failure: Failure) -> Outcome:
             reason = ""
         except StepError as error:
             reason = f"Step {error.failure.step}: {error.failure.message}"
-            _allow_repeats(attempt)
+            _allow_repeats(execution, attempt.record.path)
         if not _is_approved(attempt, f"{RETRY_APPROVAL}{number}", FAILED_UNDO.format(path=path, reason=reason)):
             break
     return Outcome(True)
 
 
-def _allow_repeats(attempt: Attempt) -> None:
-    """The person who is asked is told that trying again repeats these calls."""
-    prefix = attempt.path_of("")
-    for path, record in list(attempt.execution.records.items()):
-        if path.startswith(prefix) and record.state.outcome_unknown:
+def _allow_repeats(execution: Execution, path: str) -> None:
+    """A person decides about the calls of unknown outcome in this step, so they may be made again."""
+    for record in list(execution.records.values()):
+        if record.state.outcome_unknown and path in path_and_owners(record.path):
             record.state.reported = True
-            attempt.execution.journal.put_step(record)
+            execution.journal.put_step(record)
 
 
 def _is_approved(attempt: Attempt, name: str, message: str) -> bool:

@@ -115,7 +115,7 @@ def _run_step(parent: Attempt, name: str, step: specs.Step, frame: Frame) -> Ste
         name, step.key, body, retry=retry or ONCE, timeout=timeout or step.default_timeout, tolerated=tolerated
     )
     if plan:
-        undo_plans.note_end(parent.execution, plan)
+        undo_plans.note_end(parent.execution, plan, record)
     return record
 
 

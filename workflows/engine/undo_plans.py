@@ -36,13 +36,14 @@ def keep_for_undo(parent: Attempt, path: str, step: specs.Step, frame: Frame) ->
 
 def keep_for_failure(attempt: Attempt, workflow: specs.Workflow, frame: Frame) -> None:
     plan = _keep(attempt.execution, beneath(attempt.record.path, FAILURE_PLAN), "", workflow.on_failure, frame)
-    note_end(attempt.execution, plan)
+    note_end(attempt.execution, plan, attempt.record)
 
 
-def note_end(execution: Execution, plan: StepRecord) -> None:
-    """Give the plan its place in the order. A counter serves where workers' clocks may differ."""
+def note_end(execution: Execution, plan: StepRecord, step: StepRecord) -> None:
+    """Give the plan the place of the step's latest attempt. A counter serves where workers' clocks may differ."""
     with execution.journal.lock:
-        if not plan.state.order:
+        if plan.state.ordered_attempt != step.attempt:
+            plan.state.ordered_attempt = step.attempt
             execution.history.last_order += 1
             plan.state.order = execution.history.last_order
             execution.journal.put_step(plan)

@@ -7,6 +7,7 @@ from typing import Any
 from uuid import UUID
 
 from msgspec import Struct, convert, field
+from msgspec.structs import replace
 
 from protocol.a2a.questions import Question
 from protocol.mcp.client.connection import Session
@@ -175,6 +176,7 @@ class StepState(Struct, omit_defaults=True):
 
     # The plan of an `undo` or an `on_failure`
     order: int = 0  # in which the steps ended, from 1
+    ordered_attempt: int = 0  # the attempt of the step that `order` is for
 
     @property
     def may_have_acted(self) -> bool:
@@ -198,7 +200,9 @@ class StepState(Struct, omit_defaults=True):
 
 def is_inherited(status: str, state: StepState) -> bool:
     """Whether a later run builds on this attempt: on its result, or on its message id or remote task."""
-    return status in ("completed", "skipped") or state.tolerated or state.retry_state not in (None, RetryState())
+    # A loop's checksums are no work of its own. Its iterations have their own records.
+    has_sent = state.retry_state is not None and replace(state.retry_state, item_checksums=None) != RetryState()
+    return status in ("completed", "skipped") or state.tolerated or has_sent
 
 
 def state_of(memo: dict[str, Any]) -> StepState:

@@ -1,5 +1,7 @@
 """The names that the engine adds to step paths for `undo` and `on_failure`."""
 
+from collections.abc import Iterator
+
 # Beneath a step that has `undo`
 UNDO_PLAN = "_undo_plan"
 UNDO = "_undo"
@@ -26,6 +28,13 @@ def owner_of(path: str) -> str:
 
 def name_of(path: str) -> str:
     return path.rpartition("/")[2]
+
+
+def path_and_owners(path: str) -> Iterator[str]:
+    """The path, and then the paths around it, from the inside out."""
+    while path:
+        yield path
+        path = owner_of(path)
 
 
 def is_compensation(path: str) -> bool:

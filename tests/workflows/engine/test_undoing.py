@@ -173,6 +173,40 @@ def test_the_sub_workflow_that_failed_runs_its_on_failure_before_its_callers(tea
     assert (run.error_code, heard(agent)) == ("sold_out", ["inner 2", "outer"])
 
 
+def test_a_workflow_that_an_undo_calls_is_not_itself_undone_after_a_wait(team, make_agent):
+    agent = make_agent()
+    team.apply({"agents": {"peer": {"card": agent.url}}, "workflows": {"refund": {"steps": [undoable("refund")]}}})
+    undo = [{"id": "back", "workflow": "refund"}, {"id": "sure", "approval": {"message": "Sure?"}}]
+    define(team, say("pay", undo=undo), STOP)
+    run = team.start("flow")
+    [item] = team.inbox()
+    parked(run)
+    inbox.approve(team.owner, item)
+    team.finish(run)
+    assert heard(agent) == ["pay", "refund"]
+
+
+def test_a_person_is_asked_about_an_undo_that_stands_around_a_call_of_unknown_outcome(team, make_agent):
+    agent = make_agent(failing_at("pay", None))
+    team.apply({"agents": {"peer": {"card": agent.url}}, "workflows": {"charge": {"steps": [say("pay")]}}})
+    define(team, {"id": "charge", "workflow": "charge", "undo": [say("refund")]})
+    run = team.start("flow")
+    [item] = team.inbox()
+    assert "not known whether its step charge took effect" in item.message
+    inbox.approve(team.owner, item)
+    assert team.finish(run).error_code == "unknown_outcome"
+    assert heard(agent) == ["pay", "refund"]
+
+
+def test_a_block_that_ended_on_a_later_try_is_undone_before_its_steps(team, make_agent):
+    agent = make_agent(failing_at("a", (429, {})))
+    inner = {"id": "inner", "switch": [{"steps": [say("a"), undoable("b")]}], "undo": [say("uninner")]}
+    outer = {"id": "outer", "switch": [{"steps": [inner]}], "retry": {"attempts": 2, "backoff": "10ms"}}
+    define(team, outer, STOP, agent=agent)
+    assert team.run("flow").error_code == "sold_out"
+    assert heard(agent) == ["a", "a", "b", "uninner", "undo b"]
+
+
 def test_an_agent_that_an_undo_needs_cannot_be_removed_while_the_run_waits(team, make_agent):
     agent = make_agent()
     define(team, {"id": "a", "set": 1, "undo": [say("release")]}, {"id": "nap", "wait": "1h"}, agent=agent)
