@@ -21,6 +21,7 @@ from workflows.engine.frames import Frame
 from workflows.expressions.syntax import RESERVED
 from workflows.runs.outcomes import Outcome, StepError, check_size, measure, within_limits
 from workflows.runs.step_state import is_inherited
+from workflows.runs.undo_paths import UNDONE, name_of
 from workflows.schemas import Shape
 from workflows.specs import Branch, Step, Steps
 
@@ -140,5 +141,6 @@ def _inherited_positions(attempt: Attempt) -> Iterator[int]:
     prefix = attempt.path_of("")
     for path, step in list(attempt.execution.records.items()):
         position = path.removeprefix(prefix).partition("/")[0]
-        if path.startswith(prefix) and position.isdecimal() and is_inherited(step.status, step.state):
+        is_inside = path.startswith(prefix) and position.isdecimal()
+        if is_inside and name_of(path) != UNDONE and is_inherited(step.status, step.state):
             yield int(position)
