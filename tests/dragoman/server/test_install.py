@@ -1,5 +1,6 @@
 """Dragoman as a newcomer meets it: installed from its wheel, and used from another folder."""
 
+import json
 import os
 import re
 import subprocess
@@ -39,7 +40,7 @@ def newcomer(installed, tmp_path):
     return {"cwd": tmp_path, "env": env | {"PATH": path, "HOME": str(tmp_path), "no_proxy": "127.0.0.1"}}
 
 
-def test_the_demo_runs_again_and_its_curl_line_and_login_work(newcomer):
+def test_the_demo_runs_again_and_its_curl_lines_and_login_work(newcomer):
     program("curl")
     for _ in range(2):
         done = output_of("dragoman", "demo", "--exit", "--port", str(free_port()), **newcomer)
@@ -54,8 +55,11 @@ def test_the_demo_runs_again_and_its_curl_line_and_login_work(newcomer):
     demo = Process(["dragoman", "demo", "--port", free_port()], **newcomer)
     try:
         eventually(lambda: "Serving" in demo.output or demo.popen.poll() is not None, 90)
-        answer = output_of("sh", "-c", re.search("curl .*", demo.output)[0], **newcomer).stdout
-        assert "Only 800 of 2000 are in stock, so we offer a partial delivery." in answer
+        commands = re.findall("curl .*", demo.output)
+        direct, gateway, mcp = (output_of("sh", "-c", command, **newcomer).stdout for command in commands)
+        assert "Only 800 of 2000 are in stock, so we offer a partial delivery." in direct
+        assert "VIS-M6 (M6 screw): 1200 available at 0.08 each." in gateway
+        assert json.loads(mcp)["result"]["structuredContent"]["total"] == 48
 
         url, email, password = re.search(r"(http\S+)/admin/ as (\S+), with the password (\S+)", demo.output).groups()
         pages = http.get(f"{url}/admin/login/").text + signed_in(url, email, password)[1].text

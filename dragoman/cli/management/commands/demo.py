@@ -17,11 +17,11 @@ from audit.models import Change, Invocation
 from dragoman import tenants, users
 from dragoman.bundles.apply import apply
 from dragoman.bundles.environment import resolve_environment
+from dragoman.bundles.examples import example_bundle
 from dragoman.cli import base
 from dragoman.server import web_server
 from hosted import publishing
 from hosted.models import HostedAgent, Key
-from plumbing import yaml_io
 from plumbing.errors import Invalid
 from plumbing.json_text import dumps
 from protocol.a2a.answers import answer_of
@@ -35,6 +35,7 @@ from workflows.runs import reading
 EMAIL = "demo@example.com"
 ORDER = {"sku": "VIS-M6", "quantity": 500}
 LARGE_ORDER = {"sku": "ECR-M6", "quantity": 2000}
+GATEWAY = {"hosted": {"stock": {"agent": "stock"}}}
 
 
 class Command(base.Command):
@@ -63,7 +64,7 @@ class Command(base.Command):
             self.run_demo(address)
             if exit:
                 self.stdout.write(
-                    f"\nFor either, start the server again: dragoman serve --port {port}",
+                    f"\nFor any of these, start the server again: dragoman serve --port {port}",
                 )
             else:
                 self.stdout.write("\nServing. Press Ctrl+C to stop.")
@@ -84,13 +85,13 @@ class Command(base.Command):
         logistics = _team("logistics", user)
 
         write("1. The logistics team hosts a stock agent.")
-        stock_key = _host(logistics, "stock", caller="sales")
+        stock_key = _host(logistics, _example("logistics"), caller="sales")
 
         write(
             "2. The sales team registers it by its card, and hosts an orders agent that calls it.",
         )
         stock_url = f"{address}/a2a/logistics/stock"
-        key = _host(sales, "orders", caller="demo", STOCK_URL=stock_url, STOCK_KEY=stock_key)
+        key = _host(sales, _example("sales", STOCK_URL=stock_url, STOCK_KEY=stock_key), caller="demo")
 
         write(f"3. An outside client asks the orders agent for {dumps(ORDER)}:\n\n")
         url = f"{address}/a2a/sales/orders"
@@ -101,7 +102,13 @@ class Command(base.Command):
         self.show_calls(sales.account, since=started)
         self.show_calls(logistics.account, since=started)
 
-        write(f"\nTry one that stock cannot fill:\n\n   {_curl_command(url, key)}")
+        gateway_key = _host(sales, GATEWAY, caller="demo")
+        write("\nAsk for more than is in stock:\n\n")
+        write(f"   {_a2a_command(url, key, LARGE_ORDER)}")
+        write("\nCall the stock agent through a gateway, under the sales team's own key and audit trail:\n\n")
+        write(f"   {_a2a_command(f'{address}/a2a/sales/stock', gateway_key, {'sku': 'VIS-M6'})}")
+        write("\nCall the orders agent as an MCP tool:\n\n")
+        write(f"   {_mcp_command(f'{address}/mcp/sales/orders', key)}")
         write(f"\nSign in at {address}/admin/ as {EMAIL}, with the password {password}")
 
     def show_calls(self, account: Account, since: datetime) -> None:
@@ -125,11 +132,19 @@ def _ask_for_quote(url: str, key: str) -> str:
     return answer
 
 
-def _curl_command(url: str, key: str) -> str:
-    message = {"messageId": "ID", "role": "ROLE_USER", "parts": [{"data": LARGE_ORDER}]}
-    request = {"jsonrpc": "2.0", "id": 1, "method": "SendMessage", "params": {"message": message}}
+def _a2a_command(url: str, key: str, data: dict[str, Any]) -> str:
+    message = {"messageId": "ID", "role": "ROLE_USER", "parts": [{"data": data}]}
+    command = _curl_command(url, key, "SendMessage", {"message": message})
     # Each message needs an id of its own, so the shell makes one each time.
-    body = shlex.quote(dumps(request)).replace('"ID"', "\"'$(date +%s%N)-$RANDOM'\"")
+    return command.replace('"ID"', "\"'$(date +%s%N)-$RANDOM'\"")
+
+
+def _mcp_command(url: str, key: str) -> str:
+    return _curl_command(url, key, "tools/call", {"name": "quote", "arguments": ORDER})
+
+
+def _curl_command(url: str, key: str, method: str, params: dict[str, Any]) -> str:
+    body = shlex.quote(dumps({"jsonrpc": "2.0", "id": 1, "method": method, "params": params}))
     return f"curl {url} -H 'X-API-Key: {key}' -H 'Content-Type: application/json' -d {body}"
 
 
@@ -148,11 +163,15 @@ def _team(slug: str, user: Any) -> Actor:
     return actor
 
 
-def _host(actor: Actor, name: str, caller: str, **environment: str) -> str:
-    """Apply a team's bundle, and give a caller a new key in place of any that it had."""
-    file = settings.BASE_DIR / "examples" / f"{actor.account.slug}.yaml"
-    bundle = yaml_io.load(file.read_bytes()).data
+def _example(name: str, **environment: str) -> Any:
+    bundle = example_bundle(name)
     resolve_environment(bundle, environment)
+    return bundle
+
+
+def _host(actor: Actor, bundle: Any, caller: str) -> str:
+    """Apply a bundle with one hosted agent, and give a caller a new key in place of any that it had."""
+    [name] = bundle["hosted"]
     with scope(actor.account.pk):
         apply(actor, bundle)
         keys = Key.objects.filter(caller__agent__name=name, caller__name=caller, revoked_at=None)
