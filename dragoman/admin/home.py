@@ -1,4 +1,4 @@
-"""The home page: charts and a map of the calls, and what needs someone's attention."""
+"""The home page: the first steps, charts and a map of the calls, and what needs someone's attention."""
 
 from datetime import timedelta
 from operator import attrgetter
@@ -16,9 +16,11 @@ from audit.models import Invocation
 from audit.records import FAILURES
 from dragoman.admin.audit.calls import latest_calls
 from dragoman.admin.call_map import call_map
+from dragoman.admin.examples.offered import EXAMPLES
 from dragoman.admin.requests import AdminRequest
 from dragoman.admin.runs.inbox import is_waiting, item_context
 from dragoman.admin.site import site
+from hosted.models import HostedAgent
 from registry import resting
 from registry.channels import outbox
 from registry.models import PEERS, TARGETS, Agent, Peer, Target
@@ -47,13 +49,26 @@ def home(request: AdminRequest) -> HttpResponseBase:
         "closed_targets": _closed_targets(),
         "waiting": [item_context(request.actor, item) for item in waiting[:ROWS_SHOWN]],
     }
-    if latest_calls(1):
+    has_calls = bool(latest_calls(1))
+    if has_calls:
         context |= _chart_context(request.GET.get("period", DEFAULT_PERIOD))
         context["calls"] = _latest_failures()
-    else:
-        context["has_agent"] = Agent.objects.exists()
-        context["has_definition"] = Definition.objects.exists()
+    # Trying a registered agent is a call too, but someone who has done only that is still starting.
+    if not has_calls or not (HostedAgent.objects.exists() or Definition.objects.exists()):
+        context["first_steps"] = _first_steps()
     return site.render(request, "home", "Home", **context)
+
+
+def _first_steps() -> dict[str, Any]:
+    """The newest hosted agent, or else the newest things that could be published."""
+    hosted_agent = HostedAgent.objects.order_by("pk").last()
+    if hosted_agent:
+        return {"examples": EXAMPLES, "hosted_agent": hosted_agent}
+    return {
+        "examples": EXAMPLES,
+        "agent": Agent.objects.order_by("pk").last(),
+        "definition": Definition.objects.exclude(definition=None).order_by("pk").last(),
+    }
 
 
 def _page_of(target: Target) -> str:

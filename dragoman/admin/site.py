@@ -11,7 +11,7 @@ from django.urls import URLPattern
 from django.utils.cache import add_never_cache_headers
 from unfold.sites import UnfoldAdminSite
 
-from dragoman.admin.navigation import sidebar_context
+from dragoman.admin.navigation import navigation_context
 from dragoman.admin.requests import AdminRequest, actor_context, problem_response, wants_json
 
 # These routes of Django and Unfold ignore the account scope, so they are left out.
@@ -42,7 +42,7 @@ class Site(UnfoldAdminSite):
     def each_context(self, request: AdminRequest) -> dict[str, Any]:
         context = super().each_context(request)
         if hasattr(request, "actor"):
-            context |= sidebar_context(request) | actor_context(request.actor)
+            context |= navigation_context(request) | actor_context(request.actor)
         return context
 
     def render(self, request: Any, template: str, title: str, **context: Any) -> TemplateResponse:

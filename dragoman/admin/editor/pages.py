@@ -19,6 +19,7 @@ from dragoman.admin.editor.openapi import OpenApiViews
 from dragoman.admin.editor.release_checks import ReleaseCheckViews
 from dragoman.admin.editor.releases import ReleaseViews, edit_count, is_stale
 from dragoman.admin.editor.saved_tests import SavedTestViews
+from dragoman.admin.examples.pages import list_or_add
 from dragoman.admin.requests import AdminRequest, post_data
 from dragoman.admin.site import site
 from dragoman.admin.templatetags.dragoman import ago, badge
@@ -203,6 +204,10 @@ class DefinitionAdmin(drafts.DraftViews, ReleaseViews, ReleaseCheckViews, DraftR
 class WorkflowAdmin(DefinitionAdmin, SavedTestViews):
     add_label = "New workflow"
     empty_text = "A workflow calls agents and recipes step by step, and can branch, loop and wait for people."
+
+    @page("examples/", get=Right.BUILD, post=Right.BUILD)
+    def examples(self, request: AdminRequest) -> HttpResponseBase:
+        return list_or_add(request)
 
 
 @admin.register(Recipe, site=site)

@@ -5,6 +5,7 @@ from typing import Any
 
 from django.contrib import admin
 from django.http import HttpResponseBase
+from django.urls import reverse
 
 from accounts.roles import Actor, Right
 from dragoman.admin.base import page
@@ -17,7 +18,7 @@ from dragoman.admin.templatetags.dragoman import pretty
 from hosted.models import HostedAgent
 from plumbing import yaml_io
 from registry import agents, cards, trust
-from registry.models import Agent, Listing
+from registry.models import Agent, Listing, Peer
 from registry.specs import Env
 
 
@@ -37,6 +38,11 @@ class AgentAdmin(PeerAdmin):
 
     def protocol(self, agent: Agent) -> str:
         return f"A2A {agent.interface.dialect.value}, {agent.interface.binding}"
+
+    def url_after_registering(self, request: AdminRequest, peer: Peer) -> str:
+        if request.GET.get("then") == "publish":
+            return reverse("admin:hosted_hostedagent_add", query={"agent": peer.name})
+        return super().url_after_registering(request, peer)
 
     @page("<object_id>/change/", get=Right.READ)
     def change(self, request: AdminRequest, obj: Agent) -> HttpResponseBase:

@@ -65,7 +65,8 @@ class PeerAdmin(TargetAdmin):
             form = self.entry_form(request.actor, None, request.POST)
             peer = form.save()
             if peer:
-                return self.redirect_with_message(request, f"The {self.kind} {peer} is registered.", "change", peer.pk)
+                messages.success(request, f"The {self.kind} {peer} is registered.")
+                return HttpResponseRedirect(self.url_after_registering(request, peer))
 
         preview = None
         if address:
@@ -80,6 +81,9 @@ class PeerAdmin(TargetAdmin):
         if preview and not is_saving and "allow" not in request.POST:  # Only looking changes nothing.
             allow_repeat(response)
         return response
+
+    def url_after_registering(self, request: AdminRequest, peer: Peer) -> str:
+        return self.url_of("change", peer.pk)
 
     def peer_context(self, request: AdminRequest, peer: Peer) -> dict[str, Any]:
         """What the template `registry/peer` needs, except for the `difference` and `seen` of a held change."""

@@ -118,7 +118,7 @@ def test_who_sees_what_of_the_change_log(team, sign_in):
 
 def test_home(team, sign_in, monkeypatch):
     client = sign_in(team)
-    assert "Three steps" in client.get("/admin/").text
+    assert "your first agent" in client.get("/admin/").text
     record(team, 3)
     record(team, 1, status="failed")
     seal.seal(team.account)

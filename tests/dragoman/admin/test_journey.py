@@ -10,7 +10,7 @@ from tests.harness.services import eventually
 
 
 def register(user, agent):
-    user.click("Agents", "link")
+    user.click("Connections", "link")
     user.page.locator("a[href*='/registry/agent/add/']:visible").first.click()
     user.field("The agent's address").fill(agent.url)
     user.click("Look")
@@ -88,7 +88,7 @@ def test_from_signing_in_to_the_run_behind_an_audit_record(team, browse, closing
     assert artifacts[0]["parts"][0]["data"] == {"total": 5}
     assert len(agent.stock.messages) == 2
 
-    user.click("Calls", "link")
+    user.click("Audit", "link")
     page.get_by_role("row").filter(has_text="inbound").get_by_role("link").click()
     user.click("Open the run", "link")
     assert task["id"] in page.url
