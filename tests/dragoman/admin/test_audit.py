@@ -210,6 +210,7 @@ def test_queries_do_not_grow_with_rows_and_never_count_the_calls(team, sign_in, 
         tenants.set_member(team.owner, tenants.get_or_create_user(f"{name}@{team.slug}.example"), Role.VIEWER)
         record(team, 2, agent="a", status="failed")
         record(team, 2, agent="a", direction="outbound")
+        seal.seal(team.account)  # or Usage might have nothing to chart the first time
 
     def queries():
         pages = [entry["link"] for group in client.get("/admin/").context["menu"].values() for entry in group]
