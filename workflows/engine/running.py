@@ -28,7 +28,7 @@ from workflows.engine.journal import LeaseLost
 from workflows.engine.leases import StepRecord
 from workflows.expressions import ExpressionError
 from workflows.models import Kind
-from workflows.runs import caller_tokens, events
+from workflows.runs import caller_tokens, events, step_queries
 from workflows.runs.outcomes import Failure, Outcome, StepError, within_limits
 from workflows.runs.payload_storage import PayloadLost
 from workflows.runs.step_state import StepState
@@ -72,6 +72,8 @@ def _go_forward(root: Attempt, load: bool) -> Outcome | Failure:
     # A run may be so large that reading it is what kills its workers.
     if load and execution.lease.crashes <= MAX_CRASHES:
         execution.load()
+    elif load:
+        _abandon_undoing(execution)
     failure = compensation.failure_under_way(execution)
     if failure:
         return failure
@@ -80,6 +82,12 @@ def _go_forward(root: Attempt, load: bool) -> Outcome | Failure:
         return Failure("worker_lost", f"{MAX_CRASHES} workers in a row died while they carried this run.", step=step)
     root.check()
     return _interpret(execution, root)
+
+
+def _abandon_undoing(execution: Execution) -> None:
+    """End the undoing of a run that cannot be read. It would else count as being undone for ever."""
+    with execution.journal.lock:
+        execution.journal.edit().extras.append(partial(step_queries.cancel_undoing, execution.lease.run_id))
 
 
 def _result_of(execution: Execution, work: Callable[[], Outcome | Failure]) -> Outcome | Failure:

@@ -229,6 +229,18 @@ def test_a_canceled_run_whose_undo_waits_keeps_its_rows_and_its_agents(team, mak
         team.apply({}, remove=[("agents", "peer")])
 
 
+def test_an_undo_that_keeps_killing_its_workers_is_ended(team):
+    undo = [{"id": "back", "event": {"name": "returned", "key": "1"}}]
+    define(team, {"id": "a", "set": 1, "undo": undo}, {"id": "nap", "wait": "1h"})
+    run = parked(team.start("flow"))
+    actions.cancel_run(team.owner, run)
+    team.finish(run)
+    Run.objects.update(leased=True, due_at=0, crashes=5)  # as a dead worker leaves it
+    assert team.steps(team.finish(run))["a/_undo"] == "canceled"
+    retention.delete_runs(team.account, timezone.now())
+    assert not Run.objects.exists()
+
+
 @pytest.mark.parametrize(
     ("step", "problem"),
     [
