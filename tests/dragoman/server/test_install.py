@@ -11,6 +11,7 @@ import pytest
 from dragoman.name_clashes import PACKAGES
 from tests.dragoman.server.support import http, signed_in
 from tests.harness import manual
+from tests.harness.agents import Agent
 from tests.harness.services import PRODUCT_VARIABLES, Process, eventually, free_port, program
 from tests.harness.stack import ROOT
 
@@ -93,6 +94,20 @@ def test_the_tutorial_works_as_written(newcomer):
         reader.kill()
     for printed, lines in zip(reader.output.split("END OF BLOCK")[:-1], expected, strict=True):
         assert [line for line in lines if line not in printed] == [], printed
+
+
+def test_the_readmes_gateway_works_as_written(newcomer, closing):
+    """But for the two ports."""
+    program("curl")
+    agent = closing(Agent())
+    _install, bundle, commands = manual.under("README.md", "Dragoman")
+    (newcomer["cwd"] / "gateway.yaml").write_text(bundle)
+    port = free_port()
+    text = commands.replace(":9000", f":{agent.port}").replace(":8000", f":{port}")
+    text = text.replace("serve &", f"serve --port {port} &")
+    done = output_of(program("bash"), "-ec", f"trap 'kill $(jobs -p)' EXIT\n{text}", **newcomer)
+    assert '"parts":[{"text":"Hello"}]' in done.stdout
+    assert len(agent.messages) == 1
 
 
 def test_the_wheel_keeps_its_templates_inside_the_package(installed):

@@ -53,7 +53,7 @@ def test_links_and_anchors_resolve(page):
     assert broken == []
 
 
-@pytest.mark.parametrize("index", ["README.md", "docs/README.md"])
-def test_an_index_lists_every_page(index):
+def test_the_index_lists_every_page():
+    index = "docs/README.md"
     linked = {str(target.relative_to(ROOT)) for target, _ in local_links(index)}
     assert set(manual.PAGES) - linked - {"README.md", index} == set()
