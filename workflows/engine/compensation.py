@@ -8,6 +8,8 @@ from functools import partial
 from itertools import count
 from typing import Any
 
+from accounts.scope import scope
+from plumbing.database import releasing_connection
 from protocol.types import TERMINAL, State
 from workflows import specs
 from workflows.engine import human_input
@@ -17,6 +19,7 @@ from workflows.engine.flow import run_steps
 from workflows.engine.frames import Frame, views_of_steps
 from workflows.engine.leases import StepRecord
 from workflows.engine.undo_plans import Plan, first_names, plan_in
+from workflows.runs import broken_undoing
 from workflows.runs.outcomes import Failure, Outcome, StepError
 from workflows.runs.step_state import StepState
 from workflows.runs.undo_paths import (
@@ -56,7 +59,15 @@ def failure_under_way(execution: Execution) -> Failure | None:
 def is_needed(execution: Execution, failure: Failure) -> bool:
     if execution.lease.state in TERMINAL - {State.CANCELED}:  # a late signal has woken a run that is over
         return False
-    return bool(_to_undo(execution) or _to_tell(execution, failure))
+    if not (_to_undo(execution) or _to_tell(execution, failure)):
+        return False
+    return not (execution.is_undoing and execution.has_row and _was_handed_over(execution))
+
+
+def _was_handed_over(execution: Execution) -> bool:
+    """A person's decision wakes the run, but that person has undone the rest by hand."""
+    with scope(execution.lease.account_id), releasing_connection():
+        return execution.journal.patiently(partial(broken_undoing.was_handed_over, execution.lease.run_id))
 
 
 def run(root: Attempt, failure: Failure) -> Outcome:

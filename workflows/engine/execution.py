@@ -71,6 +71,7 @@ class Execution:
         self.streamed: dict[int, list[str]] = {}  # the chunks that the caller has had of each artifact
         self.is_crowded: Callable[[], bool] = lambda: False  # whether other runs may be waiting for a thread
         self.canceled_at = time.time() if lease.state in TERMINAL else None
+        self.is_unread = False  # what the run has stored could not be read
         self.is_undoing = False  # the run has failed or is canceled, and its `undo` and `on_failure` steps run
         self.has_ended = False  # this lease has given the run its last status
         self.own_thread: int | None = None  # that a worker has given it

@@ -28,7 +28,7 @@ from workflows.engine.journal import LeaseLost
 from workflows.engine.leases import StepRecord
 from workflows.expressions import ExpressionError
 from workflows.models import Kind
-from workflows.runs import caller_tokens, events, step_queries
+from workflows.runs import broken_undoing, caller_tokens, events
 from workflows.runs.outcomes import Failure, Outcome, StepError, within_limits
 from workflows.runs.payload_storage import PayloadLost
 from workflows.runs.step_state import StepState
@@ -58,10 +58,13 @@ def attempt_run(execution: Execution, *, load: bool = False) -> Outcome | Failur
     result = _result_of(execution, partial(_go_forward, root, load))
     if execution.open and not execution.is_undoing:
         clean_up(execution)
-    if isinstance(result, Failure) and compensation.is_needed(execution, result):
+    if isinstance(result, Failure) and execution.is_unread:
+        _hand_over_undoing(execution, result.message)
+    elif isinstance(result, Failure) and compensation.is_needed(execution, result):
         problem = _result_of(execution, partial(compensation.run, root, result))
         if isinstance(problem, Failure):
             result = replace(result, message=f"{result.message} It could not all be undone: {problem.message}")
+            _hand_over_undoing(execution, problem.message)
     if execution.open:
         clean_up(execution)
     return result
@@ -70,10 +73,11 @@ def attempt_run(execution: Execution, *, load: bool = False) -> Outcome | Failur
 def _go_forward(root: Attempt, load: bool) -> Outcome | Failure:
     execution = root.execution
     # A run may be so large that reading it is what kills its workers.
-    if load and execution.lease.crashes <= MAX_CRASHES:
-        execution.load()
-    elif load:
-        _abandon_undoing(execution)
+    if load:
+        execution.is_unread = True
+        if execution.lease.crashes <= MAX_CRASHES:
+            execution.load()
+            execution.is_unread = False
     failure = compensation.failure_under_way(execution)
     if failure:
         return failure
@@ -84,10 +88,10 @@ def _go_forward(root: Attempt, load: bool) -> Outcome | Failure:
     return _interpret(execution, root)
 
 
-def _abandon_undoing(execution: Execution) -> None:
-    """End the undoing of a run that cannot be read. It would else count as being undone for ever."""
-    with execution.journal.lock:
-        execution.journal.edit().extras.append(partial(step_queries.cancel_undoing, execution.lease.run_id))
+def _hand_over_undoing(execution: Execution, reason: str) -> None:
+    if execution.lease.state != State.COMPLETED:
+        with execution.journal.lock:
+            execution.journal.edit().extras.append(partial(broken_undoing.hand_over, execution.lease.run_id, reason))
 
 
 def _result_of(execution: Execution, work: Callable[[], Outcome | Failure]) -> Outcome | Failure:

@@ -1,9 +1,6 @@
 """Queries of a run's stored steps that the admin, the API and the housekeeping share."""
 
-from uuid import UUID
-
 from django.db.models import Exists, OuterRef, Q, QuerySet
-from django.utils import timezone
 
 from protocol.types import State
 from workflows.models import Run, Step
@@ -21,14 +18,10 @@ def visible_steps(run: Run) -> QuerySet[Step]:
 
 def canceled_and_being_undone() -> Q:
     """Select the runs that have ended and still have steps to take. They are not due while those steps wait."""
-    return Q(state=State.CANCELED) & Q(Exists(_undoing_steps().filter(run=OuterRef("pk"))))
+    return Q(state=State.CANCELED) & Q(Exists(undoing_steps().filter(run=OuterRef("pk"))))
 
 
-def cancel_undoing(run_id: UUID) -> None:
-    _undoing_steps().filter(run=run_id).update(status=Step.Status.CANCELED, ended_at=timezone.now())
-
-
-def _undoing_steps() -> QuerySet[Step]:
+def undoing_steps() -> QuerySet[Step]:
     return Step.objects.filter(kind__in=("undo", "on_failure"), status__in=OPEN)
 
 

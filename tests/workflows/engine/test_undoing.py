@@ -9,6 +9,7 @@ from plumbing.errors import Invalid
 from tests.harness.agents import echo, task
 from tests.harness.services import eventually
 from tests.workflows.building import define, parked
+from workflows.engine import compensation
 from workflows.models import InboxItem, Run
 from workflows.runs import actions, inbox, retention
 
@@ -254,3 +255,25 @@ def test_an_undo_that_keeps_killing_its_workers_is_ended(team):
 def test_a_faulty_undo_is_refused(team, step, problem):
     with pytest.raises(Invalid, match=problem):
         define(team, {"id": "a", "set": 1} | step, {"id": "last", "set": 2})
+
+
+@pytest.mark.parametrize("is_canceled", [False, True])
+def test_an_undoing_that_breaks_is_left_to_a_person(team, make_agent, monkeypatch, is_canceled):
+    agent = make_agent()
+    define(team, undoable("a"), undoable("b"), {"id": "nap", "wait": "1h"} if is_canceled else STOP, agent=agent)
+    undo = compensation._undo
+
+    def broken_at_a(attempt, path, **details):
+        return 1 / 0 if path == "a" else undo(attempt, path, **details)
+
+    monkeypatch.setattr(compensation, "_undo", broken_at_a)
+    run = team.start("flow")
+    if is_canceled:
+        eventually(lambda: "nap" in team.steps(run))
+        actions.cancel_run(team.owner, run)
+    [item] = team.inbox()
+    assert "These steps have not been undone: a." in item.message
+    monkeypatch.undo()
+    inbox.approve(team.owner, item)
+    team.finish(run)
+    assert heard(agent) == ["a", "b", "undo b"]
