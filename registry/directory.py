@@ -51,7 +51,9 @@ class Directory:
         return self.load(Channel)
 
     def acts_for_person(self, credential: str | None) -> bool:
-        found = self.credentials.get(credential or "")
+        if credential is None:
+            return False
+        found = self.credentials.get(credential)
         return found is not None and found.type.acts_for_person
 
     def transport(
