@@ -46,6 +46,9 @@ class PythonRecipe(Recipe, kw_only=True):
     def run(self, attempt: Attempt, runnable: Runnable, frame: Frame) -> Outcome:
         function = functions_of(attempt.execution.catalog.account.slug).get(self.python)
         if function is None:
-            message = f"The Python function of {runnable.name} is not installed for this account."
+            message = (
+                f"The Python function of {runnable.name} is not installed for this account. "
+                "The server and every worker must be started with it in PYTHON_RECIPES."
+            )
             raise StepError("unknown_function", message)
         return call_function(attempt, function, frame)
