@@ -3,6 +3,7 @@
 import json
 import re
 
+from plumbing.secret_shapes import PRIVATE_KEY_START, TOKEN, USER_AND_PASSWORD
 from plumbing.text import storable
 from protocol.types import Part
 
@@ -36,21 +37,9 @@ _NAMED_SECRET = re.compile(
 # Most text has none of these words. Looking for them is far quicker than running _NAMED_SECRET.
 _NAME_HINTS = ("pass", "pwd", "secret", "token", "key", "authorization", "cookie", "credential")
 
-_TOKEN = "|".join(
-    [
-        r"Bearer [\w.~+/=-]{8,}",
-        r"dg[kti]_\w+",  # Dragoman
-        r"[sr]k[-_][\w-]{12,}",  # OpenAI, Stripe and others
-        r"eyJ[\w-]{8,}[\w.-]*",  # JWT
-        r"gh[pousr]_\w{12,}",  # GitHub
-        r"xox[a-z]-[\w-]+",  # Slack
-        r"AKIA[0-9A-Z]{8,}",  # AWS
-        r"AIza[\w-]{12,}",  # Google
-    ]
-)
-_PRIVATE_KEY = r"-----BEGIN [A-Z ]*PRIVATE KEY[\s\S]*"
-_URL_CREDENTIALS = r"(?<=://)[^/\s:@]*:[^/\s@]+(?=@)"
-_SECRET_SHAPE = re.compile(rf"\b(?:{_TOKEN})|{_PRIVATE_KEY}|{_URL_CREDENTIALS}")
+_PRIVATE_KEY = rf"{PRIVATE_KEY_START}[\s\S]*"
+_URL_CREDENTIALS = rf"(?<=://){USER_AND_PASSWORD}(?=@)"
+_SECRET_SHAPE = re.compile(rf"\b(?:{TOKEN})|{_PRIVATE_KEY}|{_URL_CREDENTIALS}")
 
 
 def masked(text: str) -> str:
