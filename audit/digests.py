@@ -95,7 +95,7 @@ INVOCATIONS = DigestVersions(
             "input_tokens",
             "output_tokens",
         ),
-        2: ("person", "cost_nanos", "estimated", "remote_tokens", "remote_cost_nanos"),
+        2: ("person", "cost_nanos", "estimated", "remote_tokens", "remote_cost_nanos", "guardrails"),
     },
     trailing=PAYLOAD_DIGESTS,
 )

@@ -7,12 +7,21 @@ from uuid import UUID
 
 import django_filters
 from django import forms
-from django.db.models import Exists, OuterRef, QuerySet
+from django.db.models import Exists, OuterRef, Q, QuerySet
 from django_filters.fields import IsoDateTimeField
 from drf_spectacular.utils import extend_schema_field
 
 from accounts.scope import all_accounts
-from audit.models import ENTRY_KINDS, HAS_PERSON, IGNORED, UNUSUAL_KIND, UNUSUAL_STATUS, Change, Invocation
+from audit.models import (
+    ENTRY_KINDS,
+    HAS_GUARDRAILS,
+    HAS_PERSON,
+    IGNORED,
+    UNUSUAL_KIND,
+    UNUSUAL_STATUS,
+    Change,
+    Invocation,
+)
 from protocol.types import State
 
 NEWEST_FIRST = ("-started_at", "-id")  # the order that the indexes serve
@@ -72,6 +81,9 @@ class InvocationFilter(django_filters.FilterSet):
         label="Via", method="filter_via", help_text="The hosted agent, recipe or workflow at which its run came in."
     )
     person = django_filters.CharFilter(method="filter_person", help_text="Part of their address or subject.")
+    guardrail = django_filters.CharFilter(
+        label="Guardrail", method="filter_guardrail", help_text="The name of one that fired."
+    )
     task = django_filters.CharFilter("task_id", label="Task")
     run = RunIdFilter(label="Run", method="filter_run", help_text="A run's id, or its first 8 characters.")
     kind = django_filters.ChoiceFilter(choices=Invocation.Kind.choices, method="filter_kind")
@@ -103,6 +115,10 @@ class InvocationFilter(django_filters.FilterSet):
 
     def filter_person(self, calls: QuerySet[Invocation], name: str, text: str) -> QuerySet[Invocation]:
         return calls.filter(HAS_PERSON, person__icontains=text)
+
+    def filter_guardrail(self, calls: QuerySet[Invocation], name: str, guardrail: str) -> QuerySet[Invocation]:
+        is_named = Q(guardrails__startswith=f"{guardrail}/") | Q(guardrails__contains=f" {guardrail}/")
+        return calls.filter(HAS_GUARDRAILS, is_named)
 
     def filter_kind(self, calls: QuerySet[Invocation], name: str, kind: str) -> QuerySet[Invocation]:
         if kind != Invocation.Kind.AGENT:

@@ -8,12 +8,14 @@ from django.utils import timezone
 from accounts.fields import Encrypted, JSONText
 from accounts.models import HighWriteModel, TenantModel
 from plumbing import money
+from protocol.guardrails.rules import Finding, read_findings
 
 IGNORED = "ignored"  # the status of a webhook's delivery that rightly led to nothing
 
 # The conditions of the partial indexes.
 UNUSUAL_STATUS = ~Q(status="completed")
 HAS_PERSON = ~Q(person="")
+HAS_GUARDRAILS = ~Q(guardrails="")
 UNUSUAL_KIND = ~Q(kind="agent")
 UNPURGED = ~Q(salt="")
 UNSEALED_SPENDING = Q(sequence__isnull=True) & (Q(cost_nanos__gt=0) | Q(input_tokens__gt=0))
@@ -49,6 +51,9 @@ class Invocation(HighWriteModel):
     skill = models.TextField(blank=True)
     caller = models.TextField(blank=True)
     person = models.TextField(db_default="", help_text="Who was behind the caller, if it was matched by claims.")
+    guardrails = models.TextField(
+        db_default="", help_text="Each that fired, as NAME/DIRECTION/ACTION/KIND, with spaces between them."
+    )
     address = models.TextField(blank=True, help_text="Where an outbound call went.")
     source_ip = models.CharField(max_length=64, blank=True)
     user_agent = models.TextField(blank=True)
@@ -99,6 +104,7 @@ class Invocation(HighWriteModel):
             models.Index(fields=["account", "agent", "started_at"], name="invocation_agent"),
             models.Index(fields=["account", "caller", "started_at"], name="invocation_caller"),
             models.Index(fields=["account", "started_at"], condition=HAS_PERSON, name="invocation_person"),
+            models.Index(fields=["account", "started_at"], condition=HAS_GUARDRAILS, name="invocation_guardrails"),
             models.Index(
                 fields=["account", "status", "started_at"], condition=UNUSUAL_STATUS, name="invocation_status"
             ),
@@ -123,6 +129,10 @@ class Invocation(HighWriteModel):
     def protocol(self) -> str:
         """The dialect in words, such as "A2A 1.0"."""
         return f"A2A {self.dialect}" if self.dialect[:1].isdigit() else self.dialect.upper()
+
+    @property
+    def findings(self) -> list[Finding]:
+        return read_findings(self.guardrails)
 
     @property
     def duration_ms(self) -> int | None:

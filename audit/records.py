@@ -25,6 +25,7 @@ class NewInvocation(Struct, kw_only=True):
     skill: str = ""
     caller: str = ""
     person: str = ""
+    guardrails: str = ""
     address: str = ""
     source_ip: str = ""
     user_agent: str = ""
@@ -68,6 +69,7 @@ class OutboundUpdate(Struct, kw_only=True):
     estimated: bool | None = None
     remote_tokens: int | None = None
     remote_cost_nanos: int | None = None
+    guardrails: str | None = None  # to add to those that fired on the request
     request: str | None = None
     response: str | None = None
 
@@ -81,6 +83,7 @@ class InboundUpdate(Struct, kw_only=True):
     ended_at: str | None = None
     error: str = ""
     output_preview: str = ""
+    guardrails: str | None = None  # to add to those that fired on the request
     request: str | None = None  # "" drops the copy that was kept in case the call failed
 
 
@@ -110,6 +113,8 @@ def ended_row(invocation: NewInvocation, count: int = 1) -> dict[str, Any]:
 INSERT_INVOCATIONS = insert_into(Invocation, columns_of(NewInvocation))
 INSERT_ENDED = insert_into(Invocation, f"{columns_of(NewInvocation)}, ended_at, count") + " ON CONFLICT DO NOTHING"
 
+_ALL_GUARDRAILS = "COALESCE(TRIM(invocation.guardrails || ' ' || t.guardrails), invocation.guardrails)"
+
 UPDATE_OUTBOUND = f"""
     UPDATE audit_invocation AS invocation
     SET status = COALESCE(t.status, invocation.status),
@@ -125,7 +130,8 @@ UPDATE_OUTBOUND = f"""
         remote_tokens = COALESCE(t.remote_tokens, invocation.remote_tokens),
         remote_cost_nanos = COALESCE(t.remote_cost_nanos, invocation.remote_cost_nanos),
         request = COALESCE(t.request, invocation.request),
-        response = COALESCE(t.response, invocation.response)
+        response = COALESCE(t.response, invocation.response),
+        guardrails = {_ALL_GUARDRAILS}
     FROM {rows_of(Invocation, columns_of(OutboundUpdate))}
     WHERE invocation.id = t.id
       AND invocation.ended_at IS NULL
@@ -140,7 +146,8 @@ UPDATE_INBOUND = f"""
         ended_at = t.ended_at,
         error = COALESCE(t.error, invocation.error),
         output_preview = COALESCE(t.output_preview, invocation.output_preview),
-        request = COALESCE(t.request, invocation.request)
+        request = COALESCE(t.request, invocation.request),
+        guardrails = {_ALL_GUARDRAILS}
     FROM {rows_of(Invocation, columns_of(InboundUpdate))}
     WHERE invocation.run_id = t.run_id
       AND invocation.ended_at IS NULL

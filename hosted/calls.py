@@ -13,11 +13,13 @@ from accounts.scope import scope
 from audit import records, refusals
 from audit.models import Invocation
 from audit.previews import masked, preview
+from hosted import submission
 from hosted.snapshots import AgentSnapshot, Principal
 from plumbing.database import DB_UNAVAILABLE, in_thread
 from plumbing.text import storable
 from protocol.claims import name_of
 from protocol.errors import ProtocolError, RelayedError
+from protocol.guardrails.screens import NOT_KEPT
 from protocol.types import Message, State
 from workflows.runs.starting import Origin
 
@@ -81,17 +83,27 @@ class Call(ABC):
     async def refused(self, error: ProtocolError, reply: bytes) -> None:
         if not hasattr(self, "account") or isinstance(error, RelayedError):  # the task's own record has that error
             return
-        reason = masked(f"{error.code.name.lower()}: {error.message}")
+        if self.message:
+            await submission.screen(self.principal, self.message, self.origin)
+        is_small = len(self.body) <= LARGEST_REFUSAL_KEPT
+        is_clean = True
+        if self.is_identified and self.origin.guard.requests.is_active:
+            is_clean = is_small and await in_thread(self.origin.may_keep_body)
+        explanation = self.origin.guard.requests.only_redacting().text(error.message)
+        # An error that came before the guardrails may quote a part of a value, which they would not recognise.
+        if not (is_clean or self.origin.screened):
+            explanation = "The reason is not kept, because of a guardrail."
+        reason = masked(f"{error.code.name.lower()}: {explanation}")
         invocation = self.refusal_record(status=State.REJECTED, error=reason)
-        if self.is_identified:
+        if hasattr(self, "principal"):  # a webhook has none
             invocation.person = name_of(self.principal.person)
         if self.message:
             invocation.message_id = self.message.id
             invocation.input_preview = preview(self.message.parts)
         invocation.input_preview = invocation.input_preview or self.method
-        if self.is_identified and len(self.body) <= LARGEST_REFUSAL_KEPT:
-            invocation.request = records.exchange_copy(self.account, self.body)
-            invocation.response = records.exchange_copy(self.account, reply)
+        if self.is_identified and is_small:
+            invocation.request = records.exchange_copy(self.account, self.body if is_clean else NOT_KEPT)
+            invocation.response = records.exchange_copy(self.account, reply if is_clean else NOT_KEPT)
         with suppress(*DB_UNAVAILABLE):
             await refusals.record(invocation)
 

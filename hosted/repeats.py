@@ -84,6 +84,7 @@ async def answer_once(
 
     `is_repeat` takes the place of `has_received`. It and `also_store` run while the run is locked.
     """
+    await submission.screen(call.principal, message, call.origin)
     try:
         return await in_thread(_answer_locked, call, message, on_arrival, is_repeat, also_store)
     except Conflict as error:

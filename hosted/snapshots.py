@@ -55,6 +55,7 @@ class AgentSnapshot:
         agent.account = catalog.account
         self.skills = [catalog.runnable(name) for name in self.spec.skills]
         self.as_of = catalog.as_of  # read here, since a run is started on the event loop
+        self.is_guarded = bool(catalog.guard(self.spec.guardrails))  # likewise
         self.gateway = catalog.agents[self.spec.agent] if self.spec.agent else None
         self.card_skills = self.gateway.card.skills if self.gateway else [skill.skill for skill in self.skills]
         self.exchanging_skills = self._exchanging_skills() if self.spec.oidc else set()

@@ -55,4 +55,5 @@ class HostedSpec(Struct, forbid_unknown_fields=True):
     rate_limit: Rate = field(default_factory=lambda: Rate(60, 60))  # for each address that calls without a key
     budget: Budget = None  # for all its callers together
     oidc: Issuer | None = None
+    guardrails: list[Name] = []
     callers: dict[Name, CallerSpec | None] = {}

@@ -10,23 +10,25 @@ from audit import records
 from hosted import rates
 from hosted.snapshots import Principal
 from plumbing import log_ids
-from plumbing.database import in_thread
+from plumbing.database import in_bulk_thread, in_thread
 from plumbing.errors import Invalid
 from plumbing.text import storable
 from plumbing.validation import suggest
 from protocol.a2a.extensions import skills_named
 from protocol.claims import name_of
 from protocol.errors import Code, ProtocolError
+from protocol.guardrails.screens import block_message
 from protocol.types import Message
 from workflows.catalog import Runnable
 from workflows.inputs import routing
 from workflows.models import Run
-from workflows.runs import actions, caller_tokens, starting
+from workflows.runs import actions, caller_tokens, screening, starting
 from workflows.runs.intake import Gateway, PendingRun
 from workflows.runs.reading import EventLog
 from workflows.runs.starting import Origin
 
 MAX_REFERENCES = 100  # in a message to a gateway, which looks up each of them
+LARGEST_SCREENED_AT_ONCE = 8192  # bytes of a request. A larger one would hold up the event loop
 
 
 class AlreadySubmitted(Exception):
@@ -38,6 +40,26 @@ async def count_message(principal: Principal, origin: Origin) -> None:
     if not origin.is_counted:
         origin.is_counted = True
         await rates.check(principal, origin.address, "messages")
+
+
+async def screen(principal: Principal, message: Message, origin: Origin) -> None:
+    """Redact a message in place, once. Call it early if the message is compared or recorded before `submit`."""
+    if not principal.snapshot.is_guarded or origin.screened is message:
+        return
+    if len(origin.body) > LARGEST_SCREENED_AT_ONCE:
+        await in_bulk_thread(_screen, principal, message, origin)
+    else:
+        _screen(principal, message, origin)
+
+
+def _screen(principal: Principal, message: Message, origin: Origin) -> None:
+    screening.screen_message(principal.snapshot.catalog, message, origin, principal.snapshot.spec.guardrails)
+
+
+def _check_guardrails(origin: Origin) -> None:
+    blocker = origin.guard.requests.blocker
+    if blocker:
+        raise ProtocolError(Code.INVALID_PARAMS, block_message(blocker), field="message")
 
 
 async def submit(
@@ -55,8 +77,10 @@ async def submit(
     AlreadySubmitted. `also_store` runs in the same transaction.
     """
     snapshot = principal.snapshot
+    await screen(principal, message, origin)
     await count_message(principal, origin)
     _check_enabled(principal)
+    _check_guardrails(origin)
     gateway = _gateway(principal, skill, message, origin)
     runnable = None if gateway else _choose_skill(principal, skill, message)
     if runnable:
@@ -89,6 +113,7 @@ async def submit(
         model=snapshot.spec.model,
         gateway=gateway,
         token=origin.token if may_exchange else None,
+        guardrails=snapshot.spec.guardrails,
     )
     pending_run.run.agent = snapshot.agent.name
     pending_run.run.namespace = principal.namespace
@@ -109,12 +134,14 @@ def _accepted(principal: Principal, message: Message, origin: Origin, **columns:
 
 def answer(principal: Principal, task: EventLog, message: Message, origin: Origin) -> EventLog:
     """Continue one of the principal's tasks that has asked something. Raises Conflict or Invalid."""
+    _screen(principal, message, origin)
     _check_enabled(principal)
+    _check_guardrails(origin)
     if task.is_gateway:
         _check_references(message)
         _check_gateway_skill(principal, None, message, origin)
     invocation = _accepted(principal, message, origin, run_id=task.run_id, task_id=task.task_id)
-    invocation.request = origin.copy_of(principal.snapshot.account, origin.body)
+    invocation.request = origin.request_copy(principal.snapshot.account)
     renew_token(principal, task, origin)
     return actions.answer_run(task.run_id, message, invocation, task, origin.options)
 

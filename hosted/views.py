@@ -106,7 +106,10 @@ class InboundView(APIView, Generic[CallT]):
 
     async def find_target(self, catalog: Catalog, name: str) -> None:
         """Look up what the address names, or raise ProtocolError."""
-        self.call.snapshot = await snapshots.snapshot_of(catalog, name)
+        snapshot = await snapshots.snapshot_of(catalog, name)
+        self.call.snapshot = snapshot
+        if snapshot.is_guarded:
+            self.call.origin.guard = snapshot.catalog.guard(snapshot.spec.guardrails)
 
     async def respond(self, request: Request) -> HttpResponseBase:
         """Answer a request to an agent that exists. It starts with `admit`, unless anyone may read the answer."""

@@ -1,6 +1,6 @@
 """An account's agents, credentials and models, read once and then used from memory."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 from typing import TypeVar
 
@@ -9,12 +9,13 @@ from accounts.scope import scope
 from plumbing.database import releasing_connection
 from protocol.a2a.card import Security
 from protocol.errors import CallError
+from protocol.guardrails.screens import NO_GUARD, Guard, Guardrails
 from registry.authorizers import CredentialAuthorizer, credential_error, decrypt_secret
 from registry.channel_models import Channel
 from registry.http.connections import Deadline
 from registry.http.masking import HiddenAddress, hidden_address
 from registry.http.transport import GuardedTransport, outbound_policy
-from registry.models import Agent, Credential, LanguageModel, McpServer
+from registry.models import Agent, Credential, Guardrail, LanguageModel, McpServer
 from registry.specs import Env, recorded_secret_url, value_of
 
 C = TypeVar("C", bound=Configured)
@@ -25,6 +26,7 @@ class Directory:
         """An offline directory is for checking entries. It sends nothing, so it learns no card and no tool."""
         self.account = account
         self.is_offline = is_offline
+        self._guardrail_sets: dict[frozenset[str], Guardrails] = {}
 
     def load(self, model: type[C]) -> dict[str, C]:
         with scope(self.account.pk), releasing_connection():
@@ -49,6 +51,20 @@ class Directory:
     @cached_property
     def channels(self) -> dict[str, Channel]:
         return self.load(Channel)
+
+    @cached_property
+    def guardrails(self) -> dict[str, Guardrail]:
+        return self.load(Guardrail)
+
+    def guard(self, names: Iterable[str] = ()) -> Guard:
+        """A guard for one call, with these guardrails and those that hold everywhere."""
+        if not self.guardrails:
+            return NO_GUARD
+        key = frozenset(names)
+        if key not in self._guardrail_sets:
+            rules = [each.rule for name, each in self.guardrails.items() if name in key or each.spec.everywhere]
+            self._guardrail_sets[key] = Guardrails(rules)
+        return self._guardrail_sets[key].new_guard()
 
     def acts_for_person(self, credential: str | None) -> bool:
         if credential is None:

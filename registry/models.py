@@ -14,10 +14,12 @@ from plumbing.json_text import dumps
 from protocol.a2a.card import Card, Interface
 from protocol.a2a.gateway_card import copied_fields
 from protocol.errors import CallError
+from protocol.guardrails.rules import Rule
 from protocol.mcp.client.tools import Tool, ToolList
 from registry import binding, channel_models  # noqa: F401 (Django finds those tables through this module)
 from registry.credential_types import CredentialSpec, from_spec
 from registry.credential_types.base import CredentialType
+from registry.guardrail_specs import GuardrailSpec
 from registry.http.masking import HiddenAddress, hidden_address
 from registry.specs import AgentSpec, Env, McpServerSpec, ModelSpec, TargetSpec, recorded_address, value_of
 
@@ -354,6 +356,18 @@ class LanguageModel(Target):
 
 PEERS: tuple[type[Peer], ...] = (Agent, McpServer)
 TARGETS: tuple[type[Target], ...] = (*PEERS, LanguageModel)
+
+
+class Guardrail(Configured):
+    """What to redact or block in the calls that it is put on."""
+
+    @cached_property
+    def spec(self) -> GuardrailSpec:
+        return msgspec.convert(self.definition, GuardrailSpec)
+
+    @cached_property
+    def rule(self) -> Rule:
+        return self.spec.rule(self.name)
 
 
 # The models below belong to the installation, and every account sees them.

@@ -32,6 +32,7 @@ class TargetSpec(Struct, forbid_unknown_fields=True, kw_only=True):
     enabled: bool = True
     fallback: Name | None = None  # of the same kind. It is called when it is certain that nothing ran here
     max_concurrent: Annotated[int, Meta(ge=1, le=100_000)] | None = None
+    guardrails: list[Name] = []
 
 
 class AgentSpec(TargetSpec):

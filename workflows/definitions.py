@@ -32,6 +32,7 @@ def known_to(catalog: Catalog) -> checks.Known:
         credentials=catalog.credentials.keys(),
         channels=catalog.channels.keys(),
         functions=None if catalog.is_offline else functions_of(catalog.account.slug).keys(),
+        guardrails=catalog.guardrails.keys(),
     )
 
 

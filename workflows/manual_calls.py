@@ -15,7 +15,7 @@ from workflows import definitions
 from workflows.catalog import Catalog
 from workflows.engine.mcp.arguments import without_refused_nulls
 from workflows.models import Kind, Run
-from workflows.runs import actions
+from workflows.runs import actions, screening
 from workflows.runs.starting import Origin
 from workflows.schemas import lenient
 
@@ -70,14 +70,16 @@ def _start(
     return actions.start_run(actor, f"call {name}"[:64], message, draft=(Kind.WORKFLOW, draft), **options)
 
 
-@transaction.atomic
 def answer(actor: Actor, run: Run, message: Message, origin: Origin | None = None) -> None:
     actor.require(Right.RUN)
     if run.namespace:
         raise Conflict("This run is an A2A task, so only its caller can answer it.")
-    invocation = None
-    if origin:
-        columns = {"kind": Invocation.Kind.RUN, "run_id": run.pk}
-        invocation = origin.accepted(actor.account, run.name, actor.name, message, **columns)
-    actions.answer_run(run.pk, message, invocation)
-    changes.log_action(actor, "answered", "run", str(run.pk))
+    columns = {"kind": Invocation.Kind.RUN, "run_id": run.pk}
+    screened_by = origin or Origin()
+    screening.screen_message(actions.current_catalog(actor.account), message, screened_by, actions.guardrails_of(run))
+    screening.record_block(actor.account, screened_by, run.name, actor.name, message.parts, **columns)
+    screening.raise_if_blocked(screened_by.guard)
+    invocation = origin.accepted(actor.account, run.name, actor.name, message, **columns) if origin else None
+    with transaction.atomic():
+        actions.answer_run(run.pk, message, invocation)
+        changes.log_action(actor, "answered", "run", str(run.pk))

@@ -1,6 +1,7 @@
 """Running a recipe's tests in this process, against a configuration that need not be stored yet."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from datetime import timedelta
 from uuid import uuid4
 
@@ -97,6 +98,16 @@ def run_tests(catalog: Catalog, subject: Runnable, tester: str, *, may_call: boo
 
 
 def _execute(catalog: Catalog, recipe: Runnable, tester: str, message: Message) -> Outcome | Failure:
+    with unstored_execution(catalog, recipe, tester, message) as execution:
+        try:
+            return attempt_run(execution)
+        except Parked:
+            return Failure("input_required", "It waits for a person.")
+
+
+@contextmanager
+def unstored_execution(catalog: Catalog, recipe: Runnable, tester: str, message: Message) -> Iterator[Execution]:
+    """An execution in this process, of which only the calls are recorded."""
     options = RunOptions(Trace(), timezone.now().isoformat())
     lease = Lease(
         uuid4(), catalog.account.pk, recipe.name, State.SUBMITTED, 0, options, tester, context_id=str(uuid4())
@@ -104,9 +115,7 @@ def _execute(catalog: Catalog, recipe: Runnable, tester: str, message: Message) 
     execution = _TestExecution(lease, catalog, recipe)
     execution.restore(History(message))
     try:
-        return attempt_run(execution)
-    except Parked:
-        return Failure("input_required", "It waits for a person.")
+        yield execution
     finally:
         clean_up(execution)
         execution.journal.save()

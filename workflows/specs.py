@@ -42,6 +42,7 @@ class Reference(NamedTuple):
         "credential",
         "function",
         "channel",
+        "guardrail",
     ]
     name: str  # for a skill, AGENT/SKILL. For a tool, SERVER/TOOL, or SERVER/ for all of the server's
 

@@ -90,10 +90,11 @@ class EntryAdmin(TenantAdmin):
         """The name and URL of each definition and entry that refers to this entry."""
         catalog = current_catalog(request.actor.account)
         links = definition_links(definitions.users_of(catalog, self.kind, obj.name))
+        section = self.entry_form.section
         for model in self.referring_models:
             url_name = f"admin:{model._meta.app_label}_{model._meta.model_name}_change"
             for entry in model.objects.only("name", "definition"):
-                if entry.definition.get(self.kind) == obj.name:
+                if entry.definition.get(self.kind) == obj.name or obj.name in entry.definition.get(section, ()):
                     links.append((entry.name, reverse(url_name, args=[entry.pk])))
         return links
 

@@ -53,6 +53,20 @@ def names_in_section(section: str) -> list[str]:
     return list(stored_objects(section).exclude(definition=None).values_list("name", flat=True))
 
 
+def guardrails_field() -> forms.MultipleChoiceField:
+    """Follow with `offer_guardrails`."""
+    return forms.MultipleChoiceField(
+        required=False, widget=forms.CheckboxSelectMultiple, help_text="They redact or block what goes to it and back."
+    )
+
+
+def offer_guardrails(form: forms.Form) -> None:
+    names = names_in_section("guardrails")
+    set_choices(form.fields["guardrails"], names)
+    if not names:
+        form.fields["guardrails"].widget = forms.MultipleHiddenInput()
+
+
 def caller_names() -> list[str]:
     """The names of all who can start a run: the callers of hosted agents, triggers and members."""
     members = [str(member) for member in Member.objects.select_related("user")]

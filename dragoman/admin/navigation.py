@@ -46,6 +46,7 @@ SECTIONS = [
         "cell_tower",
         [
             Page("Hosted agents", "hosted_hostedagent_changelist"),
+            Page("Guardrails", "registry_guardrail_changelist"),
         ],
     ),
     Section(

@@ -16,6 +16,7 @@ from hosted.trigger_specs import TriggerSpec
 from hosted.triggers import schedules
 from registry import binding, cards, mcp_servers
 from registry.credential_types import CredentialSpec
+from registry.guardrail_specs import GuardrailSpec
 from registry.models import Agent, Credential, McpServer, Target, Trust
 from registry.specs import AgentSpec, Env, McpServerSpec
 from workflows.expressions.times import time_text
@@ -114,6 +115,12 @@ class HostedEntry(EntrySerializer):
     path = serializers.CharField(help_text="Where it takes A2A calls.")
 
 
+class GuardrailEntry(EntrySerializer):
+    definition = field_of(GuardrailSpec)
+    looks_for = serializers.CharField(source="spec.looks_for")
+    blocks = serializers.BooleanField(source="spec.blocks", help_text="Otherwise it redacts.")
+
+
 class SkippedTimesSerializer(serializers.Serializer[Any]):
     first = serializers.DateTimeField()
     count = serializers.IntegerField()
@@ -153,6 +160,7 @@ SERIALIZERS: dict[str, type[EntrySerializer]] = {
     "workflows": WorkflowEntry,
     "hosted": HostedEntry,
     "triggers": TriggerEntry,
+    "guardrails": GuardrailEntry,
 }
 
 

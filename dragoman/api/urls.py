@@ -11,6 +11,7 @@ from dragoman.api.callers import CallerView, KeyView
 from dragoman.api.changes import ChangeView
 from dragoman.api.configuration import AccountView, BundleView, HeldCardView, HeldToolsView, OpenApiView
 from dragoman.api.events import EventView, EventWaitView
+from dragoman.api.guardrails import GuardrailView
 from dragoman.api.inbox import InboxView
 from dragoman.api.invocations import InvocationView
 from dragoman.api.outbox import ChannelView, OutboxView
@@ -93,6 +94,7 @@ urlpatterns = [
     *route("inbox/<uuid:id>/approve", InboxView, post="approve"),
     *route("inbox/<uuid:id>/reject", InboxView, post="reject"),
     *route("inbox/<uuid:id>/answer", InboxView, post="answer"),
+    *route("guardrails/<name:name>/try", GuardrailView, post="trial"),
     *route("channels/<name:name>/test", ChannelView, post="test"),
     *route("channels/<name:name>/retry", ChannelView, post="retry"),
     *route("outbox", OutboxView, get="list"),

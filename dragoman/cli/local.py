@@ -20,8 +20,10 @@ from hosted.triggers import schedules
 from plumbing.errors import Invalid
 from plumbing.validation import suggest
 from registry.channels import sending
+from registry.models import Guardrail
 from workflows import manual_calls
 from workflows.engine.worker import Worker
+from workflows.guardrail_trials import try_guardrail
 from workflows.models import Run
 from workflows.rehearsals.replay import DEFAULT_RUNS
 from workflows.runs import actions, external_events
@@ -88,6 +90,19 @@ class LocalBackend:
 
         run = actions.wait_for(Run(pk=run_id), wait)
         return RunSerializer(run, context={"actor": self.actor, "payloads": payloads}).data
+
+    def guardrails(self) -> list[Json]:
+        from dragoman.api.entries import GuardrailEntry
+
+        return list(GuardrailEntry(Guardrail.objects.all(), many=True).data)
+
+    def try_guardrail(self, name: str, content: Content) -> Json:
+        from dragoman.api.guardrails import TrialSerializer
+
+        guardrails = actions.current_catalog(self.actor.account).guardrails
+        if name not in guardrails:
+            raise Invalid(f"There is no guardrail named {name}.{suggest(name, guardrails)}")
+        return TrialSerializer(try_guardrail(self.actor, guardrails[name], content.message())).data
 
     def triggers(self) -> list[Json]:
         from dragoman.api.entries import TriggerEntry

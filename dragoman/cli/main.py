@@ -12,12 +12,24 @@ from dragoman.name_clashes import PACKAGES, exit_on_name_clash
 COMMANDS = Path(__file__).parent / "management" / "commands"
 GROUPS = {
     "Start": ["demo", "serve", "worker"],
-    "Build": ["apply", "export", "schema", "openapi", "inspect"],
+    "Build": ["apply", "export", "schema", "openapi", "inspect", "guardrail"],
     "Test and release": ["test", "recipe", "replay", "versions", "rollback"],
     "Run": ["run", "call", "answer", "event", "trigger"],
     "Give access": ["account", "member", "operator", "key", "token"],
 }
-REMOTE_COMMANDS = ("apply", "export", "replay", "versions", "rollback", "run", "call", "answer", "event", "trigger")
+REMOTE_COMMANDS = (
+    "apply",
+    "export",
+    "replay",
+    "versions",
+    "rollback",
+    "run",
+    "call",
+    "answer",
+    "event",
+    "trigger",
+    "guardrail",
+)
 # These limits only guard this process. The server applies its own, which may have been raised.
 CLIENT_LIMITS = {"LIMIT_BUNDLE_BYTES": 2**28, "LIMIT_REQUEST_BYTES": 2**28, "LIMIT_NESTING": 200}
 EXIT_BROKEN_PIPE = 141

@@ -81,6 +81,13 @@ class RemoteBackend:
         params = {"wait": f"{wait:.3f}", "payloads": payloads}
         return self.request("GET", f"runs/{run_id}/", params=params)
 
+    def guardrails(self) -> list[Json]:
+        return self._all_pages("guardrails/")
+
+    def try_guardrail(self, name: str, content: Content) -> Json:
+        path = f"guardrails/{validation.read(name, validation.Name)}/try/"
+        return self.request("POST", path, content=json_text.encode(content))
+
     def triggers(self) -> list[Json]:
         return self._all_pages("triggers/")
 

@@ -26,6 +26,7 @@ async def send(call: Call, request: Send) -> bytes | AsyncIterator[bytes]:
     if call.snapshot.gateway:
         extensions = extensions_in(call.request.headers)
         call.origin.options = SendOptions(request.metadata, request.output_modes, extensions, request.stream)
+    await submission.screen(call.principal, message, call.origin)
     try:
         return await _take(call, request)
     except RelayedError:

@@ -31,7 +31,8 @@ ALREADY_ANSWERED = (
 
 
 async def complete(call: Call, request: ChatRequest, skill: str | None) -> bytes | AsyncIterator[bytes]:
-    if len(call.body) > memory.SMALL:
+    is_slow_to_screen = call.snapshot.is_guarded and len(call.body) > submission.LARGEST_SCREENED_AT_ONCE
+    if len(call.body) > memory.SMALL or is_slow_to_screen:
         transcript = await in_bulk_thread(Transcript, call, request, skill)
     else:
         transcript = Transcript(call, request, skill)

@@ -34,23 +34,28 @@ class Transcript:
         principal = call.principal
         self.request = request
         self.messages = request.messages
+        # A value could be guessed from a digest, so digests are of redacted words. `submit` screens the new messages
+        # again, and it alone decides whether they are blocked.
+        self._screen = call.snapshot.catalog.guard(call.snapshot.spec.guardrails).requests
+        self._redacted = [each if each.role == "agent" else self._screen.message(each) for each in self.messages]
         self.is_personal = bool(request.person or principal.person)
         network = "" if principal.is_authenticated else client_network(call.address)
         self.owner = _digest(principal.namespace, network, request.person, skill)
 
         self.keys: list[str] = []  # for each message, the digest of the transcript up to it
-        key = _digest(self.owner, request.system)
-        for message in self.messages:
+        key = _digest(self.owner, self._screen.text(request.system))
+        for message in self._redacted:
             key = _after_reply(key, text_of(message.parts)) if message.role == "agent" else _after_words(key, message)
             self.keys.append(key)
         # How many messages there are, up to the assistant's last.
         replies = [number for number, message in enumerate(self.messages, 1) if message.role == "agent"]
         self.replied = max(replies, default=0)
-        self._last_words = _words_of(self.messages[-1])
+        self._last_words = _words_of(self._redacted[-1])
 
     def forget_messages(self) -> None:
         """Free what may be large. The digests remain, which is all that a reply needs."""
         self.messages.clear()
+        self._redacted.clear()
 
     @property
     def key(self) -> str:
@@ -67,7 +72,7 @@ class Transcript:
     def last_exchange_key(self) -> str:
         if self.replied < 2:
             return ""
-        message, reply = self.messages[self.replied - 2 : self.replied]
+        message, reply = self._redacted[self.replied - 2 : self.replied]
         return self._exchange_key(_words_of(message), text_of(reply.parts))
 
     def _exchange_key(self, words: str, reply: str) -> str:
@@ -84,7 +89,7 @@ class Transcript:
         metadata = {
             "user": self.request.person,
             "system": self.request.system,
-            CHAT_HISTORY: [_as_history(message) for message in history],
+            CHAT_HISTORY: [_as_history(self._screen.message(message)) for message in history],
         }
         return Message(
             "user",

@@ -103,7 +103,7 @@ async def _start(call: Call, skill: Skill, arguments: Json, responses: Responses
     try:
         return await run(run_id)
     except repeats.ReusedId:  # some clients give all their requests the same id
-        digest = hashlib.sha256(encode([skill.id, arguments])).hexdigest()
+        digest = hashlib.sha256(encode([skill.id, message.parts, message.context_id])).hexdigest()
         return await run(uuid5(run_id, digest))
 
 

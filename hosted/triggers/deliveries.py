@@ -69,7 +69,8 @@ class Delivery:
     def receive(self) -> Reply | PendingRun:
         """Do what the delivery asks, except that a run is left to the caller to start. Raises Invalid."""
         body = read_body(self.origin.body, self.headers.get("content-type", ""), self.scheme.json_form_field)
-        self.body_preview = preview([Part(data=body.value), *body.files])
+        # Expressions see the delivery as it came. What they make of it is screened, and may leave a value out.
+        self.body_preview = preview(self.catalog.guard().requests.parts([Part(data=body.value), *body.files]))
         handshake = self.scheme.handshake(self.headers, body.value)
         if handshake is not None:
             self._record_ignored(HANDSHAKE)
@@ -115,8 +116,8 @@ class Delivery:
         given = firing.value(self.trigger.spec.event.templates(), "event")
         with errors_at("event"):
             address = EventAddress.read(**given)
-        account = self.catalog.account
-        receipt = external_events.send(account, self.trigger.caller, address, firing.input(), self.origin, firing.id)
+        caller = self.trigger.caller
+        receipt = external_events.send(self.catalog, caller, address, firing.input(), self.origin, firing.id)
         if receipt.is_repeat:
             self._record_ignored(REPEATED, receipt.run_id)
         return Reply(202, {"event_id": receipt.event_id, "run_id": receipt.run_id})
@@ -131,5 +132,5 @@ class Delivery:
     def _record_ignored(self, reason: str, run_id: UUID | None = None) -> None:
         invocation = self.invocation(status=IGNORED, output_preview=reason, run_id=run_id)
         if records.keeps_exchange(self.catalog.account, IGNORED):
-            invocation.request = records.exchange_copy(self.catalog.account, self.origin.body)
+            invocation.request = self.origin.request_copy(self.catalog.account)
         execute(records.INSERT_ENDED, [records.ended_row(invocation)])

@@ -16,7 +16,7 @@ from workflows.catalog import Catalog
 from workflows.engine import clock
 from workflows.expressions import ExpressionError
 from workflows.expressions.times import time_text
-from workflows.runs import actions, starting
+from workflows.runs import actions, screening, starting
 from workflows.runs.intake import PendingRun
 from workflows.runs.outcomes import Outcome, StepError, within_limits
 from workflows.runs.starting import Origin
@@ -62,6 +62,8 @@ class Firing:
         name = self.trigger.target
         # A resumed run keeps its context, so the context finds every run that carries this firing's work.
         message = Message("user", [Part(data=self.input()), *files], context_id=str(self.id))
+        screening.screen_message(catalog, message, origin)
+        screening.raise_if_blocked(origin.guard)
         with errors_at("input"):
             actions.check_data(message.parts, catalog.runnable(name).input)
         return starting.direct_run(catalog, message, origin, name=name, caller=self.trigger.caller, run_id=self.id)

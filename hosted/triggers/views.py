@@ -70,6 +70,7 @@ class HookView(InboundView[HookCall]):
         # The trigger may be newer than the catalog, and name what that lacks.
         revision = (trigger.account_id, trigger.account.revision)
         self.catalog = cached_catalog(*revision) or await in_thread(catalog_at, *revision)
+        self.call.origin.guard = await self._in_scope(self.catalog.guard)
 
     async def respond(self, request: Request) -> HttpResponse:
         call = self.call

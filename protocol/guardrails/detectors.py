@@ -184,7 +184,9 @@ def _phone_numbers(text: str, start: int, end: int) -> Iterator[Span]:
     if text[start] != "+":
         stands_alone = not (_is_alphanumeric_at(text, start - 1) or _is_alphanumeric_at(text, end))
         # Three groups of digits may be an order's number, unless they have brackets or are a number in use.
-        if text[start] == "(" or (stands_alone and phonenumbers.is_valid_number(phonenumbers.parse(text[start:end], "US"))):
+        if text[start] == "(" or (
+            stands_alone and phonenumbers.is_valid_number(phonenumbers.parse(text[start:end], "US"))
+        ):
             yield start, end
         return
     if start and text[start - 1].isdigit():  # a sum, or a time's zone

@@ -15,6 +15,8 @@ REDACTED = "redacted"
 BLOCKED = "blocked"
 JUDGE = "judge"  # the kind of a finding that a recipe has made
 
+LONGEST_HELD = 8192  # characters of a stream, which is room for a token or a private key
+
 _MARK = re.compile(r"\[redacted [\w-]+\]")
 _WORD_CHARACTERS = "".join(map(chr, range(ord("!"), ord("~") + 1))) + ACCENTED_LETTERS
 _LONGEST_UNFINISHED = 64
@@ -104,7 +106,8 @@ class Finder:
 
 
 def _word_start(text: str, position: int) -> int:
-    return len(storable(text, position).rstrip(_WORD_CHARACTERS))
+    earliest = max(0, position - 2 * LONGEST_HELD)
+    return earliest + len(storable(text[earliest:position]).rstrip(_WORD_CHARACTERS))
 
 
 def _outside_marks(matches: list[Match], text: str) -> list[Match]:

@@ -16,7 +16,18 @@ from msgspec.structs import replace
 
 from plumbing import json_text
 from protocol.guardrails import files
-from protocol.guardrails.rules import BLOCKED, REPLY, REQUEST, Finder, Finding, Match, Rule, findings_text, redacted
+from protocol.guardrails.rules import (
+    BLOCKED,
+    REDACTED,
+    REPLY,
+    REQUEST,
+    Finder,
+    Finding,
+    Match,
+    Rule,
+    findings_text,
+    redacted,
+)
 from protocol.types import Artifact, Message, Part
 
 S = TypeVar("S", bound=Struct)
@@ -24,7 +35,7 @@ T = TypeVar("T")
 
 NOT_KEPT = b"This is not kept, because a guardrail has found something in it or cannot read it."
 FILE_KEYS = ("bytes", "raw", "blob")  # under which steps, A2A and MCP give a file's base64
-SHORTEST_EXCERPT = 200
+SHORTEST_EXCERPT = 400  # an error that is shorter has not been cut
 _LONGEST_AMBIGUOUS = 1000  # a text this short may only happen to be valid base64, as a card number is
 _URL_CHARACTERS = "!#$&'()*+,/:;=?@"
 
@@ -32,8 +43,9 @@ _URL_CHARACTERS = "!#$&'()*+,/:;=?@"
 class Screen:
     """What one call passes in one direction. A value that blocks is redacted too, so that a refusal can be recorded."""
 
-    def __init__(self, finder: Finder) -> None:
+    def __init__(self, finder: Finder, *, may_block: bool = True) -> None:
         self.finder = finder
+        self._may_block = may_block
         self.is_active = bool(finder.detectors)
         self.findings: set[Finding] = set()
 
@@ -48,7 +60,14 @@ class Screen:
         return min((finding for finding in list(self.findings) if finding.action == BLOCKED), default=None)
 
     def note(self, matches: Iterable[Match]) -> None:
-        self.findings.update(finding for match in matches for finding in match.findings)
+        findings = {finding for match in matches for finding in match.findings}
+        self.findings |= findings if self._may_block else {finding._replace(action=REDACTED) for finding in findings}
+
+    def only_redacting(self) -> "Screen":
+        """This screen, for what cannot be blocked, such as an error."""
+        screen = Screen(self.finder, may_block=False)
+        screen.findings = self.findings
+        return screen
 
     # Texts
 
@@ -84,7 +103,7 @@ class Screen:
         return self.text(text)
 
     def pieces(self, texts: list[str], *, are_chunks: bool) -> list[str]:
-        """Adjacent texts, across which a value may lie. If they may be separate texts, a value within one ends there."""
+        """Adjacent texts, across which a value may lie. Unless they are chunks, a value within one ends there."""
         separately = [self.text(text) for text in texts] if len(texts) == 1 or not are_chunks else texts
         if len(texts) == 1:
             return separately

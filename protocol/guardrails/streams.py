@@ -2,10 +2,8 @@
 
 from collections import deque
 
-from protocol.guardrails.rules import Match, redacted
+from protocol.guardrails.rules import LONGEST_HELD, Match, redacted
 from protocol.guardrails.screens import Screen
-
-LONGEST_HELD = 8192  # characters, which is room for a token or a private key
 
 
 class TextScreen:
@@ -30,6 +28,10 @@ class TextScreen:
     def end(self) -> None:
         """What is added later begins a new text."""
         self._settle(len(self._unsettled), self._screen.finder.matches(self._unsettled))
+
+    @property
+    def ends_in_a_value(self) -> bool:
+        return bool(self._screen.finder.matches(self._unsettled))
 
     def _settle(self, length: int, matches: list[Match]) -> None:
         final = [match for match in matches if match.end <= length]

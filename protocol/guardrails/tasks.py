@@ -21,6 +21,7 @@ _MESSAGES = None  # the key of the text that an agent's messages add up to
 def screen_error(screen: Screen, error: CallError) -> None:
     """An error may quote what the other side was sent, or what it holds."""
     if screen.is_active:
+        screen = screen.only_redacting()
         error.message = screen.excerpt(error.message)
         error.args = (error.message,)
         if error.agent_error:
@@ -125,6 +126,9 @@ class EventScreen:
             yield from self.end()
             yield screened_task(self._screen, event)
         elif isinstance(event, StatusUpdate) and event.status.state in SETTLED:
+            earlier = self._texts.get(_MESSAGES)
+            if earlier and earlier.ends_in_a_value:  # or the answer's first word might be taken for more of it
+                earlier.end()
             self._hold(event, _MESSAGES, is_last=True)
             yield from self.end()
         elif isinstance(event, ArtifactUpdate):

@@ -178,6 +178,29 @@ class Migration(migrations.Migration):
                 "constraints": [models.UniqueConstraint(fields=("account", "name"), name="channel_name")],
             },
         ),
+        migrations.CreateModel(
+            name="Guardrail",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("name", models.CharField(max_length=64)),
+                ("definition", accounts.fields.JSONText(null=True)),
+                ("updated_at", models.DateTimeField(auto_now=True)),
+                (
+                    "account",
+                    models.ForeignKey(
+                        editable=False,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="+",
+                        to="accounts.account",
+                    ),
+                ),
+            ],
+            options={
+                "ordering": ["name"],
+                "abstract": False,
+                "constraints": [models.UniqueConstraint(fields=("account", "name"), name="guardrail_name")],
+            },
+        ),
         migrations.AddConstraint(
             model_name="mcpserver",
             constraint=models.UniqueConstraint(fields=("account", "name"), name="mcpserver_name"),

@@ -66,6 +66,7 @@ def _unknown_names(spec: specs.Definition, known: Known) -> Iterator[Problem]:
         "credential": partial(_unknown, "credential", names=known.credentials),
         "function": partial(_unknown, "function", names=known.functions),
         "channel": partial(_unknown, "channel", names=known.channels),
+        "guardrail": partial(_unknown, "guardrail", names=known.guardrails),
     }
     for reference in spec.references():
         message = checks[reference.kind](reference.name)

@@ -55,6 +55,7 @@ class Known:
     functions: Collection[str] | None = ()  # None if it is not known which are installed
     channels: Collection[str] = ()
     mcp_servers: Mapping[str, Mapping[str, Tool] | None] = field(default_factory=dict)  # the tools of each, if known
+    guardrails: Collection[str] = ()
 
 
 @dataclass(frozen=True)

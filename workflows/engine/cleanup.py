@@ -72,7 +72,7 @@ def _cancel_remote_task(execution: Execution, state: StepState) -> None:
             with delegation.acting_for(lambda: execution.caller_token):
                 is_over = cancel(execution, remote)
         except CallError as error:
-            state.cancel_error = error.message
+            state.cancel_error = _screened(execution, remote, error.message)
             if error.retryable:
                 continue
         else:
@@ -81,6 +81,13 @@ def _cancel_remote_task(execution: Execution, state: StepState) -> None:
             if is_over:
                 state.retry_state = remote.after_call()
         return
+
+
+def _screened(execution: Execution, remote: RetryState, error: str) -> str:
+    catalog = execution.catalog
+    peer = catalog.mcp_servers.get(remote.tool_call.server) if remote.tool_call else catalog.agents.get(remote.agent)
+    guardrails = [*execution.lease.options.guardrails, *(peer.spec.guardrails if peer else ())]
+    return catalog.guard(guardrails).replies.excerpt(error)
 
 
 def _cancel_agent_task(execution: Execution, remote: RetryState, spending: Spending | None) -> bool:

@@ -16,8 +16,12 @@ from plumbing.sql import sql_timestamp
 from plumbing.text import storable
 from protocol.claims import name_of
 from protocol.errors import CallError
-from protocol.types import State
+from protocol.guardrails.rules import findings_text
+from protocol.guardrails.screens import NO_GUARD, NOT_KEPT, Guard
+from protocol.guardrails.tasks import screen_error
+from protocol.types import Message, State
 from registry.http.transport import GuardedTransport
+from workflows.engine import guarding, judging
 from workflows.engine.attempts import Attempt
 from workflows.engine.metering import Meter, OverBudget
 from workflows.engine.targets import Route
@@ -34,15 +38,23 @@ GRACE_SECONDS = 2  # for a send that is under way at a cancel to learn its task'
 
 class SideEffect:
     def __init__(
-        self, attempt: Attempt, *, idempotent: bool, hops: int = 0, route: Route[Any] | None = None, **audit: str
+        self,
+        attempt: Attempt,
+        *,
+        idempotent: bool,
+        hops: int = 0,
+        route: Route[Any] | None = None,
+        guard: Guard = NO_GUARD,
+        **audit: str,
     ) -> None:
         """`audit` describes the call for its invocation. Without it, the call leaves none.
 
         A call to a registered target gives its `route`, which admits each send and learns how it went. Such a call
-        is also priced, and held to the budgets.
+        is also priced, and held to the budgets. The route has its guardrails, and any other call gives its `guard`.
         """
         self.route = route
         self.meter = Meter(route) if route else None
+        self.guard = route.guard if route else guard
         self.attempt = attempt
         self.execution = attempt.execution
         self.state = attempt.state
@@ -50,6 +62,17 @@ class SideEffect:
         self.hops = hops
         self.audit = audit
         self.transport: GuardedTransport | None = None  # whose exchange the invocation keeps
+
+    def check_request(self, message: Message, *, is_callers: bool = False) -> None:
+        """Record the call and raise StepError if it is blocked. `message` is what `guard.requests` has redacted."""
+        try:
+            guarding.raise_if_blocked(self.guard.requests)
+            judging.judge(self.attempt, self.guard.requests, message, is_callers=is_callers)
+        except StepError as error:
+            if not self.state.invocation:
+                self.open_record("")
+                self.close(State.REJECTED, error=f"{error.failure.code}: {error.failure.message}")
+            raise
 
     def send(self, deliver: Callable[[], T]) -> T:
         """Call `deliver` once the intent is committed."""
@@ -69,6 +92,7 @@ class SideEffect:
                 self._prepare()
                 result = deliver()
             except CallError as error:
+                screen_error(self.guard.replies, error)
                 if self.route:
                     self.route.note_error(error)
                 self._failed(error)
@@ -159,6 +183,7 @@ class SideEffect:
             message_id=message_id,
             trace_id=lease.options.trace.id,
             parent_span=lease.options.trace.span,
+            guardrails=findings_text(self.guard.requests.findings),
             **details,
         )
         with self.execution.journal.lock:
@@ -193,24 +218,32 @@ class SideEffect:
         update = records.OutboundUpdate(
             id=UUID(self.state.invocation), status=status, error=masked(error), ended_at=sql_timestamp(), **columns
         )
+        update.guardrails = findings_text(self.guard.replies.findings) or None
         self.state.invocation = ""
         is_inspected = self.execution.lease.options.inspected
         if not (is_inspected or records.keeps_exchange(self.execution.catalog.account, status)):
             update.request = ""
         elif reply and reply is self.transport:
             update.request = self._copy(reply.sent)
-            update.response = self._copy(b"".join(reply.received))
+            update.response = self._copy(self._received(reply))
         elif reply:
             update.request = self._copy_pair(self.transport) if self.transport else None
             update.response = self._copy_pair(reply)
         self.execution.journal.put_charged_update(update, self.state.spending)
+
+    def _received(self, transport: GuardedTransport) -> bytes:
+        reply = b"".join(transport.received)
+        if not self.guard.replies.is_active:
+            return reply
+        status, separator, body = reply.partition(b"\n\n")
+        return reply if self.guard.replies.may_keep(body) else status + separator + NOT_KEPT
 
     def _copy(self, body: bytes) -> str:
         return records.exchange_copy(self.execution.catalog.account, self.execution.journal.payloads.shorten(body))
 
     def _copy_pair(self, transport: GuardedTransport) -> str:
         shorten = self.execution.journal.payloads.shorten
-        pair = paired(shorten(transport.sent), shorten(b"".join(transport.received)))
+        pair = paired(shorten(transport.sent), shorten(self._received(transport)))
         return records.exchange_copy(self.execution.catalog.account, pair)
 
 

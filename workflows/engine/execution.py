@@ -10,7 +10,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import wait
 from contextlib import contextmanager
-from functools import partial
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 from uuid import UUID
 
@@ -23,6 +23,8 @@ from plumbing.database import release_connection, releasing_connection
 from plumbing.sql import sql_timestamp
 from plumbing.threads import spawn
 from protocol.ceilings import Amounts
+from protocol.guardrails.rules import Finding, findings_text
+from protocol.guardrails.screens import NO_GUARD, Guard
 from protocol.types import SETTLED, TERMINAL, Message, State
 from registry.delegation import PersonToken
 from workflows import specs
@@ -69,6 +71,7 @@ class Execution:
         self.caller_token: PersonToken | None = None  # for calls that are made as the caller
         self.died_sending = False  # on the lease before this one
         self.streamed: dict[int, list[str]] = {}  # the chunks that the caller has had of each artifact
+        self.findings: set[Finding] = set()  # for the inbound record, besides those of `guard`
         self.is_crowded: Callable[[], bool] = lambda: False  # whether other runs may be waiting for a thread
         self.canceled_at = time.time() if lease.state in TERMINAL else None
         self.is_unread = False  # what the run has stored could not be read
@@ -165,6 +168,11 @@ class Execution:
     def catalog(self) -> Catalog:
         return catalog_at(self.lease.account_id, self.lease.revision)
 
+    @cached_property
+    def guard(self) -> Guard:
+        """The guardrails between the run and its caller. A test or a rehearsal has no caller."""
+        return self.catalog.guard(self.lease.options.guardrails) if self.has_row else NO_GUARD
+
     def runnable(self, name: str) -> Runnable:
         draft = self.lease.options.draft
         if draft and name == self.lease.name:
@@ -208,6 +216,7 @@ class Execution:
                 status=state,
                 skill=self.lease.name or None,
                 ended_at=changed_at if state in SETTLED else None,
+                guardrails=self._take_findings() if state in SETTLED else None,
                 **invocation_columns,
             )
 
@@ -218,8 +227,17 @@ class Execution:
             return None
         return report_of((record.state.spending for record in list(self.records.values())), ceiling)
 
+    def _take_findings(self) -> str | None:
+        findings: set[Finding] = set()
+        for noted in (self.findings, self.guard.requests.findings, self.guard.replies.findings):
+            findings |= noted
+            noted.clear()
+        return findings_text(findings) or None
+
     def report(self, text: str = "") -> None:
         """Say that the run is working, unless a question to the caller stands."""
+        if text:
+            text = self.guard.replies.only_redacting().text(text)
         with self.journal.lock:
             if self.active_question is None:
                 self.set_status(events.status_entry(State.WORKING, text or self.waiting_for()))

@@ -14,8 +14,9 @@ from audit import records
 from audit.previews import masked
 from plumbing.database import releasing_connection
 from plumbing.text import storable
+from protocol.guardrails.screens import Screen
 from protocol.types import SCHEMA_MEDIA_TYPE, Message, Part, State, part_of
-from workflows.engine import announcements
+from workflows.engine import announcements, guarding, judging
 from workflows.engine.attempts import Attempt, Interrupted
 from workflows.engine.cleanup import withdraw_item
 from workflows.engine.execution import Execution
@@ -75,7 +76,16 @@ def ask_member(
 def ask_caller(parent: Attempt, name: str, prompt: Prompt) -> Message:
     if parent.execution.is_undoing:  # the task is over for its caller
         return ask_member(parent, name, InboxItem.Kind.QUESTION, parent.execution.lease.name, prompt)
+    prompt = _checked_prompt(parent, prompt, parent.execution.guard.replies)
     return _as_step(parent, name, lambda attempt: _stored(_from_caller(attempt, prompt)))
+
+
+def _checked_prompt(parent: Attempt, prompt: Prompt, screen: Screen) -> Prompt:
+    """A question, as the run's guardrails let its caller have it."""
+    prompt = Prompt(screen.text(prompt.text), screen.value(prompt.schema), screen.parts(list(prompt.attachments)))
+    guarding.raise_if_blocked(screen)
+    judging.judge(parent, screen, Message("agent", [Part(text=prompt.text), *prompt.attachments]))
+    return prompt
 
 
 def _question_timeout(attempt: Attempt) -> float | None:
@@ -89,7 +99,9 @@ def _question_timeout(attempt: Attempt) -> float | None:
 def _as_step(parent: Attempt, name: str, body: Callable[[Attempt], Outcome]) -> Message:
     """Each question is a step of its own, so that its answer is there for every replay."""
     with parent.waiting_for_a_person():
-        return msgspec.convert(parent.do(name, "question", body).output, Message)
+        answer = msgspec.convert(parent.do(name, "question", body).output, Message)
+    judging.judge(parent, parent.execution.guard.requests, answer, is_callers=True)
+    return answer
 
 
 def _stored(answer: Message) -> Outcome:

@@ -15,7 +15,7 @@ from plumbing.text import storable
 from protocol.a2a.answers import parts_of
 from protocol.errors import CallError
 from protocol.types import Artifact, Part, State, text_of
-from workflows.engine import asking, compensation, flow, mcp_sessions, notifying, streaming
+from workflows.engine import asking, compensation, flow, guarding, judging, mcp_sessions, notifying, streaming
 from workflows.engine.agents.call import check_hops
 from workflows.engine.attempts import Attempt, Interrupted, failure_of
 from workflows.engine.checkpoints import Release
@@ -119,6 +119,7 @@ def _interpret(execution: Execution, root: Attempt) -> Outcome:
     check_hops(hops)  # Calls to models and APIs are not checked when sent, and they too can lead back here.
     if not lease.commits:
         execution.report()
+    judging.judge(root, execution.guard.requests, message, is_callers=True)
     if lease.options.skills:
         runnable, message = asking.choose(root, message, [*map(execution.runnable, lease.options.skills)], hops)
         if lease.name != runnable.name:
@@ -132,8 +133,10 @@ def _interpret(execution: Execution, root: Attempt) -> Outcome:
     frame = Frame(runnable.name, names, hops, answering=True, sent=Sent(text_of(message.parts), given.files))
     body = partial(flow.call, runnable=runnable, value=given.output, outer=frame)
     if runnable.kind == Kind.RECIPE:
-        return root.do(runnable.name, "recipe", body, CALL_TIMEOUT)
-    return within_limits(body(root))
+        result = root.do(runnable.name, "recipe", body, CALL_TIMEOUT)
+    else:
+        result = within_limits(body(root))
+    return guarding.checked_result(root, result)
 
 
 def _release(execution: Execution, wake_at: float | None) -> None:
@@ -187,6 +190,7 @@ def _artifacts(execution: Execution, result: Outcome) -> list[Artifact]:
 
 
 def _fail(execution: Execution, failure: Failure, request: str | None) -> None:
+    failure = replace(failure, message=execution.guard.replies.only_redacting().text(failure.message))
     logger.info("Run ended", extra={"state": failure.state, "error_code": "" if failure.public else failure.code})
     # Of any failure but a deliberate one, a caller learns only the kind and where to look.
     sentences = [f"The task failed: {failure.code}.", failure.explanation, f"Its run is {execution.lease.run_id}."]

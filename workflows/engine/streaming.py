@@ -3,6 +3,8 @@
 from msgspec.structs import replace
 
 from plumbing.database import releasing_connection
+from protocol.guardrails.screens import NO_GUARD, Guard
+from protocol.guardrails.streams import TextScreen
 from protocol.types import Artifact, ArtifactUpdate, Part
 from workflows.engine.execution import Execution
 from workflows.runs.events import Entry
@@ -12,25 +14,44 @@ RESULT = "result"
 
 
 class Stream:
-    """An artifact's text on its way to the caller. A new stream, as of a retry, replaces what an earlier one sent."""
+    """An artifact's text on its way to the caller. A new stream, as of a retry, replaces what an earlier one sent.
 
-    def __init__(self, execution: Execution, visible: bool, index: int = 0, name: str = "") -> None:
+    Guardrails hold back the text's end, which then goes with the run's result. A judge must see all of it first.
+    """
+
+    def __init__(
+        self, execution: Execution, visible: bool, index: int = 0, name: str = "", guard: Guard = NO_GUARD
+    ) -> None:
+        """`guard` is that of the call which the text comes from."""
+        screens = [guard.replies, execution.guard.replies]
         self.execution = execution
-        self.visible = visible
+        self.visible = visible and not any(screen.judges for screen in screens)
         self.index = index
         self.name = name
-        self.chunks: list[str] = []
+        self.chunks: list[str] = []  # as they were written
+        self.sent: list[str] = []
+        self._screens = [TextScreen(screen) for screen in screens if screen.is_active]
 
     def write(self, text: str) -> None:
-        if not text:
-            return
-        if self.visible:
+        if text:
+            self.chunks.append(text)
+            if self.visible:
+                self.send(self.screened(text))
+
+    def screened(self, text: str, *, is_last: bool = False) -> str:
+        """What the caller may be sent, now that this chunk has come."""
+        for screen in self._screens:
+            text = screen.write(text, is_last=is_last)
+        return text
+
+    def send(self, text: str) -> None:
+        if text and self.visible:
             journal = self.execution.journal
             with journal.lock:
-                self.execution.streamed[self.index] = self.chunks
-                artifact = Artifact("", [Part(text=text)], "" if self.chunks else self.name)
-                journal.put_chunk(_entry(self.index, artifact, append=bool(self.chunks)), len(text))
-        self.chunks.append(text)
+                self.execution.streamed[self.index] = self.sent
+                artifact = Artifact("", [Part(text=text)], "" if self.sent else self.name)
+                journal.put_chunk(_entry(self.index, artifact, append=bool(self.sent)), len(text))
+                self.sent.append(text)
 
 
 def artifacts_sent(execution: Execution) -> int:
@@ -63,13 +84,15 @@ def finish(execution: Execution, artifacts: list[Artifact], already_sent: int) -
 
 def _after_streamed(parts: list[Part], streamed: str) -> list[Part] | None:
     """The parts that can be appended to the streamed text, or None if it has to be replaced."""
-    texts = [part.text for part in parts]
-    if not streamed or streamed not in texts:
+    continuing = [part for part in parts if streamed and part.text and part.text.startswith(streamed)]
+    if not continuing:
         return None
-    position = texts.index(streamed)
-    rest = parts[:position] + parts[position + 1 :]
-    would_be_joined = bool(rest) and rest[0].text is not None and not rest[0].media_type
-    return None if would_be_joined else rest
+    whole = min(continuing, key=lambda part: len(part.text or ""))
+    rest = [part for part in parts if part is not whole]
+    if rest and rest[0].text is not None and not rest[0].media_type:  # it would be joined to the text
+        return None
+    held_back = (whole.text or "")[len(streamed) :]
+    return [Part(text=held_back), *rest] if held_back else rest
 
 
 def _entry(index: int, artifact: Artifact, *, append: bool, last: bool = False) -> Entry:

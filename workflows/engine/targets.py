@@ -8,25 +8,27 @@ inside `follow`:
 """
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
+from itertools import takewhile
 from typing import Generic, TypeVar
 
 from django.utils import timezone
 
 from plumbing.database import DB_UNAVAILABLE
 from protocol.errors import CallError
+from protocol.guardrails.screens import Guard
+from protocol.types import Part
 from registry import delegation, fallbacks, resting
 from registry.directory import find
 from registry.models import Target
-from workflows.engine import queueing
+from workflows.engine import guarding, queueing
 from workflows.engine.attempts import Attempt, Interrupted
-from workflows.runs.outcomes import StepError
+from workflows.runs.outcomes import Outcome, StepError
 from workflows.runs.step_state import FixedTarget
 
 T = TypeVar("T", bound=Target)
-Result = TypeVar("Result")
 # These refusals are about the request, its person or the account's policy, so no other target is asked.
 FINAL_REFUSALS = (
     "invalid_input",
@@ -46,7 +48,8 @@ class Route(Generic[T]):
     ran frees it again, and only a free call falls back. Both the choice and the fixing are in the step's state.
     """
 
-    def __init__(self, attempt: Attempt, model: type[T], name: str) -> None:
+    def __init__(self, attempt: Attempt, model: type[T], name: str, guardrails: Sequence[str] = ()) -> None:
+        """`guardrails` apply besides the target's own."""
         self.attempt = attempt
         self.execution = attempt.execution
         self.state = attempt.state
@@ -57,6 +60,8 @@ class Route(Generic[T]):
         self._error: CallError | None = None  # of the last send
         self._sent_to: T | None = None  # until it is known how the send went
         self._is_probe = False
+        self._guardrails = guardrails
+        self._guards: dict[str, Guard] = {}  # by the name of the target
 
         retry_state = attempt.retry_state
         if retry_state.target and retry_state.target.asked_name == name:
@@ -70,6 +75,16 @@ class Route(Generic[T]):
     def target(self) -> T:
         """The chosen target, as it is configured now."""
         return find(self._targets(), self.model.kind, self.name)
+
+    @property
+    def guard(self) -> Guard:
+        """A fallback gets the guardrails of the targets that it stands in for, as well as its own."""
+        if self.name not in self._guards:
+            names = [*self._guardrails, *self.target.spec.guardrails]
+            for target in takewhile(lambda target: target.name != self.name, self.candidates()):
+                names += target.spec.guardrails
+            self._guards[self.name] = self.execution.catalog.guard(names)
+        return self._guards[self.name]
 
     def _targets(self) -> dict[str, T]:
         return getattr(self.execution.catalog, self.model.section)
@@ -93,8 +108,20 @@ class Route(Generic[T]):
         self.name = name
         self.state.fallback = "" if name == self.asked_name else name
 
-    def follow(self, call: Callable[[], Result]) -> Result:
-        """Run `call`, and run it again for each fallback that takes over. It must read `target` anew each time."""
+    def follow(self, call: Callable[[], Outcome], parts_of: Callable[[Outcome], list[Part]] = Outcome.parts) -> Outcome:
+        """Run `call`, and run it again for each fallback that takes over. It must read `target` anew each time.
+
+        `call` redacts its reply with `guard`. `parts_of` gives what a judge is shown of that reply.
+        """
+        return guarding.checked_reply(
+            self.attempt,
+            lambda: self.guard,
+            partial(self._call_with_fallbacks, call),
+            has_effects=self.model.has_effects,
+            parts_of=parts_of,
+        )
+
+    def _call_with_fallbacks(self, call: Callable[[], Outcome]) -> Outcome:
         # A replay keeps its choice, since it may be waiting for an approval to call that target.
         if self.attempt.is_new and not self.is_fixed:
             self._skip_if_closed()
@@ -109,6 +136,8 @@ class Route(Generic[T]):
                 self._move_to(fallback)
             else:
                 self.leave_queue()
+                if self.model.has_effects and self.state.fallback and self.guard:
+                    self.stay_with(self.name)  # whose guardrails a retry asks again, if they block the reply
                 return result
 
     def _skip_if_closed(self) -> None:

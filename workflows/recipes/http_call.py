@@ -11,11 +11,13 @@ import httpx
 
 from accounts.encryption import WrongKey, decrypt, encrypt
 from audit.previews import masked
+from plumbing import json_text
 from protocol.a2a.card import X_API_KEY
 from protocol.addresses import origin
 from protocol.errors import CallError
 from protocol.failures import error_for_status, excerpt
-from protocol.types import State
+from protocol.guardrails.screens import Guard
+from protocol.types import Message, Part, State
 from registry import binding, delegation
 from registry.http.connections import Deadline
 from registry.http.transport import GuardedTransport
@@ -37,12 +39,13 @@ class ServiceCall:
     side_effect: SideEffect
     transport: GuardedTransport
 
-    def __init__(self, attempt: Attempt, http: Http, frame: Frame) -> None:
+    def __init__(self, attempt: Attempt, http: Http, frame: Frame, guard: Guard) -> None:
         self.attempt = attempt
         self.retry_state = attempt.retry_state
         self.http = http
         self.frame = frame
-        self.request = render_request(http, frame)
+        self.guard = guard
+        self.request = render_request(http, frame, guard.requests)
 
     def run(self) -> dict[str, Any]:
         if not self.retry_state.result_at:
@@ -57,6 +60,9 @@ class ServiceCall:
         try:
             response |= read_reply(reply, self.transport.hide(str(reply.url)), self.frame.name)
         finally:
+            if self.guard.replies.is_active:
+                response |= self.guard.replies.value(response)
+                text = json_text.encode(response["body"]).decode()
             preview = masked(self.transport.hide(_preview(response, text)))
             self.side_effect.close(State.COMPLETED, output_preview=preview)
         return response
@@ -72,6 +78,7 @@ class ServiceCall:
             shown_base = urlsplit(address).path or "/"
         target = self.request.address(shown_base)
         self._begin(address, f"{http.method} {target} {self.request.body.preview}", idempotent=http.repeatable)
+        self.side_effect.check_request(Message("user", [Part(data=self.request.values)]))
         reply = self.side_effect.send(self._deliver)
         if not reply.is_success:
             # The location is encrypted, since it may repeat a secret address or be a signed link.
@@ -106,6 +113,7 @@ class ServiceCall:
         try:
             url = decrypt(self.retry_state.result_at, self.attempt.execution.lease.account_id).decode()
             address = self._new_transport(self.attempt.deadline).hide(url.partition("?")[0])
+            address = self.guard.replies.only_redacting().url(address)
             self._begin(address, f"GET {address}", idempotent=True)
             reply = self.side_effect.send(lambda: self._get(url))
         except (StepError, CallError, WrongKey) as error:
@@ -142,6 +150,7 @@ class ServiceCall:
             self.attempt,
             idempotent=idempotent,
             hops=self.frame.hops + 1,
+            guard=self.guard,
             kind="http",
             agent=self.frame.name,
             address=address,
@@ -168,7 +177,7 @@ class ServiceCall:
         if self.transport.redirect:
             moved_to = binding.address_of(str(self.transport.redirect))
             detail = f"The service has moved this to {moved_to}, where a {reply.request.method} does not follow."
-        detail = excerpt(self.transport.hide(detail))
+        detail = excerpt(self.guard.replies.only_redacting().text(self.transport.hide(detail)))
         error.code = f"http_{reply.status_code}"
         error.message = f"HTTP {reply.status_code}: {detail}" if detail else f"HTTP {reply.status_code}"
         return error

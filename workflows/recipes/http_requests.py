@@ -13,6 +13,7 @@ from msgspec import UNSET
 
 from plumbing import json_text
 from plumbing.content_types import BYTES, ContentType
+from protocol.guardrails.screens import Screen
 from workflows.engine.frames import Frame
 from workflows.recipes.http_fields import Json, as_text, fields_of, is_file, urlencoded
 from workflows.recipes.http_spec import Http, Style
@@ -34,6 +35,7 @@ class ServiceRequest:
     query: str
     headers: httpx.Headers
     body: Body
+    values: dict[str, Any]  # that the path, the query and the body are made from
 
     def address(self, base_url: str) -> str:
         """The queries of the base and of the path are kept as they are written, and `query` follows them."""
@@ -45,27 +47,32 @@ class ServiceRequest:
         return f"{address}?{query}" if query else address
 
 
-def render_request(http: Http, frame: Frame) -> ServiceRequest:
-    given = frame.value("headers", http.headers)
+def render_request(http: Http, frame: Frame, screen: Screen) -> ServiceRequest:
+    """The path's own words and a fixed header are the recipe's, so `screen` leaves them alone."""
+    given = {
+        name: value if value == http.headers.get(name) else screen.value(value)
+        for name, value in frame.value("headers", http.headers).items()
+    }
     try:
-        path = frame.text("path", http.path, _segment)
-        query = urlencoded(fields_of(frame.value("query", http.query), http.query_styles))
+        path = frame.text("path", http.path, lambda value: _segment(screen.text(value)))
+        values = {"path": path, "query": screen.value(frame.value("query", http.query))}
+        query = urlencoded(fields_of(values["query"], http.query_styles))
         headers = httpx.Headers(
             {name.encode(): _header(name, value) for name, value in given.items() if value is not None}
         )
         body = Body()
         if http.body is not UNSET:
-            body = _render_body(http, frame, ContentType(headers.pop("Content-Type", "")))
+            values["body"] = screen.value(within_limits(Outcome(frame.value("body", http.body))).output)
+            body = _encoded_body(http, values["body"], ContentType(headers.pop("Content-Type", "")))
         if body.content_type:
             headers.update({b"Content-Type": _header("Content-Type", body.content_type)})
     except UnicodeEncodeError as error:
         character = ascii(error.object[error.start])
         raise StepError("invalid_input", f"The request holds {character}, which its charset lacks.") from None
-    return ServiceRequest(path, query, headers, body)
+    return ServiceRequest(path, query, headers, body, values)
 
 
-def _render_body(http: Http, frame: Frame, content_type: ContentType) -> Body:
-    value = within_limits(Outcome(frame.value("body", http.body))).output
+def _encoded_body(http: Http, value: Any, content_type: ContentType) -> Body:
     if value is None and http.optional_body:
         return Body()
     is_fixed = content_type.is_json and content_type.header in http.headers.values()

@@ -15,6 +15,7 @@ from msgspec import UNSET
 from accounts.models import Account
 from accounts.roles import Actor, Right
 from audit import changes, records
+from audit.models import Invocation
 from plumbing.database import release_connection
 from plumbing.errors import Conflict, Invalid
 from plumbing.sql import NOW, execute
@@ -25,7 +26,7 @@ from workflows.budgets.limits import BUDGET_EXCEEDED
 from workflows.catalog import Catalog, Runnable, catalog_at
 from workflows.inputs import routing
 from workflows.models import InboxItem, Run, Step
-from workflows.runs import events, pubsub, queue, starting, statements
+from workflows.runs import events, pubsub, queue, screening, starting, statements
 from workflows.runs.events import Entry
 from workflows.runs.inheritance import inherit
 from workflows.runs.intake import PendingRun, RunOptions
@@ -74,12 +75,16 @@ def start_run(
     The API and the commands give an `origin`, and so leave an inbound audit record.
     """
     actor.require(Right.RUN)
+    catalog = current_catalog(actor.account)
+    screened_by = origin or Origin()
+    screening.screen_message(catalog, message, screened_by)
     run_id = uuid5(IDEMPOTENCY, f"{actor.account.pk} {name} {idempotency_key}") if idempotency_key else None
     if run_id and (run := Run.objects.filter(pk=run_id).first()):  # whatever would stop a new run by now
         return _repeated(run, message)
-    catalog = current_catalog(actor.account)
     if not draft and name not in catalog.versions:
         raise Invalid(f"There is no released recipe or workflow named {name}.{suggest(name, catalog.versions)}")
+    screening.record_block(actor.account, screened_by, name, actor.name, message.parts, kind=Invocation.Kind.RUN)
+    screening.raise_if_blocked(screened_by.guard)
     check_data(message.parts, (Runnable(catalog.account, name, *draft) if draft else catalog.runnable(name)).input)
     pending_run = starting.direct_run(
         catalog, message, origin, name=name, caller=actor.name, run_id=run_id, draft=draft, inspected=inspected
@@ -106,6 +111,10 @@ def _repeated(run: Run, message: Message) -> Run:
 
 def event_log_of(run: Run, *, artifacts: bool = True) -> EventLog:
     return read_event_logs([EventQuery(run.pk, artifacts=artifacts)])[0]
+
+
+def guardrails_of(run: Run) -> list[str]:
+    return msgspec.convert(run.options, RunOptions).guardrails
 
 
 def first_message(run: Run) -> Message:
@@ -282,6 +291,7 @@ def resume_run(actor: Actor, failed: Run, origin: Origin | None = None) -> Run:
         model=options.model,
         draft=options.draft,
         first_run=options.first_run or failed.pk,
+        guardrails=options.guardrails,
     )
     if pending_run.invocation:
         pending_run.invocation.caller = actor.name

@@ -23,10 +23,11 @@ from audit.previews import preview
 from plumbing.errors import Conflict, Invalid, Problem
 from plumbing.json_text import encode
 from plumbing.sql import execute, lock_name
-from protocol.types import Part, State
+from protocol.types import Message, Part, State
+from workflows.catalog import Catalog
 from workflows.event_specs import EventAddress
 from workflows.models import EventWait, ExternalEvent, Step
-from workflows.runs import actions
+from workflows.runs import actions, screening
 from workflows.runs.starting import Origin
 
 KEEP = timedelta(days=7)
@@ -62,14 +63,28 @@ def send_as_member(actor: Actor, name: Any, key: Any, data: Any, origin: Origin,
     event_id = uuid4()
     if idempotency_key:
         event_id = uuid5(actions.IDEMPOTENCY, repr(("event", actor.account.pk, *address, idempotency_key)))
-    return send(actor.account, actor.name, address, data, origin, event_id)
+    try:
+        return send(actions.current_catalog(actor.account), actor.name, address, data, origin, event_id)
+    except screening.Blocked:
+        screening.record_block(actor.account, origin, address.name, actor.name, [], kind=Invocation.Kind.EVENT)
+        raise
 
 
-@transaction.atomic
-def send(account: Account, sender: str, address: EventAddress, data: Any, origin: Origin, event_id: UUID) -> Receipt:
+def send(catalog: Catalog, sender: str, address: EventAddress, data: Any, origin: Origin, event_id: UUID) -> Receipt:
     """Give an event to the step that has waited longest for it, or else keep it. Its id makes a repeat do nothing."""
     if len(encode(data)) > LARGEST_DATA:
         raise Invalid(Problem(f"An event's data passes the limit of {LARGEST_DATA} bytes.", ("data",)))
+    message = Message("user", [Part(data=data)])
+    screening.screen_message(catalog, message, origin)
+    is_key_found = origin.guard.requests.text(address.key) != address.key
+    screening.raise_if_blocked(origin.guard)
+    if is_key_found:  # Redacted, different keys would be the same, and the event would go to the wrong run.
+        raise Invalid(Problem("A guardrail has found something in the key, which cannot be redacted.", ("key",)))
+    return _store(catalog.account, sender, address, message.parts[0].data, origin, event_id)
+
+
+@transaction.atomic
+def _store(account: Account, sender: str, address: EventAddress, data: Any, origin: Origin, event_id: UUID) -> Receipt:
     _lock(account.pk, address)
     earlier = receipt_of(event_id)
     if earlier:
@@ -98,7 +113,7 @@ def send(account: Account, sender: str, address: EventAddress, data: Any, origin
         input_preview=preview([Part(data={"key": address.key, "data": data})]),
     )
     if records.keeps_exchange(account, invocation.status):
-        invocation.request = origin.copy_of(account, origin.body)
+        invocation.request = origin.request_copy(account)
     execute(records.INSERT_ENDED, [records.ended_row(invocation)])
     return Receipt(event_id, run_id)
 

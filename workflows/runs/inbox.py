@@ -13,7 +13,7 @@ from plumbing.errors import Conflict, Invalid
 from plumbing.text import storable
 from protocol.types import Part
 from workflows.models import InboxItem
-from workflows.runs import actions
+from workflows.runs import actions, screening
 from workflows.schemas import Validator
 
 
@@ -54,16 +54,29 @@ def answer(actor: Actor, item: InboxItem, value: Any) -> None:
         raise Invalid("This is an approval: approve it or reject it.")
     if value in (None, ""):
         raise Invalid("The answer is empty.")
-    if not isinstance(value, str):
-        actions.check_data([Part(data=value)], Validator(item.schema))
     _decide(actor, item, InboxItem.State.ANSWERED, answer=value)
 
 
-@transaction.atomic
 def _decide(actor: Actor, item: InboxItem, state: str, comment: str = "", answer: Any = None) -> None:
     actor.require(right_for(item))
     if not may_decide(actor, item):
         raise PermissionDenied(f"Only {' or '.join(item.to or [])} may decide this approval.")
+    guard = actions.current_catalog(actor.account).guard(actions.guardrails_of(item.run))
+    comment = guard.requests.text(comment)
+    answer = guard.requests.value(answer)
+    details = {"run": str(item.run_id), "step": item.step}
+    if guard.findings_text:
+        details["guardrails"] = guard.findings_text
+    if guard.requests.blocker:
+        changes.log_action(actor, "blocked", item.kind, str(item.pk), after=details)
+    screening.raise_if_blocked(guard)
+    if not isinstance(answer, str | None):
+        actions.check_data([Part(data=answer)], Validator(item.schema))
+    _store_decision(actor, item, state, comment, answer, details)
+
+
+@transaction.atomic
+def _store_decision(actor: Actor, item: InboxItem, state: str, comment: str, answer: Any, details: Any) -> None:
     run = actions.lock_run(item.run_id)
     now = timezone.now()
     comment = storable(comment, 4000)
@@ -73,5 +86,5 @@ def _decide(actor: Actor, item: InboxItem, state: str, comment: str = "", answer
     if not decided:
         by = f" by {item.decided_by}" if item.decided_by else ""
         raise Conflict("It has expired." if item.state == InboxItem.State.OPEN else f"It was {item.state}{by} already.")
-    changes.log_action(actor, state, item.kind, str(item.pk), after={"run": str(run.pk), "step": item.step})
+    changes.log_action(actor, state, item.kind, str(item.pk), after=details)
     actions.signal_run(run)

@@ -1,6 +1,6 @@
 """Accepting new runs, many to a transaction."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from typing import Any, NamedTuple
 from uuid import UUID, uuid4
@@ -39,6 +39,7 @@ class RunOptions(Struct, omit_defaults=True):
     ceiling: Amounts = {}  # that came with its message
     has_token: bool = False  # its caller's token is stored: see `caller_tokens`
     first_run: UUID | None = None  # of a resumed run: the run that began the work, whose `uuid()` values it keeps
+    guardrails: list[str] = []  # its hosted agent's
 
 
 class Gateway(NamedTuple):
@@ -92,6 +93,7 @@ class PendingRun:
         inspected: bool = False,
         first_run: UUID | None = None,
         token: PersonToken | None = None,
+        guardrails: Sequence[str] = (),
     ) -> None:
         run_id = run_id or uuid4()
         message.id = message.id or str(uuid4())
@@ -108,6 +110,7 @@ class PendingRun:
             hosted=hosted,
             has_token=token is not None,
             first_run=first_run,
+            guardrails=list(guardrails),
         )
         if gateway:
             options.gateway = gateway.agent

@@ -22,10 +22,11 @@ from plumbing.text import storable
 from plumbing.threads import spawn
 from protocol import ceilings
 from protocol.errors import Code, ProtocolError
+from protocol.guardrails.screens import NO_GUARD, NOT_KEPT, Guard
 from protocol.types import Message, SendOptions
 from registry.delegation import PersonToken
 from workflows.catalog import Catalog
-from workflows.runs import backlog, budget_check
+from workflows.runs import backlog, budget_check, screening
 from workflows.runs.intake import PendingRun, insert_runs
 from workflows.runs.payloads import Payloads
 
@@ -45,6 +46,9 @@ class Origin:
     is_counted: bool = False  # against its caller's rate limit
     record_id: UUID | None = None  # of the audit record, once the message is accepted
     payloads: Payloads | None = None  # the message's, likewise
+    guard: Guard = NO_GUARD  # see `screening`
+    screened: Message | None = None
+    _may_keep_body: bool | None = None
 
     @classmethod
     def of_request(cls, meta: Mapping[str, Any], body: bytes) -> "Origin":
@@ -55,6 +59,16 @@ class Origin:
             ceiling=meta.get("HTTP_DRAGOMAN_CEILING", ""),
             body=body,
         )
+
+    def may_keep_body(self) -> bool:
+        screen = self.guard.requests
+        if screen.is_active and self._may_keep_body is None:
+            self._may_keep_body = screen.may_keep(self.body)
+        return not screen.is_active or bool(self._may_keep_body and not screen.findings)
+
+    def request_copy(self, account: Account) -> str:
+        """The request, as the audit record keeps it."""
+        return self.copy_of(account, self.body if not self.body or self.may_keep_body() else NOT_KEPT)
 
     def copy_of(self, account: Account, body: bytes) -> str:
         """A request or a reply, as the audit record keeps it."""
@@ -73,6 +87,7 @@ class Origin:
             dialect=self.dialect,
             trace_id=self.trace.id,
             parent_span=self.trace.span,
+            guardrails=self.guard.findings_text,
             **columns,
         )
 
@@ -102,7 +117,13 @@ def direct_run(
     run_id: UUID | None = None,
     **options: Any,
 ) -> PendingRun:
-    """A run that comes through no hosted agent. With an origin, it has an inbound audit record."""
+    """A run that comes through no hosted agent. With an origin, it has an inbound audit record.
+
+    Raises Invalid if one of the account's guardrails blocks the message.
+    """
+    screened_by = origin or Origin()
+    screening.screen_message(catalog, message, screened_by)
+    screening.raise_if_blocked(screened_by.guard)
     if origin is None:
         return PendingRun(catalog, message, name=name, caller=caller, run_id=run_id, **options)
     run_id = run_id or uuid4()
@@ -160,4 +181,4 @@ def _prepare(account: Account, pending_run: PendingRun, origin: Origin) -> None:
     """Store the message's large parts. The request is kept in case the run fails."""
     pending_run.pack()
     if pending_run.invocation:
-        pending_run.invocation.request = origin.copy_of(account, origin.body)
+        pending_run.invocation.request = origin.request_copy(account)

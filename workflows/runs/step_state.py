@@ -50,6 +50,13 @@ class ToolCallState(Struct, omit_defaults=True):
     has_new_answers: bool = False  # since the call last started
 
 
+class HeldReply(Struct):
+    """A call's reply that the guardrails have not let through. See `workflows.engine.guarding`."""
+
+    step: str  # the name of the inner step whose outcome it is
+    findings: str
+
+
 class RetryState(Struct, omit_defaults=True):
     """The part that passes to the step's next attempt, also in a resumed run."""
 
@@ -60,6 +67,7 @@ class RetryState(Struct, omit_defaults=True):
     remote_outcome_unknown: bool = False  # the doubt is another Dragoman's own, whose task is over
     target: FixedTarget | None = None  # it may have the call or its conversation, so no other target gets the call
     is_charged: bool = False  # the call's price is paid, so an answer or a recognised repeat costs nothing
+    held_reply: HeldReply | None = None
 
     # An agent call
     agent: str = ""
@@ -182,7 +190,11 @@ class StepState(Struct, omit_defaults=True):
     def may_have_acted(self) -> bool:
         """Whether a step that has not completed may still have had its effect."""
         retry_state = self.retry_state
-        return bool(retry_state and (retry_state.outcome_unknown or retry_state.task_id or retry_state.response))
+        if retry_state is None:
+            return False
+        return bool(
+            retry_state.outcome_unknown or retry_state.task_id or retry_state.response or retry_state.held_reply
+        )
 
     @property
     def outcome_unknown(self) -> bool:

@@ -36,7 +36,11 @@ def latest_calls(limit: int = 8, **filters: Any) -> list[Invocation]:
 def _filter_suggestions() -> dict[str, list[str]]:
     """Names for the filter's fields, from the configuration. The calls are too many to search."""
     agents = [name for section in ("agents", "mcp_servers", "hosted", "models") for name in names_in_section(section)]
-    return {"agent": sorted(set(agents)), "caller": sorted(set(caller_names()))}
+    return {
+        "agent": sorted(set(agents)),
+        "caller": sorted(set(caller_names())),
+        "guardrail": names_in_section("guardrails"),
+    }
 
 
 def _filter_form(call_filter: InvocationFilter, suggested_fields: Iterable[str]) -> Form:

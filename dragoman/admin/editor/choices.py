@@ -50,6 +50,7 @@ def targets(catalog: Catalog) -> dict[str, Any]:
         "workflow": _describe_definitions(released, "workflow"),
         "model": [{"name": name} for name in catalog.models],
         "channel": [{"name": name} for name in catalog.channels],
+        "guardrail": [{"name": name} for name in catalog.guardrails],
         "credential": [
             {"name": name, "is_address": credential.is_address} for name, credential in catalog.credentials.items()
         ],

@@ -12,7 +12,9 @@ from dragoman.admin.forms import (
     ConcurrentEditForm,
     EntryForm,
     expiry_field,
+    guardrails_field,
     names_in_section,
+    offer_guardrails,
     set_choices,
     text_field,
     validate_name,
@@ -40,7 +42,7 @@ def skills_of(agent: HostedAgent) -> list[Skill]:
 
 class HostedAgentForm(EntryForm):
     section = "hosted"
-    keys = ("title", "description", "skills", "agent", "model", "public", "rate_limit", "budget")
+    keys = ("title", "description", "skills", "agent", "model", "public", "rate_limit", "budget", "guardrails")
     advanced_fields = (
         "title",
         "description",
@@ -63,6 +65,7 @@ class HostedAgentForm(EntryForm):
         widget=forms.CheckboxSelectMultiple,
         help_text="The recipes and workflows that callers may run. A gateway has its agent's skills instead.",
     )
+    guardrails = guardrails_field()
     title = text_field("Title", "Optional: its name on the card.")
     description = text_field("Description", "Optional: by default, its skills' descriptions.")
     model = forms.ChoiceField(required=False, help_text="Reads callers' prose into a skill and its input.")
@@ -83,6 +86,7 @@ class HostedAgentForm(EntryForm):
         set_choices(self.fields["skills"], dict.fromkeys(skills))
         set_choices(self.fields["agent"], names_in_section("agents"), ("", "No agent"))
         set_choices(self.fields["model"], names_in_section("models"), ("", "None"))
+        offer_guardrails(self)
         self.fields["rate_limit"].widget.attrs["data-when"] = "public true"
 
     def initial_from(self, definition: dict[str, Any]) -> dict[str, Any]:

@@ -7,7 +7,16 @@ from django import forms
 
 from accounts.roles import Actor, Right
 from audit.references import PLACES
-from dragoman.admin.forms import EntryForm, names_in_section, secret_field, set_choices, text_field, with_form_values
+from dragoman.admin.forms import (
+    EntryForm,
+    guardrails_field,
+    names_in_section,
+    offer_guardrails,
+    secret_field,
+    set_choices,
+    text_field,
+    with_form_values,
+)
 from dragoman.admin.registry import price_fields
 from dragoman.admin.registry.fields import HeadersField, LinesField, MappingField, TextBlock
 from dragoman.bundles.format import SECTIONS, entry_of
@@ -18,8 +27,15 @@ from registry.models import Credential, Trust
 from registry.specs import Env, recorded_address
 
 NEW_CREDENTIAL = "+"  # the choice that creates a credential. It is not a valid name
-TARGET_KEYS = ("fallback", "max_concurrent")
-LAST_FIELDS = ("headers", "fallback", "max_concurrent", "credential", "secret_again")  # they follow a subclass's own
+TARGET_KEYS = ("fallback", "max_concurrent", "guardrails")
+LAST_FIELDS = (
+    "headers",
+    "fallback",
+    "max_concurrent",
+    "guardrails",
+    "credential",
+    "secret_again",
+)  # they follow a subclass's own
 ENV_REFERENCE = re.compile(r"\{\s*env:\s*(\S+?)\s*\}")
 
 
@@ -123,6 +139,7 @@ class TargetForm(RegistryForm):
     max_concurrent = forms.IntegerField(
         label="Calls at once", required=False, min_value=1, help_text="Optional: further calls wait in a queue."
     )
+    guardrails = guardrails_field()
     credential = forms.ChoiceField(required=False)
     secret_again = secret_field(
         "Its secret, again",
@@ -135,6 +152,7 @@ class TargetForm(RegistryForm):
         set_choices(self.fields["credential"], names, ("", "None"), (NEW_CREDENTIAL, "A new credential…"))
         others = [name for name in names_in_section(self.section) if not obj or name != obj.name]
         set_choices(self.fields["fallback"], others, ("", "None"))
+        offer_guardrails(self)
         self.fields["secret_again"].widget.attrs["data-when"] = f"credential not {NEW_CREDENTIAL}"
         for name, (label, help_text) in self.prices.items():
             self.fields[name] = price_fields.price_field(label, help_text)

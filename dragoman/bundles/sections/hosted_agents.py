@@ -9,6 +9,7 @@ from audit.models import Change
 from dragoman.bundles import callers
 from dragoman.bundles.proposal import Proposal
 from dragoman.bundles.sections.base import CredentialUse, Section, Stage
+from dragoman.bundles.sections.guardrails import unknown_guardrails
 from hosted import publishing
 from hosted.models import Caller, HostedAgent
 from hosted.specs import HostedSpec
@@ -44,6 +45,7 @@ class HostedAgents(Section):
         return publishing.prepare(proposal.actor, name, entry)
 
     def reference_problems(self, proposal: Proposal) -> Iterable[Problem]:
+        yield from unknown_guardrails(proposal.objects[self.name], proposal.after)
         for name, agent in proposal.objects[self.name].items():
             problems = publishing.missing_references(agent, proposal.after)
             # An agent has no card if it is new and the bundle is checked offline.

@@ -3,6 +3,7 @@ from typing import Any
 
 from dragoman.bundles.proposal import Proposal
 from dragoman.bundles.sections.base import CredentialUse, Section, Stage
+from dragoman.bundles.sections.guardrails import unknown_guardrails
 from plumbing.errors import Problem
 from registry import fallbacks, language_models
 from registry.models import LanguageModel
@@ -25,7 +26,8 @@ class LanguageModels(Section):
         return language_models.prepare(proposal.actor, proposal.after, name, entry)
 
     def reference_problems(self, proposal: Proposal) -> Iterable[Problem]:
-        return fallbacks.problems(proposal.objects[self.name])
+        targets = proposal.objects[self.name]
+        return [*fallbacks.problems(targets), *unknown_guardrails(targets, proposal.after)]
 
     def credential_uses(self, objects: dict[str, Any], catalog: Catalog) -> Iterable[CredentialUse]:
         for name, model in objects.items():

@@ -3,6 +3,7 @@ from collections.abc import Iterable
 from audit.models import Change
 from dragoman.bundles.proposal import Proposal
 from dragoman.bundles.sections.base import Section, Stage
+from dragoman.bundles.sections.guardrails import unknown_guardrails
 from plumbing.errors import Problem
 from registry import fallbacks, trust
 from registry.channels import agent_alerts
@@ -15,7 +16,8 @@ class Peers(Section):
     is_read_by_runs = True
 
     def reference_problems(self, proposal: Proposal) -> Iterable[Problem]:
-        return fallbacks.problems(proposal.objects[self.name])
+        targets = proposal.objects[self.name]
+        return [*fallbacks.problems(targets), *unknown_guardrails(targets, proposal.after)]
 
     def store(self, proposal: Proposal) -> Iterable[Change | None]:
         held_before = {peer.name: peer.held_reasons for peer in self.stored().filter(held__isnull=False)}

@@ -47,6 +47,7 @@ class World:
             {
                 "credentials": {name: {"type": "basic", "username": text, "secret": SECRET}},
                 "channels": {name: {"type": "email", "to": [f"{mark}@example.com"], "alerts": ["card_held"]}},
+                "guardrails": {name: {"description": text, "find": ["iban"]}},
                 "agents": {name: {"card": peer.url, "credential": name, "description": text}},
                 "models": {name: {"base_url": peer.url, "model": text}},
                 "recipes": {f"{name}-recipe": {"description": text, "compute": 1}},

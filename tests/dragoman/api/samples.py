@@ -48,6 +48,7 @@ def populate(team, peer, tools):
             "agents": {"peer": {"card": peer.url}},
             "models": {"default": {"base_url": peer.url, "model": "small"}},
             "triggers": {"daily": {"every": "1d", "run": "echo"}},
+            "guardrails": {"cards": {"find": ["card_number"]}},
             "channels": {"ops": {"type": "email", "to": ["ops@example.com"]}},
             "workflows": {"relay": {"steps": [{"id": "peer", "agent": "peer", "input": "{{ input }}"}]}},
         }

@@ -2,7 +2,7 @@
 
 import re
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import closing, suppress
 from functools import partial
 from typing import Any
@@ -17,6 +17,7 @@ from protocol.a2a.card import Card, Skill
 from protocol.a2a.chunks import Reply
 from protocol.a2a.questions import Question, questions_in
 from protocol.errors import CallError
+from protocol.guardrails.tasks import screen_error, screened_task
 from protocol.types import (
     INTERRUPTED,
     SETTLED,
@@ -36,7 +37,7 @@ from registry import health
 from registry.agent_client import AgentClient
 from registry.models import Agent
 from workflows.budgets.limits import BUDGET_EXCEEDED
-from workflows.engine import trust_policy
+from workflows.engine import guarding, trust_policy
 from workflows.engine.agents import conversations
 from workflows.engine.agents.questions import answer_questions
 from workflows.engine.agents.relaying import Listener, Relay
@@ -93,11 +94,12 @@ class AgentCall:
         on_input: str = "inbox",
         answering: bool = False,
         as_tool: bool = False,
+        guardrails: Sequence[str] = (),
     ) -> None:
         """With no `context` it continues its earlier conversation, and with an empty one it starts a new one."""
         self.attempt = attempt
         self.execution = attempt.execution
-        self.route = Route(attempt, Agent, name)
+        self.route = Route(attempt, Agent, name, guardrails)
         self.hops = hops + 1
         self.parts = parts
         self.skill = skill
@@ -106,7 +108,7 @@ class AgentCall:
         self.on_input = on_input
         self.as_tool = as_tool
         self.options = SendOptions()
-        self.relay: Listener = Relay(attempt, answering)
+        self.relay: Listener = Relay(self.route, answering)
         self.approved = False
 
     @property
@@ -137,7 +139,7 @@ class AgentCall:
         return self._converse()
 
     def _converse(self) -> Outcome:
-        self.remote = RemoteTask(self.attempt, self.name, self.relay)
+        self.remote = RemoteTask(self.route, self.relay)
         retry_state = self.retry_state
         is_following = retry_state.task_id and not retry_state.question and retry_state.answer is None
         if is_following and self.attempt.state.sent_at is None:
@@ -217,8 +219,7 @@ class AgentCall:
     def _send(self) -> Task | None:
         """The task as the reply leaves it, or None if it has to be fetched."""
         retry_state = self.retry_state
-        parts = self._parts_to_send()
-        self.side_effect.audit["input_preview"] = preview(parts)
+        parts = self._checked_parts()
         self.approved = retry_state.answer is not None or self._obey_policy()
         if self.context is None and retry_state.context_id is None:
             # It is stored, since a repeated message must be the same message.
@@ -246,6 +247,14 @@ class AgentCall:
         question = f"Call {trust_policy.describe(self.agent)}, with this?\n\n{shown}"
         return trust_policy.obey(self.side_effect, self.agent, question)
 
+    def _checked_parts(self) -> list[Part]:
+        requests = self.route.guard.requests
+        message = requests.message(Message("user", self._parts_to_send(), metadata=self.metadata))
+        self.metadata = message.metadata
+        self.side_effect.audit["input_preview"] = preview(message.parts)
+        self.side_effect.check_request(message, is_callers=bool(self.execution.lease.options.gateway))
+        return message.parts
+
     def _parts_to_send(self) -> list[Part]:
         """The answer to a question, or else the call's parts, with the media type that selects the skill."""
         if self.retry_state.answer is not None:
@@ -263,6 +272,7 @@ class AgentCall:
         try:
             self._read_reply(connection, message, reply, keeper)
         except CallError as error:
+            screen_error(self.route.guard.replies, error)
             health.note_failed_call(connection.agent, error)
             if keeper.is_attached:
                 return None  # polling takes over
@@ -275,7 +285,7 @@ class AgentCall:
         if not (keeper.is_attached or reply.messages):
             raise CallError("disconnected", f"{self.name} ended its reply without a task or a message.", retryable=True)
         connection.remember()
-        return self._task_after(reply, is_later_turn=bool(message.task_id))
+        return screened_task(self.route.guard.replies, self._task_after(reply, is_later_turn=bool(message.task_id)))
 
     def _message(self, parts: list[Part]) -> Message:
         retry_state = self.retry_state
@@ -330,7 +340,10 @@ class AgentCall:
         if task is None or not (task.id or task.status.state in TERMINAL):
             return reply.as_answer()
         if task.status.state not in SETTLED and reply.closing_message:
-            self.retry_state.closing_message = (reply.closing_message.parts, time.time())
+            self.retry_state.closing_message = (
+                self.route.guard.replies.parts(reply.closing_message.parts),
+                time.time(),
+            )
             self.attempt.save()
         if is_later_turn and task.id and task.status.state == State.COMPLETED:
             task = self._with_earlier_artifacts(reply, task)
@@ -346,6 +359,7 @@ class AgentCall:
     def _keep_question(self, task: Task) -> None:
         questions = questions_in(task, self.retry_state.seen_artifacts)
         self._close_record(task, [part for question in questions for part in question.parts])
+        guarding.raise_if_blocked(self.route.guard.replies)
         self.retry_state.question = (task.status, [])
         self.retry_state.agent_questions = questions
         self.retry_state.seen_artifacts = artifact_fingerprints(task)

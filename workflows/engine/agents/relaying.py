@@ -6,8 +6,9 @@ from zlib import crc32
 from protocol.a2a.answers import content_artifacts, content_parts
 from protocol.a2a.chunks import Reply
 from protocol.types import SETTLED, Artifact, ArtifactUpdate, Event, Task, text_of
-from workflows.engine.attempts import Attempt
+from registry.models import Agent
 from workflows.engine.streaming import Stream
+from workflows.engine.targets import Route
 
 
 def _checksum(text: str, before: int = 0) -> int:
@@ -27,10 +28,11 @@ class Listener(Protocol):
 class Relay:
     """The step's state has the length and checksum of each relayed text, so that the next lease can go on."""
 
-    def __init__(self, attempt: Attempt, visible: bool) -> None:
-        self.attempt = attempt
+    def __init__(self, route: Route[Agent], visible: bool) -> None:
+        self.route = route
+        self.attempt = route.attempt
         self.visible = visible
-        self.sent = attempt.state.relayed_texts
+        self.sent = route.state.relayed_texts
         self.streams: dict[str, Stream] = {}  # by the id of the remote artifact
 
     def on_event(self, event: Event, reply: Reply) -> None:
@@ -38,7 +40,8 @@ class Relay:
             return
         artifact = event.artifact
         if event.append and artifact.id in self.streams and len(artifact.parts) == 1:
-            self._write(self.streams[artifact.id], text_of(content_parts(artifact.parts)))
+            stream = self.streams[artifact.id]
+            self._write(stream, stream.screened(text_of(content_parts(artifact.parts)), is_last=event.last_chunk))
         elif not event.last_chunk and all(part.text is not None for part in artifact.parts) and reply.task:
             self.on_task(reply.task)
 
@@ -54,8 +57,8 @@ class Relay:
 
     def _catch_up(self, index: int, artifact: Artifact) -> None:
         execution = self.attempt.execution
-        stream = self.streams[artifact.id] = Stream(execution, self.visible, index, artifact.name)
-        text = text_of(artifact.parts)
+        stream = self.streams[artifact.id] = Stream(execution, self.visible, index, artifact.name, self.route.guard)
+        text = stream.screened(text_of(artifact.parts))
         if index == len(self.sent):
             self.sent.append((0, 0))
         length, checksum = self.sent[index]
@@ -63,13 +66,13 @@ class Relay:
             length = 0
             self.sent[index] = (0, 0)
         elif length:
-            execution.streamed[index] = stream.chunks = [text[:length]]
+            execution.streamed[index] = stream.sent = [text[:length]]
         self._write(stream, text[length:])
 
     def _write(self, stream: Stream, text: str) -> None:
-        if text:
+        if text and stream.visible:
             length, checksum = self.sent[stream.index]
             with self.attempt.execution.journal.lock:
-                stream.write(text)
+                stream.send(text)
                 self.sent[stream.index] = (length + len(text), _checksum(text, checksum))
                 self.attempt.save()

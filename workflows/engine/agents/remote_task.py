@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from protocol.a2a.answers import final_message_parts
 from protocol.a2a.chunks import join_artifacts
 from protocol.errors import CallError
+from protocol.guardrails.tasks import screen_error, screened_task
 from protocol.types import (
     INTERRUPTED,
     SETTLED,
@@ -22,9 +23,10 @@ from protocol.types import (
 from registry.agent_client import AgentClient
 from registry.http.connections import Deadline, deadline_in
 from registry.http.transport import GuardedTransport
+from registry.models import Agent
 from workflows.engine.agents.relaying import Listener
-from workflows.engine.attempts import Attempt
 from workflows.engine.effects import NOT_KNOWN
+from workflows.engine.targets import Route
 from workflows.runs.outcomes import StepError
 
 POLL_SECONDS = (0.02, 15)  # between these, polls are an eighth of the call's age apart
@@ -44,9 +46,10 @@ def fingerprint(status: Status) -> str:
 
 
 class RemoteTask:
-    def __init__(self, attempt: Attempt, agent_name: str, relay: Listener) -> None:
-        self.attempt = attempt
-        self.agent_name = agent_name
+    def __init__(self, route: Route[Agent], relay: Listener) -> None:
+        self.attempt = route.attempt
+        self.agent_name = route.name
+        self.replies = route.guard.replies
         self.relay = relay
         self.last_transport: GuardedTransport | None = None  # that brought the latest word of the task
 
@@ -56,7 +59,11 @@ class RemoteTask:
         deadline = deadline or deadline_in(QUICK_LOOK_SECONDS)
         connection = AgentClient(self.attempt.execution.catalog, self.agent_name, deadline)
         self.last_transport = connection.transport
-        return self.join_chunks(connection.client.get(retry_state.task_id))
+        try:
+            return screened_task(self.replies, self.join_chunks(connection.client.get(retry_state.task_id)))
+        except CallError as error:
+            screen_error(self.replies, error)
+            raise
 
     def join_chunks(self, task: Task) -> Task:
         part_counts = self.attempt.retry_state.part_counts

@@ -9,13 +9,15 @@ from msgspec.structs import replace
 from audit import records
 from audit.previews import masked, preview
 from plumbing.text import storable
-from protocol.a2a.answers import answer_of, reason_of
+from protocol.a2a.answers import answer_of, parts_of, reason_of
 from protocol.a2a.chunks import Reply, join_artifacts
 from protocol.errors import AgentError, CallError, Code
+from protocol.guardrails.tasks import screen_error, screened_task
 from protocol.types import INTERRUPTED, TERMINAL, Event, Message, Part, SendOptions, State, Status, Task, words_of
 from registry.agent_client import AgentClient
 from registry.http.connections import deadline_in
-from workflows.engine import human_input, notifying
+from registry.models import Agent
+from workflows.engine import human_input, judging, notifying
 from workflows.engine.agents import conversations
 from workflows.engine.agents.call import AgentCall
 from workflows.engine.agents.remote_stream import StreamKeeper
@@ -24,6 +26,7 @@ from workflows.engine.attempts import Attempt
 from workflows.engine.cleanup import CANCEL_SECONDS
 from workflows.engine.gateway.ids import Ids
 from workflows.engine.gateway.mirror import Mirror
+from workflows.engine.targets import Route
 from workflows.runs import events
 from workflows.runs.events import Entry, Relayed
 from workflows.runs.outcomes import Failure, Outcome, StepError
@@ -32,6 +35,7 @@ STEP = "call"
 TURN_SECONDS = 7 * 86_400
 SEND_PAUSES = (0.25, 0.5, 1, 2, 4)  # seconds before each further try at an agent that is certain to have done nothing
 LONGEST_RETRY_AFTER = 30
+BLOCKED_ANSWER = "A guardrail blocked the answer. The task still waits for one."
 
 
 def run(root: Attempt) -> Outcome:
@@ -41,8 +45,8 @@ def run(root: Attempt) -> Outcome:
 class _VerbatimRemoteTask(RemoteTask):
     """It leaves chunks as the agent stores them, and sees to the caller's wish to cancel between polls."""
 
-    def __init__(self, attempt: Attempt, agent_name: str, mirror: Mirror, call: "GatewayCall") -> None:
-        super().__init__(attempt, agent_name, mirror)
+    def __init__(self, route: Route[Agent], mirror: Mirror, call: "GatewayCall") -> None:
+        super().__init__(route, mirror)
         self._call = call
 
     def join_chunks(self, task: Task) -> Task:
@@ -55,8 +59,10 @@ class _VerbatimRemoteTask(RemoteTask):
 
 class GatewayCall(AgentCall):
     def __init__(self, attempt: Attempt) -> None:
-        lease = attempt.execution.lease
-        super().__init__(attempt, lease.options.gateway, [], hops=lease.options.trace.hops, skill=lease.options.skill)
+        options = attempt.execution.lease.options
+        super().__init__(
+            attempt, options.gateway, [], hops=options.trace.hops, skill=options.skill, guardrails=options.guardrails
+        )
         self.state = attempt.state
         self.ids = Ids(self.execution, STEP)
         self.mirror = Mirror(attempt, self.ids)
@@ -71,7 +77,8 @@ class GatewayCall(AgentCall):
         return self.execution.history.turns[self.state.turn]
 
     def _converse(self) -> Outcome:
-        self.remote = _VerbatimRemoteTask(self.attempt, self.name, self.mirror, self)
+        self.remote = _VerbatimRemoteTask(self.route, self.mirror, self)
+        self.mirror.use_screen(self.route.guard.replies)
         retry_state = self.retry_state
         while True:
             if retry_state.question:
@@ -85,9 +92,24 @@ class GatewayCall(AgentCall):
                 self._relay_error(refusal, error)
                 continue
             conversations.remember(self.attempt, self.agent, task.context_id)
+            self._check_reply(task)
             if task.status.state in TERMINAL:
                 return self._end(task)
             self._keep_question(task)
+
+    def _check_reply(self, task: Task) -> None:
+        replies = self.route.guard.replies
+        self.mirror.raise_if_blocked()
+        if not replies.judges:
+            return
+        said = [message for message in (*(task.history or ()), task.status.message) if message]
+        parts = [part for message in said if message.role == "agent" for part in message.parts]
+        # Another lease cannot fetch an answer that came with no task, and must not send the message again.
+        self.retry_state.outcome_unknown = not self.retry_state.task_id
+        judging.judge(
+            self.attempt, replies, Message("agent", parts + parts_of(join_artifacts(task, {}).artifacts or []))
+        )
+        self.retry_state.outcome_unknown = False
 
     # Sending
 
@@ -118,7 +140,10 @@ class GatewayCall(AgentCall):
         assert given
         self._outgoing = replace(given, reference_task_ids=self.ids.their_tasks(given.reference_task_ids))
         self.retry_state.idempotency_key = self.ids.their_message(given.id)
-        self.options = self._turn.options or SendOptions()
+        self.metadata = given.metadata
+        self.route.guard.requests.findings.clear()  # of the turn before
+        options = self._turn.options or SendOptions()
+        self.options = replace(options, metadata=self.route.guard.requests.value(options.metadata))
         self.mirror.is_urgent = self.options.stream
         self.mirror.begin_turn()
         self._error = None
@@ -134,7 +159,8 @@ class GatewayCall(AgentCall):
         addressed = super()._message(parts)
         named = self.execution.message.context_id
         context_id = addressed.context_id or (named and self.ids.private("context", named))
-        return replace(self._outgoing, id=addressed.id, task_id=addressed.task_id, context_id=context_id)
+        outgoing = replace(self._outgoing, parts=parts, metadata=self.metadata)
+        return replace(outgoing, id=addressed.id, task_id=addressed.task_id, context_id=context_id)
 
     def _new_keeper(self) -> StreamKeeper:
         keeper = super()._new_keeper()
@@ -146,6 +172,7 @@ class GatewayCall(AgentCall):
         try:
             super()._read_reply(connection, message, reply, keeper)
         except CallError as error:
+            screen_error(self.route.guard.replies, error)
             self._error = error.agent_error
             raise
 
@@ -177,8 +204,9 @@ class GatewayCall(AgentCall):
         relayed = Relayed(answers_cancel=True)
         try:
             client = AgentClient(self.execution.catalog, self.name, deadline_in(CANCEL_SECONDS)).client
-            task = client.cancel(self.retry_state.task_id)
+            task = screened_task(self.route.guard.replies, client.cancel(self.retry_state.task_id))
         except CallError as error:
+            screen_error(self.route.guard.replies, error)
             if error.agent_error is None or error.code == "task_not_found":
                 raise StepError("canceled", "It was canceled.", state=State.CANCELED, public=True) from None
             relayed.error = error.agent_error
@@ -299,6 +327,8 @@ class GatewayCall(AgentCall):
         """An agent that cannot be reached with an answer still has the task, so the caller may answer again."""
         if self.retry_state.answer is None or self.state.outcome_unknown:
             return None
+        if failure.code == judging.CODE:
+            return AgentError(Code.INVALID_PARAMS.rpc, failure.message if failure.public else BLOCKED_ANSWER)
         text = f"The answer could not be delivered: {failure.code}. Send it again later, as a new message."
         return AgentError(Code.INTERNAL_ERROR.rpc, text)
 

@@ -1,5 +1,6 @@
 """Storing what the agent behind a gateway says as the run's own events, under our ids."""
 
+from collections.abc import Iterable
 from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any
@@ -13,6 +14,8 @@ from plumbing.memory import SMALL
 from protocol.a2a import differences
 from protocol.a2a.chunks import Reply
 from protocol.ceilings import with_report
+from protocol.guardrails.screens import NO_GUARD, Screen
+from protocol.guardrails.tasks import EventScreen
 from protocol.types import (
     INTERRUPTED,
     SETTLED,
@@ -25,6 +28,7 @@ from protocol.types import (
     StatusUpdate,
     Task,
 )
+from workflows.engine import guarding
 from workflows.engine.attempts import Attempt
 from workflows.engine.gateway.ids import Ids
 from workflows.runs import events
@@ -56,6 +60,16 @@ class Mirror:
         self.last_question: Status | None = None  # before the turn that is under way
         self.extensions: list[str] = []  # to store with the next entry
         self.is_urgent = False  # whether the caller reads each change as it comes
+        self._screen = NO_GUARD.replies
+        self._held: EventScreen | None = None
+
+    def use_screen(self, screen: Screen) -> None:
+        """Fetched tasks come screened already. With a judge, nothing is stored until the task has settled."""
+        self._screen = screen
+        self._drop_held()
+
+    def _drop_held(self) -> None:
+        self._held = EventScreen(self._screen) if self._screen.is_active else None
 
     @property
     def task(self) -> Task:
@@ -81,10 +95,25 @@ class Mirror:
         self._copy = None
         self._loaded()
         self._attempt.state.has_relayed = False
+        self._drop_held()
 
     # What the agent says
 
     def on_event(self, event: Event, reply: Reply) -> None:
+        if not self._screen.judges:
+            self._take_all(self._held.add(event) if self._held else [event])
+
+    def _take_all(self, screened: Iterable[Event]) -> None:
+        for event in screened:
+            self.raise_if_blocked()
+            self._take(event)
+
+    def raise_if_blocked(self) -> None:
+        """The caller's own audit record gets the findings too."""
+        self._execution.findings |= self._screen.findings
+        guarding.raise_if_blocked(self._screen)
+
+    def _take(self, event: Event) -> None:
         if isinstance(event, Message):
             message = self.our_message(event)
             message.metadata = with_report(message.metadata, self._execution.spending_report())
@@ -98,6 +127,10 @@ class Mirror:
             self.store(self._entry_of(event))
 
     def on_task(self, task: Task) -> None:
+        self.raise_if_blocked()
+        if self._screen.judges:
+            return
+        self._drop_held()  # The fetched task has all of that.
         self._settling = None
         if task.status.state in SETTLED:
             self._settling = task
@@ -112,6 +145,10 @@ class Mirror:
 
     def settling_entry(self, task: Task) -> Entry:
         """The entry for the status that the task has settled in. Anything that was missed before it is stored."""
+        if self._held:
+            self._take_all(self._held.end())
+        if self._screen.judges and task.id:
+            return self._entry_of(task)
         event = self._settling
         self._settling = None
         if event is None or event.status.state != task.status.state:

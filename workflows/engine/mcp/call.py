@@ -4,6 +4,7 @@ import re
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from typing import Any
 from uuid import uuid4
 
@@ -11,23 +12,25 @@ from audit.previews import preview
 from plumbing.database import release_connection
 from plumbing.text import storable
 from protocol.errors import CallError
+from protocol.guardrails.tasks import screen_error
 from protocol.mcp.client.open_calls import OpenQuestion
 from protocol.mcp.client.results import InputRequired, Reply, ToolResult, ToolTask
 from protocol.mcp.elicitation import Elicitation
 from protocol.mcp.names import Json
-from protocol.types import Part, State, words_of
+from protocol.types import Message, Part, State, words_of
 from registry import health
 from registry.http.connections import Deadline, deadline_in
 from registry.http.transport import GuardedTransport
 from registry.mcp_client import McpClient
 from registry.models import McpServer
-from workflows.engine import mcp_sessions, trust_policy
+from workflows.engine import guarding, mcp_sessions, trust_policy
 from workflows.engine.agents.call import check_hops, raise_if_not_to_be_retried
 from workflows.engine.agents.remote_task import POLL_SECONDS, QUICK_LOOK_SECONDS
 from workflows.engine.attempts import Attempt, Interrupted
 from workflows.engine.effects import NOT_KNOWN, SideEffect
 from workflows.engine.mcp.arguments import checked_arguments, checked_outcome
 from workflows.engine.mcp.questions import Questioner
+from workflows.engine.mcp.screening import screened_question, screened_reply
 from workflows.engine.targets import Route
 from workflows.runs.outcomes import Outcome, StepError
 from workflows.runs.step_state import ToolCallState
@@ -67,7 +70,8 @@ class ToolCall:
 
     def _call_chosen_server(self) -> Outcome:
         self.tool = self.server.tool(self.tool_name)
-        self.arguments = checked_arguments(self.tool, self.given)
+        self.guard = self.route.guard
+        self.arguments = checked_arguments(self.tool, self.guard.requests.value(self.given))
         self.state = self._stored_state()
         self.side_effect = self._new_side_effect()
         self.questioner = Questioner(self.attempt, self.server.name, self.on_input)
@@ -132,6 +136,7 @@ class ToolCall:
             try:
                 yield client
             except CallError as error:
+                screen_error(self.guard.replies, error)
                 health.note_failed_call(server, error)
                 raise
             finally:
@@ -142,8 +147,10 @@ class ToolCall:
     def _send(self) -> Reply | None:
         """None if the answers have gone to a task, which has to be fetched."""
         self.side_effect = self._new_side_effect()
+        self.state.responses = self.guard.requests.value(self.state.responses)
         shown = [Part(data=self.state.responses or self.arguments)]
         self.side_effect.audit["input_preview"] = preview(shown)
+        self.side_effect.check_request(Message("user", shown))
         question = f"Call {self.tool.name} of {trust_policy.describe(self.server)}, with these arguments?"
         self.approved = trust_policy.obey(self.side_effect, self.server, question, [Part(data=self.arguments)])
         try:
@@ -169,6 +176,7 @@ class ToolCall:
             else:
                 answer = self._answer_during_call
                 reply = client.call_tool(self.tool, self.arguments, answer, state.responses, state.request_state)
+                reply = screened_reply(self.guard.replies, reply)
         with self.execution.journal.lock:
             self.side_effect.arrived()
             state.responses = {}
@@ -216,6 +224,7 @@ class ToolCall:
             limits = f"{MAX_ROUNDS} rounds of at most {MAX_QUESTIONS} questions"
             raise StepError("too_many_rounds", f"{self.tool.name} gave no result within {limits}.")
         self._close_record(State.INPUT_REQUIRED, [Part(text=question.message) for question in questions.values()])
+        guarding.raise_if_blocked(self.guard.replies)
         state.questions = questions
         self.attempt.retry_state.idempotency_key = str(uuid4())  # each round is a request of its own
         if not questions:  # The server only wants to be asked again.
@@ -244,7 +253,11 @@ class ToolCall:
 
     def _answer_during_call(self, question: OpenQuestion) -> Json | None:
         try:
-            return self.questioner.ask_during_call(question)
+            asked = replace(question, elicitation=screened_question(self.guard.replies, question.elicitation))
+            guarding.raise_if_blocked(self.guard.replies)
+            response = self.guard.requests.value(self.questioner.ask_during_call(asked))
+            self.side_effect.check_request(Message("user", [Part(data=response)]))
+            return response
         except StepError:
             self.side_effect.arrived()  # The tool stands at its question, and is about to be told to stop.
             raise
@@ -292,7 +305,7 @@ class ToolCall:
 
     def _fetch_task(self, deadline: Deadline) -> ToolResult | ToolTask:
         with self._client(deadline) as client:
-            return client.get_task(self.task_id, self._answer_during_call)
+            return screened_reply(self.guard.replies, client.get_task(self.task_id, self._answer_during_call))
 
     def _result_in_time(self) -> ToolResult | None:
         """After a timeout: the result, if the task finished while no worker was watching."""
@@ -300,7 +313,7 @@ class ToolCall:
             with suppress(CallError), self._client(deadline_in(QUICK_LOOK_SECONDS)) as client:
                 found = client.get_task(self.task_id)
                 if isinstance(found, ToolResult):
-                    return found
+                    return screened_reply(self.guard.replies, found)
         return None
 
     def _lost(self, error: CallError) -> StepError:

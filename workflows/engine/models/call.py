@@ -7,9 +7,10 @@ from msgspec import UNSET
 
 from plumbing import json_text
 from protocol.chat.reasoning import without_blocks
+from protocol.types import Part
 from registry.models import LanguageModel
 from workflows.engine.attempts import Attempt
-from workflows.engine.models.files import Chat
+from workflows.engine.models.files import Chat, parts_of_chat
 from workflows.engine.models.object_schemas import object_schema, unwrap
 from workflows.engine.models.request import ModelRequest
 from workflows.engine.targets import Route
@@ -20,7 +21,11 @@ from workflows.schemas import Validator
 def call_model(attempt: Attempt, name: str, request: dict[str, Any], hops: int, stream: bool = False) -> dict[str, Any]:
     """Send a request to the model `name`, and return the assistant's message."""
     route = Route(attempt, LanguageModel, name)
-    return route.follow(lambda: ModelRequest(route, request, hops, stream).send())
+    return route.follow(lambda: Outcome(ModelRequest(route, request, hops, stream).send()), _parts_of_reply).output
+
+
+def _parts_of_reply(reply: Outcome) -> list[Part]:
+    return parts_of_chat([reply.output])
 
 
 def json_request(validator: Validator, messages: Chat) -> dict[str, Any]:

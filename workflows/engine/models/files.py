@@ -14,7 +14,8 @@ from typing import Any
 
 from plumbing.content_types import BYTES, ContentType
 from protocol.chat.errors import without_file_bytes
-from workflows.runs.outcomes import File, StepError
+from protocol.types import Part, part_of
+from workflows.runs.outcomes import File, StepError, file_part
 
 Chat = list[dict[str, Any]]
 FILE_KEYS = ("files", "optional_files")
@@ -60,6 +61,17 @@ def shown_messages(chat: Chat) -> Chat:
             plain["content"] = _joined([without_file_bytes(plain["content"]), *labels])
         shown.append(plain)
     return shown
+
+
+def parts_of_chat(chat: Chat) -> list[Part]:
+    """What the messages say, with their tool calls and their files."""
+    parts = []
+    for message in chat:
+        if message.get("content"):
+            parts.append(part_of(message["content"]))
+        parts += [Part(data=call["function"]) for call in message.get("tool_calls", ())]
+        parts += [file_part(file) for key in FILE_KEYS for file in message.get(key, ())]
+    return parts
 
 
 def request_messages(chat: Chat, optional_media: bool) -> Chat:

@@ -4,6 +4,7 @@ The address itself is not passed on: a model's server would fetch it from inside
 """
 
 import base64
+from copy import copy
 from functools import partial
 
 import httpx
@@ -12,13 +13,14 @@ from django.conf import settings
 from audit.previews import masked
 from protocol.addresses import origin
 from protocol.failures import error_for_status
-from protocol.types import State
+from protocol.types import Message, State
 from registry.http.masking import HiddenAddress
 from registry.http.transport import GuardedTransport, webhook_policy
+from workflows.engine import guarding, judging
 from workflows.engine.attempts import Attempt
 from workflows.engine.effects import SideEffect
 from workflows.engine.models.files import label_of, unsupported_file
-from workflows.runs.outcomes import File, Outcome, StepError, checked_files
+from workflows.runs.outcomes import File, Outcome, StepError, checked_files, file_part
 
 MAX_LINKS = 16
 
@@ -59,8 +61,12 @@ def _fetch(file: File, recipe: str, attempt: Attempt) -> Outcome:
     except ValueError:
         raise unsupported_file([file], "Send its bytes, or an http or https address.") from None
     preview = masked(f"GET [file {label_of(file)}]")
+    # The file is part of the caller's request, although it comes as the reply to ours.
+    screen = attempt.execution.guard.requests
+    guard = copy(attempt.execution.guard)
+    guard.replies = screen
     side_effect = SideEffect(
-        attempt, idempotent=True, kind="http", agent=recipe, address=address, input_preview=preview
+        attempt, idempotent=True, guard=guard, kind="http", agent=recipe, address=address, input_preview=preview
     )
 
     def deliver() -> httpx.Response:
@@ -80,7 +86,10 @@ def _fetch(file: File, recipe: str, attempt: Attempt) -> Outcome:
         failure = unsupported_file([file], f"It could not be fetched: {error.failure.code}. Send its bytes.")
         failure.failure.retryable = error.failure.retryable
         raise failure from None
-    side_effect.close(State.COMPLETED, output_preview=f"{len(response.content)} bytes")
     media_type = file["media_type"] or response.headers.get("content-type", "")
-    content = base64.b64encode(response.content).decode()
-    return Outcome(files=[{"name": file["name"], "media_type": media_type, "bytes": content}])
+    content = screen.file(base64.b64encode(response.content).decode(), media_type)
+    side_effect.close(State.COMPLETED, output_preview=f"{len(response.content)} bytes")
+    fetched = {"name": file["name"], "media_type": media_type, "bytes": content}
+    guarding.raise_if_blocked(screen)
+    judging.judge(attempt, screen, Message("user", [file_part(fetched)]), is_callers=True)
+    return Outcome(files=[fetched])

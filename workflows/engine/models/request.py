@@ -12,13 +12,21 @@ from protocol.a2a.card import BEARER
 from protocol.chat.completions import Completion, complete
 from protocol.chat.errors import ModelError
 from protocol.chat.reasoning import TextStart
-from protocol.types import State
+from protocol.guardrails.tasks import screen_error
+from protocol.types import Message, State
 from registry.model_adaptations import adapt, next_adaptation, quirks_of
 from registry.models import LanguageModel
 from registry.specs import recorded_address, value_of
 from workflows.engine.effects import SideEffect
 from workflows.engine.models import tokens
-from workflows.engine.models.files import Chat, media_in, request_messages, shown_messages, unsupported_file
+from workflows.engine.models.files import (
+    Chat,
+    media_in,
+    parts_of_chat,
+    request_messages,
+    shown_messages,
+    unsupported_file,
+)
 from workflows.engine.streaming import Stream
 from workflows.engine.targets import Route
 from workflows.runs.outcomes import Failure, StepError
@@ -47,13 +55,14 @@ class ModelRequest:
         self.route = route
         self.attempt = attempt
         self.state = attempt.state
-        self.request = request
+        self.guard = route.guard
+        self.request = request | {"messages": self.guard.requests.value(request["messages"])}
         self.stream = stream
         model = route.target
         self.spec = model.spec
         self.quirks = quirks_of(model)
         self.server_error: ModelError | None = None
-        shown = shown_messages(request["messages"])
+        shown = shown_messages(self.request["messages"])
         attempt.show_input(self._body(shown))
         self.side_effect = SideEffect(
             attempt,
@@ -71,6 +80,8 @@ class ModelRequest:
 
     def send(self) -> dict[str, Any]:
         """Send the request until the server accepts it, and return the assistant's message."""
+        if self.guard:
+            self.side_effect.check_request(Message("user", parts_of_chat(self.request["messages"])))
         while True:
             if self.state.busy_until is not None:
                 self.attempt.wait(until=self.state.busy_until)
@@ -107,7 +118,7 @@ class ModelRequest:
         client = self.side_effect.transport.client()
         client.headers.update(self.spec.headers)
         client.headers.update({"Idempotency-Key": self.attempt.idempotency_key} | self.side_effect.headers())
-        completion = Completion(Stream(execution, visible=self.stream).write, self.quirks.opening)
+        completion = Completion(Stream(execution, self.stream, guard=self.guard).write, self.quirks.opening)
         try:
             return complete(client, value_of(base_url), body, completion)
         except ModelError as error:
@@ -183,13 +194,16 @@ class ModelRequest:
             self.quirks.opening = opening
 
     def _finish(self, completion: Completion) -> dict[str, Any]:
-        message = completion.message()
+        replies = self.guard.replies
+        message = replies.value(completion.message())
         failure = completion.failure(may_be_cut="max_tokens" in self.request)
+        if failure:
+            screen_error(replies, failure)
         calls = [call["function"] for call in message.get("tool_calls", ())]
         self.side_effect.close(
             State.FAILED if failure else State.COMPLETED,
             error=f"{failure.code}: {failure.message}" if failure else "",
-            output_preview=masked(completion.answer() or (json_text.dumps(calls) if calls else "")),
+            output_preview=masked(replies.text(completion.answer()) or (json_text.dumps(calls) if calls else "")),
         )
         self.attempt.reset_retry_state()  # a retry after this asks for a new answer
         if failure:

@@ -151,7 +151,10 @@ class HostedAgentTarget(Target):
             raise Invalid("This conversation is with another agent. Start a new one.")
         message.id = str(uuid4())
         message.task_id = run.task_id
-        task = submission.answer(self.principal, actions.event_log_of(run), message, self.origin)
+        try:
+            task = submission.answer(self.principal, actions.event_log_of(run), message, self.origin)
+        except ProtocolError as error:
+            raise Invalid(error.message) from None
         self._show_send(message, task)
 
     def show_task(self, run: Run) -> None:

@@ -101,6 +101,22 @@ function credentialField(place) {
   return choiceField(place.at("credential"), "Credential", choices, { onChange: chooseCredential });
 }
 
+/** @param {Place} place */
+function guardrailsField(place) {
+  const chosen = () => (Array.isArray(place.value) ? place.value : []);
+  const names = new Set([...targets.guardrail.map(({ name }) => name), ...chosen()]);
+  function choose(name, isChecked) {
+    const others = chosen().filter((other) => other !== name);
+    const list = isChecked ? [...others, name] : others;
+    place.set(list.length ? list : undefined);
+  }
+  const boxes = [...names].map((name) =>
+    checkbox(chosen().includes(name), name, (isChecked) => choose(name, isChecked)),
+  );
+  const help = "They redact or block what goes to the service and back.";
+  return boxes.length > 0 && field(place, "Guardrails", fieldRow(...boxes), help);
+}
+
 /** @param {Place} recipe */
 function httpForm(recipe) {
   const place = recipe.at("http");
@@ -125,6 +141,7 @@ function httpForm(recipe) {
       "Sending the same request twice does no harm",
       (isChecked) => idempotent.set(isChecked || undefined),
     ),
+    guardrailsField(recipe.at("guardrails")),
   ];
 }
 
