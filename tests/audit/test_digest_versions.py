@@ -29,7 +29,7 @@ def test_a_verifier_written_from_the_first_manual_accepts_an_export(record, audi
     line = json.loads(audit("export"))
     released = (DATA / "embedded" / "audit.jsonl").read_text().splitlines()
     released_keys = {key for text in released for key in json.loads(text)}
-    added = {"person", "cost_nanos", "estimated", "remote_tokens", "remote_cost_nanos", "cost"}
+    added = {"person", "cost_nanos", "estimated", "remote_tokens", "remote_cost_nanos", "cost", "guardrails"}
     assert set(line) - {"handovers"} == released_keys | added  # Another test may have replaced the key.
 
     names = list(line)
