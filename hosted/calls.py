@@ -15,11 +15,11 @@ from audit.models import Invocation
 from audit.previews import masked, preview
 from hosted import submission
 from hosted.snapshots import AgentSnapshot, Principal
-from plumbing.database import DB_UNAVAILABLE, in_thread
+from plumbing.database import DB_UNAVAILABLE, in_bulk_thread, in_thread
 from plumbing.text import storable
 from protocol.claims import name_of
 from protocol.errors import ProtocolError, RelayedError
-from protocol.guardrails.screens import NOT_KEPT
+from protocol.guardrails.screens import NOT_KEPT, block_message
 from protocol.types import Message, State
 from workflows.runs.starting import Origin
 
@@ -85,14 +85,11 @@ class Call(ABC):
             return
         if self.message:
             await submission.screen(self.principal, self.message, self.origin)
-        is_small = len(self.body) <= LARGEST_REFUSAL_KEPT
-        is_clean = True
-        if self.is_identified and self.origin.guard.requests.is_active:
-            is_clean = is_small and await in_thread(self.origin.may_keep_body)
-        explanation = self.origin.guard.requests.only_redacting().text(error.message)
-        # An error that came before the guardrails may quote a part of a value, which they would not recognise.
-        if not (is_clean or self.origin.screened):
-            explanation = "The reason is not kept, because of a guardrail."
+        screen = self.origin.guard.requests
+        is_clean = not (self.is_identified and screen.is_active) or await in_bulk_thread(self.origin.may_keep_body)
+        explanation = screen.only_redacting().text(error.message)
+        if not is_clean:  # The error may quote only a part of a value, which no guardrail would recognise.
+            explanation = block_message(screen.blocker) if screen.blocker else "A guardrail withholds the reason."
         reason = masked(f"{error.code.name.lower()}: {explanation}")
         invocation = self.refusal_record(status=State.REJECTED, error=reason)
         if hasattr(self, "principal"):  # a webhook has none
@@ -101,7 +98,7 @@ class Call(ABC):
             invocation.message_id = self.message.id
             invocation.input_preview = preview(self.message.parts)
         invocation.input_preview = invocation.input_preview or self.method
-        if self.is_identified and is_small:
+        if self.is_identified and len(self.body) <= LARGEST_REFUSAL_KEPT:
             invocation.request = records.exchange_copy(self.account, self.body if is_clean else NOT_KEPT)
             invocation.response = records.exchange_copy(self.account, reply if is_clean else NOT_KEPT)
         with suppress(*DB_UNAVAILABLE):

@@ -78,6 +78,7 @@ async def submit(
     """
     snapshot = principal.snapshot
     await screen(principal, message, origin)
+    skill = skill and origin.guard.requests.text(skill)  # a gateway stores whatever its caller names
     await count_message(principal, origin)
     _check_enabled(principal)
     _check_guardrails(origin)
