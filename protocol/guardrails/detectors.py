@@ -98,6 +98,8 @@ _ISSUED = re.compile(
 )
 _NOT_A_DIGIT = re.compile("[^0-9]")
 _DECIMAL_POINT = re.compile(r"[0-9]\.")
+_UUID = re.compile("[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE)
+UUID_LENGTH = 36
 SHORTEST_DIGEST = 24
 
 
@@ -110,8 +112,12 @@ def _card_numbers(text: str, start: int, end: int) -> Iterator[Span]:
             is_plain = digits == match[1]
             if not _ISSUED.fullmatch(digits) or (is_plain and _is_part_of_another_number(text, *match.span(1))):
                 continue
-            if luhn.is_valid(digits):
+            if luhn.is_valid(digits) and not _is_in_a_uuid(text, *match.span(1)):
                 yield match.span(1)
+
+
+def _is_in_a_uuid(text: str, start: int, end: int) -> bool:
+    return _UUID.search(text, max(0, end - UUID_LENGTH), start + UUID_LENGTH) is not None
 
 
 def _is_part_of_another_number(text: str, start: int, end: int) -> bool:
