@@ -12,7 +12,6 @@ from benchmarks.report import Report
 BENCHMARKS = {
     "sdk": versus.sdk,
     "reads": versus.reads,
-    "guardrails": versus.guardrails,
     "relay": versus.relay,
     "gateway": gateway.gateway,
     "tool": versus.tool,

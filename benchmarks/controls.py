@@ -1,4 +1,4 @@
-"""What budgets cost: the same calls in an account that has them, and in one that has none."""
+"""What budgets and guardrails cost: the same calls in an account that has them, and in one that has none."""
 
 from typing import Any
 
@@ -9,6 +9,7 @@ from benchmarks.versus import Row, compare
 
 CONTROLLED = "controlled"
 BUDGET = [{"cost": 1_000_000, "tokens": 10**9, "per": period} for period in ("day", "month", "run")]
+GUARDRAIL = {"find": ["card_number", "iban", "email", "phone", "secret"], "everywhere": True}
 ROWS = [
     Row("send", "Blocking send, 32 callers", "echo", work.echo, Requirement(0.8, 0.95)),
     Row("priced", "Relayed call with a price, 32 callers", "relay", work.echo, Requirement(0.6, 0.8)),
@@ -21,12 +22,13 @@ def _hosted(skill: str) -> dict[str, Any]:
 
 
 def controls(report: Report) -> None:
-    """Calls under budgets of every kind, beside the same calls without. Rows: send, priced."""
+    """Calls under every kind of budget and built-in guardrail, beside the same without. Rows: send, priced."""
     with peers.trivial_agent() as agent:
         entry = {"card": agent.url}
         with Dragoman(agents={"trivial": entry}, relay=work.RELAY) as dragoman:
             dragoman.add_account(CONTROLLED, {"trivial": entry | {"price": {"call": 0.01}}}, relay=work.RELAY)
             dragoman.apply(CONTROLLED, {"hosted": {row.agent: _hosted(row.agent) for row in ROWS}})
+            dragoman.apply(CONTROLLED, {"guardrails": {"all": GUARDRAIL}})
             dragoman.run("account", "update", CONTROLLED, "--budget", "1000000/month")
             for row in ROWS:
                 if report.wants(row.name):

@@ -97,22 +97,6 @@ def sdk(report: Report) -> None:
         run_rows(report, rows, dragoman, theirs)
 
 
-def guardrails(report: Report) -> None:
-    """Sending with every built-in guardrail on, beside the same without any. Rows: many, 50kb, 1mb."""
-    rows = [
-        Row("many", "Blocking send, 32 callers", "echo", work.echo, Requirement(0.8, 0.9)),
-        Row("50kb", "Sends of 50 KB, 32 callers", "echo", work.echo_50kb, Requirement(0.5, 0.8)),
-        Row("1mb", "Sends of 1 MB, 32 callers", "echo", work.echo_1mb, Requirement(0.25, 0.5)),
-    ]
-    built_in = {"find": ["card_number", "iban", "email", "phone", "secret"], "everywhere": True}
-    with Dragoman() as dragoman:
-        dragoman.add_account("guarded")
-        dragoman.apply("guarded", {"guardrails": {"all": built_in}})
-        for row in rows:
-            if report.wants(row.name):
-                _compare(report, row, dragoman.target(row.agent, "guarded"), dragoman.target(row.agent))
-
-
 def reads(report: Report) -> None:
     """Reads among 100,000 tasks, beside a2a-sdk. Each side has two web processes. Rows: get, list."""
     new_id = "md5(n::text)::uuid"

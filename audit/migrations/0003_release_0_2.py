@@ -79,6 +79,13 @@ class Migration(migrations.Migration):
         ),
         migrations.AddField(
             model_name="invocation",
+            name="guardrails",
+            field=models.TextField(
+                db_default="", help_text="Each that fired, as NAME/DIRECTION/ACTION/KIND, with spaces between them."
+            ),
+        ),
+        migrations.AddField(
+            model_name="invocation",
             name="hosted",
             field=models.CharField(db_default="", max_length=64),
         ),
@@ -125,6 +132,14 @@ class Migration(migrations.Migration):
                 condition=models.Q(("person", ""), _negated=True),
                 fields=["account", "started_at"],
                 name="invocation_person",
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="invocation",
+            index=models.Index(
+                condition=models.Q(("guardrails", ""), _negated=True),
+                fields=["account", "started_at"],
+                name="invocation_guardrails",
             ),
         ),
         migrations.AddIndex(

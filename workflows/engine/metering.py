@@ -145,10 +145,12 @@ class Meter:
             return []
         spent: Counter[str] = Counter()
         held: Counter[str] = Counter()
+        # A guardrail's judge runs inside the call that it judges, so it must not wait for that call to settle.
+        outer_paths = {outer.record.path for outer in self.attempt.lineage[1:]}
         with self.execution.journal.lock:  # under which steps settle
             for record in list(self.execution.records.values()):
                 share = record.state.spending
-                if share and record.status in OPEN_STATUSES:
+                if share and record.status in OPEN_STATUSES and record.path not in outer_paths:
                     spent.update(share.spent)
                     held.update(share.unsettled)
                 elif share:

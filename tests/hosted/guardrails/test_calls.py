@@ -184,6 +184,20 @@ def test_a_gateways_judge_sees_each_turn(guarded, make_agent):
     assert [message["parts"][0]["text"] for message in agent.messages] == ["Hi", "This"]
 
 
+def test_a_judge_does_not_wait_for_the_budget_that_the_judged_call_holds(guarded, make_agent, closing):
+    verdict = {"type": "object", "properties": {"allow": {"type": "boolean"}}}
+    guarded.apply(
+        {
+            "models": {"default": closing(Model('{"allow": true}')).entry | {"price": {"input": 1, "output": 1}}},
+            "recipes": {"screen": {"prompt": {}, "output_schema": verdict}},
+            "guardrails": {"tone": {"recipe": "screen", "direction": "reply"}},
+        }
+    )
+    relay(guarded, make_agent(), {"price": {"call": 1}}, {"guardrails": ["tone"], "budget": {"cost": 1, "per": "day"}})
+    assert state(guarded.client("gate").send("Hi")) == "failed"
+    assert "its judge failed with budget_exceeded" in Run.objects.get().error_message
+
+
 def test_a_runs_own_questions_and_failures_are_redacted(guarded):
     card = "4242 4242 {{ 4242 }} 4242"
     steps = [{"id": "ask", "ask": {"message": card}}, {"id": "stop", "fail": {"message": card}}]

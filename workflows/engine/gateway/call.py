@@ -42,6 +42,15 @@ def run(root: Attempt) -> Outcome:
     return root.do(STEP, "agent", lambda attempt: GatewayCall(attempt).run(), TURN_SECONDS)
 
 
+def _content_of(task: Task) -> tuple[list[Part], str]:
+    """What a settled task says, and its reason if it has failed."""
+    joined = join_artifacts(task, {})
+    if task.status.state == State.COMPLETED:
+        return answer_of(joined), ""
+    parts = reason_of(joined)
+    return parts, words_of(parts)[:2000] if task.status.state in TERMINAL else ""
+
+
 class _VerbatimRemoteTask(RemoteTask):
     """It leaves chunks as the agent stores them, and sees to the caller's wish to cancel between polls."""
 
@@ -102,13 +111,13 @@ class GatewayCall(AgentCall):
         self.mirror.raise_if_blocked()
         if not replies.judges:
             return
+        self._close_record(task, *_content_of(task))  # This frees its share of a budget, which the judge may need.
         said = [message for message in (*(task.history or ()), task.status.message) if message]
         parts = [part for message in said if message.role == "agent" for part in message.parts]
+        parts += parts_of(join_artifacts(task, {}).artifacts or [])
         # Another lease cannot fetch an answer that came with no task, and must not send the message again.
         self.retry_state.outcome_unknown = not self.retry_state.task_id
-        judging.judge(
-            self.attempt, replies, Message("agent", parts + parts_of(join_artifacts(task, {}).artifacts or []))
-        )
+        judging.judge(self.attempt, replies, Message("agent", parts))
         self.retry_state.outcome_unknown = False
 
     # Sending
@@ -279,10 +288,8 @@ class GatewayCall(AgentCall):
     def _settle(self, task: Task, entry: Entry, then: Callable[[], None]) -> str:
         """Store the status with the audit records and the step's state, in one commit. Return any reason to fail."""
         state = task.status.state
-        joined = join_artifacts(task, {})
-        parts = answer_of(joined) if state == State.COMPLETED else reason_of(joined)
+        parts, reason = _content_of(task)
         has_failed = state in TERMINAL and state != State.COMPLETED
-        reason = words_of(parts)[:2000] if has_failed else ""
         self.mirror.prepare(entry)
         with self.execution.journal.lock:
             self._close_record(task, parts, reason)
