@@ -177,7 +177,8 @@ def _email_addresses(text: str, at_sign: int, _: int) -> Iterator[Span]:
 
 _PHONE_CHARACTER = "[0-9 ()./\u00a0\u202f-]"
 _UNFINISHED_PHONE_NUMBER = f"[+(0-9]{_PHONE_CHARACTER}{{0,28}}"
-_INTERNATIONAL = rf"\+\(?[1-9]{_PHONE_CHARACTER}{{5,24}}[0-9]"
+_COUNTRY_CODE = r"\+\(?[1-9]"  # A longer candidate could swallow the start of the next number.
+_INTERNATIONAL = re.compile(f"{_COUNTRY_CODE}{_PHONE_CHARACTER}{{5,24}}[0-9]")
 _NORTH_AMERICAN = r"(?:\([0-9]{3}\) ?|[2-9][0-9]{2}[ .-])[0-9]{3}[ .-][0-9]{4}"
 _NATIONAL = f"[(0-9]{_PHONE_CHARACTER}{{5,}}[0-9]"
 _DIGITS = re.compile("[0-9]+")
@@ -185,20 +186,28 @@ FEWEST_UNLISTED_DIGITS = 10  # for a number that has a plausible length, but is 
 
 
 def _phone_numbers(text: str, start: int, end: int) -> Iterator[Span]:
+    if text[start] == "+":
+        return _international_numbers(text, start)
+    return _north_american_numbers(text, start, end)
+
+
+def _north_american_numbers(text: str, start: int, end: int) -> Iterator[Span]:
+    """Three groups of digits may be an order's number, unless they have brackets or are in a range that is in use."""
     import phonenumbers
 
-    if text[start] != "+":
-        stands_alone = not (_is_alphanumeric_at(text, start - 1) or _is_alphanumeric_at(text, end))
-        # Three groups of digits may be an order's number, unless they have brackets or are a number in use.
-        if text[start] == "(" or (
-            stands_alone and phonenumbers.is_valid_number(phonenumbers.parse(text[start:end], "US"))
-        ):
-            yield start, end
+    stands_alone = not (_is_alphanumeric_at(text, start - 1) or _is_alphanumeric_at(text, end))
+    if text[start] == "(" or (stands_alone and phonenumbers.is_valid_number(phonenumbers.parse(text[start:end], "US"))):
+        yield start, end
+
+
+def _international_numbers(text: str, start: int) -> Iterator[Span]:
+    match = _INTERNATIONAL.match(text, start)
+    if match is None or (start and text[start - 1].isdigit()):  # a sum, or a time's zone
         return
-    if start and text[start - 1].isdigit():  # a sum, or a time's zone
-        return
+    import phonenumbers
+
     plausible = []
-    for group in reversed(list(_DIGITS.finditer(text, start, end))):  # another number may follow it
+    for group in reversed(list(_DIGITS.finditer(text, start, match.end()))):  # another number may follow it
         written = text[start : group.end()]
         try:
             number = phonenumbers.parse(written)
@@ -239,20 +248,21 @@ def known_regions() -> set[str]:
 _PRIVATE_KEY_END = re.compile(r"-----END [A-Z ]{0,20}PRIVATE KEY[A-Z ]{0,20}-----")
 _RANDOM_LOOKING = re.compile("[A-Za-z0-9]{16}")
 SHORTEST_TOKEN = 16
+BEARER = "Bearer "
 
 
 def _secrets(text: str, start: int, end: int) -> Iterator[Span]:
-    if text.startswith("-----", start):
+    if text[start] == "\\":
+        start += 2
+    if text.startswith(BEARER, start):
+        start += len(BEARER)
+    if text.startswith("-----BEGIN", start):
         key_end = _PRIVATE_KEY_END.search(text, end)
         yield start, key_end.end() if key_end else len(text)
         return
     if text.startswith("://", start):
         yield start + len("://"), end - len("@")
         return
-    if text[start] == "\\":
-        start += 2
-    if text.startswith("Bearer ", start):
-        start += len("Bearer ")
     token = text[start:end].rstrip(".")
     is_only_words = token.startswith(("sk", "rk")) and not _RANDOM_LOOKING.search(token)
     is_only_json = token.startswith("eyJ") and token.count(".") < 2  # in base64, such as a page's cursor
@@ -274,8 +284,8 @@ BUILT_IN = {
         _built_in("card_number", f"[0-9](?:{_GAP}?[0-9]){{13,}}", _card_numbers, f"(?:[0-9]{{4,6}}{_GAP}){{1,4}}"),
         _built_in("iban", _WORD_START + "[A-Za-z]{2}[0-9]{2}", _ibans, r"[A-Za-z]{2}[0-9]{2}[A-Za-z0-9\s]{0,40}"),
         _built_in("email", "@", _email_addresses),
-        _built_in("phone", f"{_INTERNATIONAL}|{_NORTH_AMERICAN}", _phone_numbers, _UNFINISHED_PHONE_NUMBER),
-        _built_in("secret", _SECRET, _secrets, "Bearer |-----BEGIN [A-Z ]*"),
+        _built_in("phone", f"{_COUNTRY_CODE}|{_NORTH_AMERICAN}", _phone_numbers, _UNFINISHED_PHONE_NUMBER),
+        _built_in("secret", _SECRET, _secrets, "-----BEGIN [A-Z ]*"),
     )
 }
 

@@ -7,7 +7,7 @@ from operator import attrgetter
 from typing import NamedTuple
 
 from plumbing.text import storable
-from protocol.guardrails.detectors import ACCENTED_LETTERS, Detector, Pattern
+from protocol.guardrails.detectors import ACCENTED_LETTERS, BEARER, Detector, Pattern
 
 REQUEST = "request"
 REPLY = "reply"
@@ -98,11 +98,17 @@ class Finder:
             if detector.unfinished:
                 unfinished = detector.unfinished.search(text, max(0, last_word - _LONGEST_UNFINISHED), last_word)
                 length = min(length, unfinished.start() if unfinished else length)
-        length = _word_start(text, length)
+        length = _cut_before(text, length)
         for match in reversed(matches):
             if match.start < length and (match.end > length or match.end == len(text)):
-                length = _word_start(text, match.start)
+                length = _cut_before(text, match.start)
         return length
+
+
+def _cut_before(text: str, position: int) -> int:
+    """The start of the word at this position, or of the word before it that marks it as a token."""
+    cut = _word_start(text, position)
+    return _word_start(text, cut - len(BEARER)) if text.endswith(BEARER, 0, cut) else cut
 
 
 def _word_start(text: str, position: int) -> int:

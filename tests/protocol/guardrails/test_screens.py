@@ -86,6 +86,7 @@ def test_what_only_resembles_a_value_passes(text, padding):
         ("7,4111111111111111,x", f"7,{MARK},x"),
         ("card4111111111111111", f"card{MARK}"),
         ("+33 6 12 34 56 78 2024", "[redacted phone] 2024"),
+        ("+1 415 555 2671 (415) 555-2671", "[redacted phone] [redacted phone]"),
         ("postgres://app:hunter2@db/x", "postgres://[redacted secret]@db/x"),
         ("Bearer 0123456789abcdef0123.", "Bearer [redacted secret]."),
         (r'"a\nann@example.com\nDE89370400440532013000"', r'"a\n[redacted email]\n[redacted iban]"'),
@@ -212,6 +213,12 @@ def test_no_character_of_a_value_is_passed_on_early(kind, value):
     stream = TextScreen(screen_of())
     assert "".join(map(stream.write, f"It is {value}")) == "It is "
     assert stream.write(", yes.", is_last=True) == f"[redacted {kind}], yes."
+
+
+def test_a_token_keeps_the_word_that_marks_it_while_it_is_held():
+    stream = TextScreen(screen_of())
+    passed = "".join(map(stream.write, "Bearer 1234567812345670 ")) + stream.write("", is_last=True)
+    assert passed == "Bearer [redacted secret] "
 
 
 def test_a_pattern_with_spaces_is_found_across_chunks():
