@@ -15,6 +15,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from plumbing import json_text
+from protocol.a2a.chunks import meet_at_spaces
 from protocol.guardrails import files
 from protocol.guardrails.rules import (
     BLOCKED,
@@ -102,16 +103,21 @@ class Screen:
             text = text[:length] + "…" if length < len(text) else text
         return self.text(text)
 
-    def pieces(self, texts: list[str], *, are_chunks: bool) -> list[str]:
-        """Adjacent texts, across which a value may lie. Unless they are chunks, a value within one ends there."""
-        separately = [self.text(text) for text in texts] if len(texts) == 1 or not are_chunks else texts
+    def _adjacent_texts(self, parts: list[Part]) -> list[str]:
+        """A value may lie across them. Unless they read as chunks, a value that is whole within one ends there."""
+        texts = [part.text or "" for part in parts]
         if len(texts) == 1:
-            return separately
-        matches = deque(self.finder.matches("".join(separately)))
+            return [self.text(texts[0])]
+        if any(meet_at_spaces(parts)):
+            return [self.text(text) for text in self._across(texts)]
+        return self._across([self.text(text) for text in texts])
+
+    def _across(self, texts: list[str]) -> list[str]:
+        matches = deque(self.finder.matches("".join(texts)))
         self.note(matches)
         results = []
         offset = 0
-        for text in separately:
+        for text in texts:
             results.append(redacted(text, matches, offset) if matches else text)
             offset += len(text)
             while matches and matches[0].end <= offset:
@@ -189,14 +195,14 @@ class Screen:
 
     # Parts
 
-    def parts(self, parts: list[Part], *, are_chunks: bool = False) -> list[Part]:
+    def parts(self, parts: list[Part]) -> list[Part]:
         if not self.is_active:
             return parts
         results = []
         for is_text, group in groupby(map(self.beside_text, parts), lambda part: part.text is not None):
             adjacent = list(group)
             if is_text:
-                texts = self.pieces([part.text or "" for part in adjacent], are_chunks=are_chunks)
+                texts = self._adjacent_texts(adjacent)
                 adjacent = [changed(part, text=text) for part, text in zip(adjacent, texts, strict=True)]
             results += adjacent
         return _same_or(parts, results)
@@ -215,8 +221,8 @@ class Screen:
     def message(self, message: Message) -> Message:
         return changed(message, parts=self.parts(message.parts), metadata=self.value(message.metadata))
 
-    def artifact(self, artifact: Artifact, *, are_chunks: bool = False) -> Artifact:
-        return changed(self.beside_parts(artifact), parts=self.parts(artifact.parts, are_chunks=are_chunks))
+    def artifact(self, artifact: Artifact) -> Artifact:
+        return changed(self.beside_parts(artifact), parts=self.parts(artifact.parts))
 
     def beside_parts(self, artifact: Artifact) -> Artifact:
         return changed(

@@ -43,7 +43,7 @@ def screened_task(screen: Screen, task: Task) -> Task:
     return replace(
         task,
         status=replace(task.status, message=messages[in_history] if len(messages) > in_history else None),
-        artifacts=artifacts and [screen.artifact(artifact, are_chunks=True) for artifact in artifacts],
+        artifacts=artifacts and [screen.artifact(artifact) for artifact in artifacts],
         history=task.history and messages[:in_history],
         metadata=screen.value(task.metadata),
     )
@@ -134,6 +134,8 @@ class EventScreen:
         elif isinstance(event, ArtifactUpdate):
             if not event.append and event.artifact.id in self._texts:
                 self._texts[event.artifact.id].end()
+            if len(event.artifact.parts) > 1:  # These may be separate texts.
+                event = replace(event, artifact=self._screen.artifact(event.artifact))
             self._hold(event, event.artifact.id, is_last=event.last_chunk)
         else:
             self._hold(event, _MESSAGES, is_last=_is_note(_parts_in(event)))
@@ -173,7 +175,9 @@ class EventScreen:
         screen = self._screen
         parts = []
         for part in _parts_in(event):
-            taken = screen.text(text.take(_text_of(part)))  # a separate text may hold what the joined one hides
+            taken = text.take(_text_of(part))
+            if not isinstance(event, ArtifactUpdate):  # A message may be a text of its own, with a value at its edge.
+                taken = screen.text(taken)
             parts.append(screen.beside_text(part if part.text is None else replace(part, text=taken)))
         metadata = screen.value(event.metadata)
         if isinstance(event, ArtifactUpdate):

@@ -158,6 +158,16 @@ def test_a_value_may_lie_across_parts_but_takes_no_word_of_the_next():
     assert [part.text for part in screen_of().parts(parts)] == [f"Pay {MARK}", " [redacted email]", "Thanks"]
 
 
+def test_an_agents_separate_texts_neither_hide_a_value_nor_lose_a_word():
+    artifact = Artifact(
+        "a", [Part(text=text) for text in ("4111111111111111", "5 items for ann@example.com", "Thanks")]
+    )
+    [update] = EventScreen(screen_of()).add(ArtifactUpdate(artifact, last_chunk=True))
+    task = screened_task(screen_of(), Task("t", "c", Status(State.COMPLETED), [artifact]))
+    for screened in (update.artifact, *task.artifacts):
+        assert [part.text for part in screened.parts] == [MARK, "5 items for [redacted email]", "Thanks"]
+
+
 def test_an_error_that_was_cut_keeps_no_half_of_a_value():
     assert screen_of().excerpt("bad " * 120 + CARD[:-2]) == "bad " * 120 + "…"
 
