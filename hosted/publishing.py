@@ -28,7 +28,7 @@ def prepare(actor: Actor, name: str, data: Any) -> HostedAgent:
             origin_at("issuer", value_of(validation.read(data["oidc"], Issuer).issuer))
     problems = [*_kind_problems(spec), *_shared_subjects(agent, spec), *_claim_problems(spec)]
     if spec.skills:
-        problems += unknown_caller_skills(spec, spec.skills)
+        problems += unknown_skills(spec, spec.skills)
     if len(set(spec.skills)) < len(spec.skills):
         problems.append(Problem("A skill is listed twice.", ("skills",)))
     if problems:
@@ -46,14 +46,15 @@ def _kind_problems(spec: HostedSpec) -> Iterator[Problem]:
         yield Problem("A gateway passes messages on as they are, so it needs no model.", ("model",))
 
 
-def unknown_caller_skills(spec: HostedSpec, skills: list[str]) -> Iterator[Problem]:
+def unknown_skills(spec: HostedSpec, skills: list[str]) -> Iterator[Problem]:
+    named: dict[tuple[str, ...], list[str]] = {("require_mcp_tasks",): spec.require_mcp_tasks}
     for name, caller in spec.callers.items():
-        if caller is None:
-            continue
-        for skill in caller.skills or []:
+        if caller and caller.skills:
+            named["callers", name, "skills"] = caller.skills
+    for path, listed in named.items():
+        for skill in listed:
             if skill not in skills:
-                message = f"{skill} is not one of this agent's skills.{validation.suggest(skill, skills)}"
-                yield Problem(message, ("callers", name, "skills"))
+                yield Problem(f"{skill} is not one of this agent's skills.{validation.suggest(skill, skills)}", path)
 
 
 def _claim_problems(spec: HostedSpec) -> Iterator[Problem]:

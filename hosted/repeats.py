@@ -79,14 +79,16 @@ async def answer_once(
     on_arrival: EventLog,
     is_repeat: Callable[[EventLog], bool] | None = None,
     also_store: Callable[[EventLog], object] | None = None,
+    question_index: int | None = None,
 ) -> EventLog:
     """Answer a task's question, unless the task has the message already. `on_arrival` is the task as it was found.
 
-    `is_repeat` takes the place of `has_received`. It and `also_store` run while the run is locked.
+    `is_repeat` takes the place of `has_received`. It and `also_store` run while the run is locked. With
+    `question_index`, the message answers only that one of the open questions.
     """
     await submission.screen(call.principal, message, call.origin)
     try:
-        return await in_thread(_answer_locked, call, message, on_arrival, is_repeat, also_store)
+        return await in_thread(_answer_locked, call, message, on_arrival, is_repeat, also_store, question_index)
     except Conflict as error:
         raise ProtocolError(Code.UNSUPPORTED_OPERATION, str(error)) from None
     except Invalid as error:
@@ -100,6 +102,7 @@ def _answer_locked(
     on_arrival: EventLog,
     is_repeat: Callable[[EventLog], bool] | None,
     also_store: Callable[[EventLog], object] | None,
+    question_index: int | None,
 ) -> EventLog:
     """The run is locked first, since copies of a message may come together."""
     with scope(call.account.pk):
@@ -110,4 +113,4 @@ def _answer_locked(
             return event_log
         if also_store:
             also_store(event_log)
-        return submission.answer(call.principal, event_log, message, call.origin)
+        return submission.answer(call.principal, event_log, message, call.origin, question_index)

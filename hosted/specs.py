@@ -56,4 +56,5 @@ class HostedSpec(Struct, forbid_unknown_fields=True):
     budget: Budget = None  # for all its callers together
     oidc: Issuer | None = None
     guardrails: list[Name] = []
+    require_mcp_tasks: list[str] = []  # the skills that an MCP client may call only if it supports tasks
     callers: dict[Name, CallerSpec | None] = {}

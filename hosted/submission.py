@@ -133,7 +133,9 @@ def _accepted(principal: Principal, message: Message, origin: Origin, **columns:
     return origin.accepted(snapshot.account, snapshot.agent.name, principal.name, message, person=person, **columns)
 
 
-def answer(principal: Principal, task: EventLog, message: Message, origin: Origin) -> EventLog:
+def answer(
+    principal: Principal, task: EventLog, message: Message, origin: Origin, question_index: int | None = None
+) -> EventLog:
     """Continue one of the principal's tasks that has asked something. Raises Conflict or Invalid."""
     _screen(principal, message, origin)
     _check_enabled(principal)
@@ -144,7 +146,7 @@ def answer(principal: Principal, task: EventLog, message: Message, origin: Origi
     invocation = _accepted(principal, message, origin, run_id=task.run_id, task_id=task.task_id)
     invocation.request = origin.request_copy(principal.snapshot.account)
     renew_token(principal, task, origin)
-    return actions.answer_run(task.run_id, message, invocation, task, origin.options)
+    return actions.answer_run(task.run_id, message, invocation, task, origin.options, question_index)
 
 
 def renew_token(principal: Principal, task: EventLog, origin: Origin) -> None:

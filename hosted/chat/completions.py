@@ -17,11 +17,11 @@ from hosted.repeats import answer_once, submit_once
 from plumbing import memory
 from plumbing.batching import writer
 from plumbing.database import in_bulk_thread, in_thread
-from protocol.a2a.questions import reply_to_all
 from protocol.chat.replies import ChatError, Completion, TaskFailed
 from protocol.chat.requests import ChatRequest
 from protocol.errors import Code, ProtocolError
 from protocol.types import INTERRUPTED, SETTLED, Message, State
+from workflows.runs.questions import open_questions
 from workflows.runs.reading import EventLog, EventQuery, closing, read_event_log, watching
 
 ALREADY_ANSWERED = (
@@ -72,17 +72,23 @@ async def _perform(call: Call, turn: ChatTurn, transcript: Transcript, skill: st
 async def _answer(call: Call, turn: ChatTurn, message: Message, event_log: EventLog) -> EventLog:
     await submission.count_message(call.principal, call.origin)
     message.task_id = event_log.task_id
+    questions = open_questions(event_log)
+    index = min(questions)
     # The agent behind a gateway may want its answer in a shape that nobody can type.
-    shaped = reply_to_all(Reply(event_log, turn.message_id).questions(), message.parts)
+    shaped = questions[index].reply(message.parts)
     if shaped is None:
         raise ProtocolError(Code.INVALID_PARAMS, "Answer yes or no.", field="messages")
     message.parts = shaped
-    return await answer_once(call, message, event_log, partial(_needs_no_answer, turn))
+    return await answer_once(call, message, event_log, partial(_needs_no_answer, turn), question_index=index)
+
+
+def _message_ids(event_log: EventLog) -> list[str]:
+    return [entry.sent.id for entry in event_log.entries if entry.sent]
 
 
 def _needs_no_answer(turn: ChatTurn, event_log: EventLog) -> bool:
     """Whether the task has this answer already, or has stopped waiting by itself. Another answer is an error."""
-    message_ids = [message.id for message in event_log.messages]
+    message_ids = _message_ids(event_log)
     if str(turn.pk) in message_ids:
         return True
     if message_ids[-1] != turn.message_id:
@@ -92,7 +98,7 @@ def _needs_no_answer(turn: ChatTurn, event_log: EventLog) -> bool:
 
 def _message_to_reply_to(turn: ChatTurn, event_log: EventLog) -> str:
     own = str(turn.pk)
-    return own if any(message.id == own for message in event_log.messages) else turn.message_id
+    return own if own in _message_ids(event_log) else turn.message_id
 
 
 async def _wait(

@@ -35,8 +35,11 @@ class Reply:
         self.is_gateway = event_log.is_gateway
         entries = event_log.entries
         # Of a large task that has not settled, only the last status may have been kept.
-        places = (index for index, entry in enumerate(entries) if entry.message and entry.message.id == message_id)
-        start = next(places, -1) + 1
+        places = (index for index, entry in enumerate(entries) if entry.sent and entry.sent.id == message_id)
+        until_message = entries[: next(places, -1) + 1]
+        # A held answer starts no turn of the agent's, so the reply to it is the next question of the same turn.
+        start = max((index + 1 for index, entry in enumerate(until_message) if entry.message), default=0)
+        self._answered = {entry.held_answer.index for entry in until_message[start:] if entry.held_answer}
         before = events.task_of(entries[:start], event_log.task_id, event_log.context_id)
         self._seen = answers.artifact_fingerprints(before)
         self._builder = TaskBuilder(replace(before, status=Status(State.WORKING), history=[]))
@@ -56,10 +59,12 @@ class Reply:
     def new_parts(self) -> list[Part]:
         return answers.parts_of(answers.new_artifacts(self.task, self._seen))
 
-    def questions(self) -> list[Question]:
-        if self.is_gateway:
-            return questions_in(self.task, self._seen)
-        return [Question(answers.final_message_parts(self.task))]
+    def _question(self) -> Question:
+        """Questions that an agent asks at once are put one at a time, so that each gets its own answer."""
+        if not self.is_gateway:
+            return Question(answers.final_message_parts(self.task))
+        asked = questions_in(self.task, self._seen)
+        return next((question for index, question in enumerate(asked) if index not in self._answered), asked[0])
 
     def result(self, wants_json: bool) -> tuple[str, str]:
         """The turn's outcome, and the reply's content or the reason for its failure."""
@@ -68,7 +73,7 @@ class Reply:
         if state == State.COMPLETED:
             return Outcome.ANSWERED, content_of(self._answer(), wants_json=wants_json)
         if state in INTERRUPTED:
-            parts = [part for question in self.questions() for part in answers.content_parts(question.parts)]
+            parts = answers.content_parts(self._question().parts)
             # A draft that the question is about comes first, as it does in a stream.
             draft = self.new_parts()
             parts.sort(key=lambda part: part not in draft)

@@ -9,6 +9,7 @@ from uuid import UUID, uuid4, uuid5
 from hosted import following, rates, repeats, submission
 from hosted.mcp import questions, replies, runs, tasks, tools
 from hosted.mcp.calls import Call, Reply, ToolError
+from hosted.mcp.questions import Responses
 from plumbing.database import in_thread
 from plumbing.json_text import dumps, encode
 from plumbing.validation import suggest
@@ -25,8 +26,6 @@ IDEMPOTENCY_HEADER = "Idempotency-Key"
 IDEMPOTENCY_KEY = "dragoman/idempotencyKey"  # in `_meta`, for clients that cannot set a header on one call
 # The refusals that a model can do something about.
 _CORRECTABLE = (Code.INVALID_PARAMS, Code.TASK_NOT_FOUND, Code.UNSUPPORTED_OPERATION, Code.CONTENT_TYPE_NOT_SUPPORTED)
-
-Responses = dict[str, Fields]  # the results of elicitations, by key
 
 
 async def call_tool(call: Call) -> Reply:
@@ -85,6 +84,8 @@ def _run_id_in_session(call: Call, request_id: object) -> UUID:
 
 async def _start(call: Call, skill: Skill, arguments: Json, responses: Responses) -> Reply:
     try:
+        if skill.id in call.snapshot.spec.require_mcp_tasks and not _wants_task(call):
+            tasks.require(call)
         message = tools.message_for(call.snapshot, skill, arguments)
     except ProtocolError:
         await submission.count_message(call.principal, call.origin)
@@ -121,43 +122,39 @@ async def _run(call: Call, skill: Skill, message: Message, responses: Responses,
 async def _answer_in_advance(call: Call, event_log: EventLog, watch: Watch, responses: Responses) -> EventLog:
     """A client that knows what a tool asks first may send the answer with its call."""
     event_log = await following.until_settled(call, event_log, watch, call.seconds_left)
-    question = questions.question_in(event_log)
-    response = responses.get(question.key) if question and question.number == 1 else None
-    if question is None or response is None:
-        return event_log
-    return await questions.answer_with_form(call, event_log, question, response) or event_log
+    first = [question for question in questions.questions_in(event_log) if question.round == 1 and question.is_alone]
+    return await questions.answer_with_forms(call, event_log, first, responses)
 
 
 async def _retry_with_answer(call: Call, name: str, state: str, responses: Responses) -> Reply:
     """The same call again, with an answer. If the question has been answered already, the call only waits."""
     await rates.check(call.principal, call.address, "requests")
-    event_log, question = await questions.find_referenced(call, state)
+    event_log, asked = await questions.find_referenced(call, state)
     toolset = tools.toolset_of(call.snapshot)
     if name != toolset.follow_up:
         if name not in toolset.tools or toolset.tools[name] is not tools.tool_that_started(call.snapshot, event_log):
             raise ProtocolError(Code.INVALID_PARAMS, "The requestState belongs to a call of another tool.")
         if call.client.is_stateless and not _idempotency_key(call):
             runs.cancel_if_abandoned(call, event_log.run_id)
-    response = responses.get(question.key) if question else None
-    if question and response:
-        event_log = await questions.answer_with_form(call, event_log, question, response) or event_log
-    return await _reply(call, event_log)
+    return await _reply(call, await questions.answer_with_forms(call, event_log, asked, responses))
 
 
 async def _follow_up(call: Call, arguments: Json) -> EventLog:
     given = tools.without_nulls(arguments)
-    if not isinstance(given.get("answer", ""), str):
-        given["answer"] = dumps(given["answer"])
+    for name in ("question", "answer"):
+        if not isinstance(given.get(name, ""), str):
+            given[name] = dumps(given[name])
     tools.check_arguments(given, tools.FOLLOW_UP_ARGUMENTS)
     event_log = await runs.find(call, given["task_id"])
     if given.get("cancel"):
         return await runs.cancel(call, event_log)
-    question = questions.question_in(event_log)
-    if question is None or not given.get("answer"):
+    asked = questions.questions_in(event_log)
+    if not asked or not given.get("answer"):
         return event_log
     if "question" not in given:
-        raise ProtocolError(Code.INVALID_PARAMS, f"Give `question` with `answer`. The open one is {question.number}.")
-    if given["question"] != question.number:
+        raise ProtocolError(Code.INVALID_PARAMS, f"Give `question` with `answer`. The open one is {asked[0].id}.")
+    question = next((question for question in asked if question.id == given["question"]), None)
+    if question is None:
         return event_log
     return await questions.answer_with_text(call, event_log, question, given["answer"]) or event_log
 

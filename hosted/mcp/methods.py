@@ -46,12 +46,17 @@ async def ping(call: Call) -> Json:
     return {}
 
 
+def _definition(call: Call, tool: tools.Tool) -> Json:
+    if call.client.version != tasks.BUILT_IN_VERSION:
+        return tool.definition
+    support = "required" if tool.skill.id in call.snapshot.spec.require_mcp_tasks else "optional"
+    return tool.definition | {"execution": {"taskSupport": support}}
+
+
 async def list_tools(call: Call) -> Json:
     if call.posted.params.text("cursor"):
         raise ProtocolError(Code.INVALID_PARAMS, "The list of tools has one page, so it takes no cursor.")
-    definitions = [tool.definition for tool in tools.tools_of(call.principal).values()]
-    if call.client.version == tasks.BUILT_IN_VERSION:
-        definitions = [definition | {"execution": {"taskSupport": "optional"}} for definition in definitions]
+    definitions = [_definition(call, tool) for tool in tools.tools_of(call.principal).values()]
     if definitions:
         definitions.append(tools.follow_up_definition(call.snapshot))
     if call.client.is_stateless:

@@ -33,7 +33,7 @@ async def reply(call: Call, event_log: EventLog, watch: Watch) -> Reply:
     state = following.state_of(event_log.entries)
     if wants_progress and (state not in SETTLED or _progress_so_far(event_log)):
         return _stream(ResultStream(call, event_log, settings.MCP_WAIT_SECONDS), event_log)
-    if not client.is_stateless and questions.question_to_elicit(call, event_log):
+    if not client.is_stateless and questions.questions_to_elicit(call, event_log):
         return _stream(ResultStream(call, event_log, settings.MCP_WAIT_SECONDS), event_log)
     result = _result(call, event_log)
     if call.keeps_reply(state):
@@ -44,19 +44,19 @@ async def reply(call: Call, event_log: EventLog, watch: Watch) -> Reply:
 async def task_result(call: Call) -> Reply:
     """2025-11-25's `tasks/result`, which waits as long as the task takes."""
     event_log = await tasks.find(call)
-    if following.state_of(event_log.entries) in TERMINAL:
+    if tasks.has_ended(call, event_log):
         return _result(call, event_log)
     return _stream(ResultStream(call, event_log, math.inf), event_log)
 
 
 def _result(call: Call, event_log: EventLog) -> Json:
     client = call.client
-    question = questions.question_to_elicit(call, event_log) if client.is_stateless else None
-    if question:
+    asked = questions.questions_to_elicit(call, event_log) if client.is_stateless else []
+    if asked:
         return {
             "resultType": "input_required",
-            "inputRequests": {question.key: question.elicitation(client.version)},
-            "requestState": question.reference,
+            "inputRequests": {question.key: question.elicitation(client.version) for question in asked},
+            "requestState": asked[0].reference,
         }
     if client.takes_tasks and following.state_of(event_log.entries) not in SETTLED:
         return {"resultType": "task"} | tasks.describe(call, event_log)
@@ -68,7 +68,7 @@ def _result(call: Call, event_log: EventLog) -> Json:
 def _related_task(call: Call, event_log: EventLog) -> Json:
     if call.method != "tasks/result":
         return {}
-    return {tasks.RELATED_TASK_KEY: {"taskId": event_log.task_id}}
+    return {tasks.RELATED_TASK_KEY: {"taskId": tasks.id_of(call, event_log)}}
 
 
 def _progress_in(statuses: Iterable[Status]) -> list[str]:
@@ -92,7 +92,7 @@ class ResultStream(StreamWriter):
         self._run_id = event_log.run_id
         self._seconds = seconds
         self._progress_count = 0
-        self._last_asked = 0  # the number of the last question that was sent
+        self._last_asked = 0  # the round of the last questions that were sent
         self._waits_for_answer = False
 
     def first_frames(self, event_log: EventLog, is_over: bool) -> bytes:
@@ -118,17 +118,20 @@ class ResultStream(StreamWriter):
             event_log = await read_event_log(EventQuery(self._run_id))
         except (PayloadLost, *DB_UNAVAILABLE):
             raise ProtocolError(Code.UNAVAILABLE, "The result cannot be read now.") from None
-        question = None if call.client.is_stateless else questions.question_to_elicit(call, event_log)
-        if question is None or question.number == self._last_asked:
+        asked = [] if call.client.is_stateless else questions.questions_to_elicit(call, event_log)
+        if not asked or asked[0].round == self._last_asked:
             call.is_answered = True
             return write_event(call.posted.result(_result(call, event_log)))
         self.asking = event_log
         self.deadline = time.monotonic() + (FORM_SECONDS if call.method == "tools/call" else math.inf)
-        self._last_asked = question.number
+        self._last_asked = asked[0].round
         self._waits_for_answer = True
-        request = question.elicitation(call.client.version)
-        request["params"]["_meta"] = _related_task(call, event_log)
-        return write_event({"jsonrpc": "2.0", "id": question.reference} | request)
+        return b"".join(self._request_frame(event_log, question) for question in asked)
+
+    def _request_frame(self, event_log: EventLog, question: questions.Question) -> bytes:
+        request = question.elicitation(self.call.client.version)
+        request["params"]["_meta"] = _related_task(self.call, event_log)
+        return write_event({"jsonrpc": "2.0", "id": f"{question.reference}/{question.id}"} | request)
 
     def error_frame(self, error: ProtocolError) -> bytes:
         self.call.is_answered = True

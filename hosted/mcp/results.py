@@ -6,7 +6,7 @@ from hosted.mcp.calls import Call
 from hosted.mcp.questions import Question
 from plumbing.json_text import dumps
 from protocol.a2a.answers import reason_of
-from protocol.mcp.content import text_content, write_content
+from protocol.mcp.content import note_content, text_content, write_content
 from protocol.mcp.names import OUTCOME_UNKNOWN_KEY, Json
 from protocol.types import TERMINAL, Part, State, Status, text_of
 from workflows.engine.effects import OUTCOME_UNKNOWN
@@ -52,12 +52,11 @@ def _output(call: Call, event_log: EventLog) -> Json:
     schema = tool.skill.output_schema if tool else None
     if schema is not None and not tools.is_object(schema):
         result["structuredContent"] = {tools.OUTPUT_KEY: output}
-    elif isinstance(output, dict):
-        result["structuredContent"] = output
-    if event_log.is_gateway:  # clients do not show `_meta` to their model
-        result["content"].append(
-            text_content(f'To continue this conversation, give context_id "{event_log.context_id}".')
-        )
+    elif isinstance(output, dict) or (call.client.is_stateless and not isinstance(output, str | None)):
+        result["structuredContent"] = output  # before 2026-07-28, it must be an object
+    if event_log.is_gateway or (tool and tool.skill.input_schema is None):  # clients do not show `_meta` to their model
+        note = f'To continue this conversation, give context_id "{event_log.context_id}".'
+        result["content"].append(note_content(note))
     return result
 
 
@@ -67,9 +66,9 @@ def _explanation(call: Call, event_log: EventLog) -> list[Part]:
     if status.state in TERMINAL:
         return _reason_for_ending(event_log, status)
     follow_up = tools.toolset_of(call.snapshot).follow_up
-    question = questions.question_in(event_log)
-    if question:
-        return [*question.parts, Part(text=_how_to_answer(question, follow_up))]
+    asked = questions.questions_in(event_log)
+    if asked:  # one at a time, so that each gets its own answer
+        return [*asked[0].parts, Part(text=_how_to_answer(asked[0], follow_up))]
     sentences = [
         "The task has started and is not finished yet.",
         status_text(status),
@@ -89,7 +88,7 @@ def _reason_for_ending(event_log: EventLog, status: Status) -> list[Part]:
 
 
 def _how_to_answer(question: Question, follow_up: str) -> str:
-    arguments = dumps({"task_id": question.task_id, "question": question.number, "answer": "..."})
+    arguments = dumps({"task_id": question.task_id, "question": question.id, "answer": "..."})
     text = f"The task is waiting for an answer to this question. Call {follow_up} with {arguments}."
     if question.schema is None:
         return text

@@ -20,15 +20,15 @@ async def find(call: Call, task_id: str) -> EventLog:
     try:
         query = EventQuery(UUID(task_id))
     except ValueError:
-        raise _not_found(task_id) from None
+        raise not_found(task_id) from None
     event_log = await reader.ask(peek_at_events, query)
     if event_log.namespace != call.principal.namespace or event_log.task_id != task_id:
-        raise _not_found(task_id)
+        raise not_found(task_id)
     log_ids.add(run_id=query.run_id, task_id=task_id)
     return await load_async(event_log, query)
 
 
-def _not_found(task_id: str) -> ProtocolError:
+def not_found(task_id: str) -> ProtocolError:
     return ProtocolError(Code.TASK_NOT_FOUND, f"There is no task {task_id[:80]!r}.")
 
 

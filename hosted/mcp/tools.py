@@ -62,7 +62,7 @@ FOLLOW_UP_ARGUMENTS = Validator(
         "required": ["task_id"],
         "properties": {
             "task_id": {"type": "string"},
-            "question": {"type": "integer", "description": "The number of the question that `answer` answers."},
+            "question": {"type": "string", "description": "The id of the question that `answer` answers."},
             "answer": {"type": "string", "description": "Text, or JSON written as text."},
             "cancel": {"type": "boolean", "description": "Stops the task."},
         },
@@ -199,7 +199,7 @@ def check_arguments(arguments: Json, validator: Validator) -> None:
 
 def message_for(snapshot: AgentSnapshot, skill: Skill, arguments: Json) -> Message:
     """The message that a call of the skill's tool sends. `submit` checks its data against the skill's schema."""
-    if snapshot.gateway or (skill.input_schema is None and _is_message(arguments)):
+    if _is_message(snapshot, skill, arguments):
         message = _read_message(arguments)
     else:
         message = Message("user", [Part(data=_input_in(arguments, skill.input_schema))])
@@ -216,9 +216,12 @@ def _input_in(arguments: Json, schema: Schema | None) -> Any:
     return arguments[INPUT_KEY]
 
 
-def _is_message(arguments: Json) -> bool:
-    """Whether the arguments are those that a tool with no schema of its own lists."""
-    return bool(arguments) and arguments.keys() <= _MESSAGE_FIELDS.keys()
+def _is_message(snapshot: AgentSnapshot, skill: Skill, arguments: Json) -> bool:
+    """Whether the arguments are a message's fields, and not the skill's input itself."""
+    if snapshot.gateway:
+        takes_object = skill.input_schema is not None and is_object(skill.input_schema)
+        return not (takes_object and arguments.keys().isdisjoint(_MESSAGE_FIELDS))
+    return skill.input_schema is None and bool(arguments) and arguments.keys() <= _MESSAGE_FIELDS.keys()
 
 
 def without_nulls(arguments: Json) -> Json:

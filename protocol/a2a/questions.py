@@ -65,17 +65,6 @@ def questions_in(task: Task, seen: list[str]) -> list[Question]:
     return [Question(prompt + [part for part in parts_of(new) if part not in prompt])]
 
 
-def reply_to_all(questions: list[Question], answer: list[Part]) -> list[Part] | None:
-    """The parts to send for one answer to questions that were shown together, or None if it leaves any open."""
-    parts = []
-    for question in questions:
-        reply = question.reply(answer)
-        if reply is None:
-            return None
-        parts += reply
-    return parts
-
-
 def read_yes_or_no(text: str) -> bool | None:
     return _YES_OR_NO.get(text.strip().casefold().rstrip(".!"))
 

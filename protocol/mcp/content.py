@@ -1,5 +1,6 @@
 """The content of a tool's result: writing parts as its blocks, and reading them back."""
 
+from collections.abc import Iterable
 from contextlib import suppress
 from urllib.parse import quote, unquote
 
@@ -10,7 +11,7 @@ from plumbing.json_text import encode
 from protocol.errors import CallError
 from protocol.failures import excerpt
 from protocol.fields import Fields
-from protocol.mcp.names import Json
+from protocol.mcp.names import FILENAME_KEY, NOTE_KEY, Json
 from protocol.types import Part
 
 # The first version that has each type of content.
@@ -21,6 +22,10 @@ _TEXT_ENDINGS = ("/json", "+json", "/xml", "+xml", "/yaml")
 
 def text_content(text: str) -> Json:
     return {"type": "text", "text": text}
+
+
+def note_content(text: str) -> Json:
+    return text_content(text) | {"_meta": {NOTE_KEY: True}}
 
 
 def write_content(parts: list[Part], version: str) -> list[Json]:
@@ -57,16 +62,24 @@ def _write_file(part: Part, base64: str, version: str) -> Json:
             return {"type": "resource", "resource": resource | {"text": pybase64.b64decode(base64).decode()}}
     kind = base_type.partition("/")[0]
     if kind == "image" or (kind == "audio" and version >= _AUDIO_SINCE):
-        return {"type": kind, "data": base64, "mimeType": media_type}
+        block: Json = {"type": kind, "data": base64, "mimeType": media_type}
+        if part.filename:
+            block["_meta"] = {FILENAME_KEY: part.filename}
+        return block
     return {"type": "resource", "resource": resource | {"blob": base64}}
 
 
-def read_block(block: Fields) -> Part:
+def read_content(blocks: Iterable[Fields]) -> list[Part]:
+    return [_read_block(block) for block in blocks if not block.section("_meta").flag(NOTE_KEY)]
+
+
+def _read_block(block: Fields) -> Part:
     match block.text("type"):
         case "text":
             return Part(text=block.text("text"))
         case "image" | "audio":
-            return Part(raw=_checked_base64(block.text("data")), media_type=block.text("mimeType"))
+            filename = block.section("_meta").text(FILENAME_KEY)
+            return Part(raw=_checked_base64(block.text("data")), filename=filename, media_type=block.text("mimeType"))
         case "resource_link":
             return Part(url=block.text("uri"), filename=block.text("name"), media_type=block.text("mimeType"))
         case "resource":

@@ -34,6 +34,8 @@ CLIENT_INFO_KEY = "io.modelcontextprotocol/clientInfo"
 CLIENT_CAPABILITIES_KEY = "io.modelcontextprotocol/clientCapabilities"
 SERVER_INFO_KEY = "io.modelcontextprotocol/serverInfo"
 OUTCOME_UNKNOWN_KEY = "dragoman/outcomeUnknown"  # in an error result: the tool may have taken effect all the same
+FILENAME_KEY = "dragoman/filename"  # in an image or a sound, for which MCP has no name
+NOTE_KEY = "dragoman/note"  # in a text that tells a model how to go on, and is no part of the tool's output
 
 TASKS_EXTENSION = "io.modelcontextprotocol/tasks"
 

@@ -13,6 +13,27 @@ def task(state, *parts, said=None):
     return {"status": status, "artifacts": [{"artifactId": "a", "parts": list(parts)}] if parts else []}
 
 
+def adk_asking(*calls, said="One moment."):
+    """A task in which Google's ADK waits for the responses to these function calls."""
+    asking = task("input-required", said=said)
+    metadata = {"adk_type": "function_call", "adk_is_long_running": True}
+    asking["status"]["message"]["parts"] += [{"data": call, "metadata": metadata} for call in calls]
+    return asking
+
+
+def confirming(*tools):
+    """A script that asks at once whether it may run each of these tools."""
+    name = "adk_request_confirmation"
+    calls = [{"id": tool, "name": name, "args": {"originalFunctionCall": {"name": tool}}} for tool in tools]
+    return lambda message: task("completed", {"text": "Done."}) if message.get("taskId") else adk_asking(*calls)
+
+
+def confirmations_in(agent):
+    """For each message after its first, the tools that the agent was told it may or may not run."""
+    answers = [[part["data"] for part in message["parts"]] for message in agent.messages[1:]]
+    return [[(each["id"], each["response"]["confirmed"]) for each in answer] for answer in answers]
+
+
 def echo(message):
     return task("completed", *message["parts"])
 

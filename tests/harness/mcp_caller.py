@@ -1,5 +1,6 @@
 """An MCP client written by hand, so that tests see the wire."""
 
+import re
 from itertools import count
 
 import httpx
@@ -73,7 +74,17 @@ class McpCaller:
 
 
 def text_in(result):
-    return "\n".join(block["text"] for block in result["content"] if block["type"] == "text")
+    return "\n".join(block["text"] for block in output_in(result) if block["type"] == "text")
+
+
+def output_in(result):
+    """A result's content, without the note on how to continue the conversation."""
+    return [block for block in result["content"] if "dragoman/note" not in block.get("_meta", {})]
+
+
+def context_in(result):
+    """The id that the note gives to a model."""
+    return re.fullmatch(r'To continue this conversation, give context_id "(.*)"\.', result["content"][-1]["text"])[1]
 
 
 def accepted(**content):

@@ -23,14 +23,16 @@ from tests.hosted.conftest import BUNDLE
 AGENT = """
 recipes:
   chart: {python: chart}
+  sizes: {compute: [1, 2]}
 hosted:
-  shop: {skills: [price, confirm, chart]}
+  shop: {skills: [price, confirm, chart, sizes]}
 """
 SEEN = {
-    "tools": ["price", "confirm", "chart", "continue_task"],
+    "tools": ["price", "confirm", "chart", "sizes", "continue_task"],
     "price": {"cents": 40},
     "confirmed": {"sure": True},
-    "drawn": ["text", "image"],
+    "drawn": ["text", "image", "text"],
+    "sizes": "[1,2]",
     "progress": ["Measuring.", "Drawing."],
 }
 MODES = {"auto": "2026-07-28", "legacy": "2025-11-25"}
@@ -72,6 +74,7 @@ def test_the_python_client(address, mode):
                 "price": (await client.call_tool("price", {"sku": "VIS-M6", "quantity": 5})).structured_content,
                 "confirmed": (await client.call_tool("confirm")).structured_content,
                 "drawn": [block.type for block in (await client.call_tool("chart", progress_callback=note)).content],
+                "sizes": (await client.call_tool("sizes")).content[0].text,
                 "progress": progress,
             }
 

@@ -3,6 +3,7 @@
 import time
 from dataclasses import replace
 from functools import partial
+from operator import attrgetter
 from typing import Any
 from uuid import UUID, uuid4, uuid5
 
@@ -26,8 +27,8 @@ from workflows.budgets.limits import BUDGET_EXCEEDED
 from workflows.catalog import Catalog, Runnable, catalog_at
 from workflows.inputs import routing
 from workflows.models import InboxItem, Run, Step
-from workflows.runs import events, pubsub, queue, screening, starting, statements
-from workflows.runs.events import Entry
+from workflows.runs import events, pubsub, questions, queue, screening, starting, statements
+from workflows.runs.events import Entry, HeldAnswer
 from workflows.runs.inheritance import inherit
 from workflows.runs.intake import PendingRun, RunOptions
 from workflows.runs.outcomes import Outcome
@@ -194,8 +195,12 @@ def answer_run(
     invocation: records.NewInvocation | None = None,
     known: EventLog | None = None,
     options: SendOptions | None = None,
+    question_index: int | None = None,
 ) -> EventLog:
-    """Continue a run that has asked its caller something. `known` saves reading its events again, if it is current."""
+    """Continue a run that has asked its caller something. `known` saves reading its events again, if it is current.
+
+    With `question_index`, the message answers only that one of the open questions.
+    """
     run = lock_run(run_id)
     message.id = message.id or str(uuid4())
     if run.state in TERMINAL:
@@ -208,6 +213,8 @@ def answer_run(
     asked = next(entry for entry in reversed(entries) if entry.status)
     if event_log.is_gateway and not asked.asks_for_token:  # its agent gets the answer, and checks it
         added[0].options = options or SendOptions()
+        if question_index is not None:
+            added = _held_or_joined(event_log, HeldAnswer(question_index, message), added)
     else:
         question = next(entry.status.message for entry in reversed(entries) if entry.status and entry.status.message)
         check_data(message.parts, Validator(events.schema_in(question.parts)))
@@ -215,7 +222,17 @@ def answer_run(
         invocation.skill = run.name
         execute(records.INSERT_INVOCATIONS, [invocation])
     signal_run(run, added)
-    return replace(event_log, entries=entries + added, last=event_log.last + 1, state=State.WORKING)
+    state = State.WORKING if added[-1].status else State(run.state)
+    return replace(event_log, entries=entries + added, last=event_log.last + 1, state=state)
+
+
+def _held_or_joined(event_log: EventLog, answer: HeldAnswer, to_continue: list[Entry]) -> list[Entry]:
+    """Hold an answer while other questions are open. The last answer's message takes the held ones along."""
+    if len(questions.open_questions(event_log)) > 1:
+        return [Entry(held_answer=answer)]
+    answers = sorted([*questions.held_answers(event_log), answer], key=attrgetter("index"))
+    answer.message.parts = [part for each in answers for part in each.message.parts]
+    return to_continue
 
 
 def _lock_to_cancel(run_id: UUID) -> Run:

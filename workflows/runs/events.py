@@ -56,6 +56,13 @@ class Relayed(msgspec.Struct, omit_defaults=True):
     answers_cancel: bool = False
 
 
+class HeldAnswer(msgspec.Struct):
+    """An answer to one of several questions that an agent asked at once. The agent gets it with the last of them."""
+
+    index: int  # of the question
+    message: Message
+
+
 class Entry(msgspec.Struct, omit_defaults=True):
     """A caller's message, a status or an artifact. Task and context ids are not stored: they are the run's."""
 
@@ -70,6 +77,12 @@ class Entry(msgspec.Struct, omit_defaults=True):
     options: SendOptions | None = None  # beside a message
     relayed: Relayed | None = None
     asks_to_cancel: bool = False
+    held_answer: HeldAnswer | None = None
+
+    @property
+    def sent(self) -> Message | None:
+        """The caller's message, whether or not it is held."""
+        return self.held_answer.message if self.held_answer else self.message
 
 
 class Packed(NamedTuple):

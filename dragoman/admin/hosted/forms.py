@@ -42,7 +42,18 @@ def skills_of(agent: HostedAgent) -> list[Skill]:
 
 class HostedAgentForm(EntryForm):
     section = "hosted"
-    keys = ("title", "description", "skills", "agent", "model", "public", "rate_limit", "budget", "guardrails")
+    keys = (
+        "title",
+        "description",
+        "skills",
+        "agent",
+        "model",
+        "public",
+        "rate_limit",
+        "budget",
+        "guardrails",
+        "require_mcp_tasks",
+    )
     advanced_fields = (
         "title",
         "description",
@@ -52,6 +63,7 @@ class HostedAgentForm(EntryForm):
         "budget",
         "issuer",
         "audience",
+        "require_mcp_tasks",
     )
 
     name = text_field("Name", "The last part of its address. It cannot be changed later.", required=True)
@@ -77,6 +89,12 @@ class HostedAgentForm(EntryForm):
         "Optional: it also takes this issuer's tokens, from callers that have a subject or claims.",
     )
     audience = text_field("OIDC audience", "What those tokens must be made out to. Separate several with spaces.")
+    require_mcp_tasks = forms.MultipleChoiceField(
+        label="Skills that require MCP tasks",
+        required=False,
+        widget=forms.CheckboxSelectMultiple,
+        help_text="For skills that may wait for days. An MCP client that does not support tasks is refused.",
+    )
 
     def __init__(self, *arguments: Any, **options: Any) -> None:
         super().__init__(*arguments, **options)
@@ -84,6 +102,9 @@ class HostedAgentForm(EntryForm):
         current = self.initial.get("skills", []) if self.obj else []
         skills = [*current, *names_in_section("workflows"), *names_in_section("recipes")]
         set_choices(self.fields["skills"], dict.fromkeys(skills))
+        if self.obj and self.obj.spec.agent:
+            skills = [*(skill.id for skill in skills_of(self.obj)), *self.obj.spec.require_mcp_tasks]
+        set_choices(self.fields["require_mcp_tasks"], dict.fromkeys(skills))
         set_choices(self.fields["agent"], names_in_section("agents"), ("", "No agent"))
         set_choices(self.fields["model"], names_in_section("models"), ("", "None"))
         offer_guardrails(self)

@@ -52,17 +52,18 @@ class HostedAgents(Section):
             target = proposal.after.agents.get(agent.spec.agent or "")
             if target and target.document and name in proposal.entries[self.name]:
                 entry = validation.read(proposal.entries[self.name][name], HostedSpec)
-                skills = [skill.id for skill in target.card.skills] + self._granted_skills(name, target.name)
-                problems += publishing.unknown_caller_skills(entry, skills)
+                skills = [skill.id for skill in target.card.skills] + self._named_skills(name, target.name)
+                problems += publishing.unknown_skills(entry, skills)
             for problem in problems:
                 yield problem._replace(path=(name, *problem.path))
 
-    def _granted_skills(self, name: str, target_name: str) -> list[str]:
-        """The skills that a gateway's callers have. That its agent has dropped one must not stop other changes."""
+    def _named_skills(self, name: str, target_name: str) -> list[str]:
+        """The skills that a stored gateway names. That its agent has dropped one must not stop other changes."""
         stored = self.stored().filter(name=name).first()
         if stored is None or stored.spec.agent != target_name:
             return []
-        return [skill for caller in stored.callers.all() for skill in caller.spec.skills or []]
+        granted = [skill for caller in stored.callers.all() for skill in caller.spec.skills or []]
+        return granted + stored.spec.require_mcp_tasks
 
     def credential_uses(self, objects: dict[str, Any], catalog: Catalog) -> Iterable[CredentialUse]:
         return []

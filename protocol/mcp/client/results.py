@@ -5,7 +5,7 @@ from msgspec import Struct
 from protocol.errors import CallError
 from protocol.failures import excerpt
 from protocol.fields import Fields
-from protocol.mcp.content import read_block
+from protocol.mcp.content import read_content
 from protocol.mcp.elicitation import ELICITATION, Elicitation, read_elicitation
 from protocol.mcp.names import OUTCOME_UNKNOWN_KEY
 from protocol.types import Part
@@ -82,5 +82,5 @@ def read_result(result: Fields) -> ToolResult:
     if structured is None and blocks is None and not result.flag("isError"):
         raise CallError("bad_reply", "The tool's result has no content.")
     parts = [] if structured is None else [Part(data=structured)]
-    parts += map(read_block, result.children("content"))
+    parts += read_content(result.children("content"))
     return ToolResult(parts, result.flag("isError"), result.section("_meta").flag(OUTCOME_UNKNOWN_KEY))

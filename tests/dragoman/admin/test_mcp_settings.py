@@ -10,6 +10,18 @@ from tests.dragoman.admin.test_publishing import HOSTED, RECIPES
 from tests.harness.mcp_caller import McpCaller, text_in
 
 
+def test_the_form_sets_which_skills_require_tasks(team, browse):
+    team.apply({"recipes": RECIPES, "hosted": {"shop": {"skills": ["echo"], "require_mcp_tasks": ["echo"]}}})
+    page = browse(team, Role.EDITOR)
+    page.goto(f"{team.url}{HOSTED}{HostedAgent.objects.get().pk}/edit/")
+    expect(page.locator("[name=require_mcp_tasks][value=echo]")).to_be_checked()
+    page.locator("[name=skills][value=double]").check()
+    page.locator("[name=require_mcp_tasks][value=double]").check()
+    page.get_by_role("button", name="Save").click()
+    page.wait_for_url("**/change/")
+    assert HostedAgent.objects.get().spec.require_mcp_tasks == ["echo", "double"]
+
+
 def test_each_client_s_settings_reach_the_agent_and_show_the_key_once(team, browse):
     team.apply({"recipes": RECIPES, "hosted": {"shop": {"skills": ["echo"]}}})
     page = browse(team, Role.EDITOR)

@@ -1,6 +1,7 @@
 """Conversations that are recognised by their transcripts alone."""
 
 import json
+import re
 from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 
@@ -10,7 +11,7 @@ from django.utils import timezone
 
 from hosted.chat import turns
 from hosted.models import ChatTurn
-from tests.harness.agents import task
+from tests.harness.agents import confirmations_in, confirming, task
 from tests.harness.api import Api
 from tests.hosted.chat.conftest import Chat
 from tests.workflows.recipes.stand_in import Model, contents
@@ -238,6 +239,20 @@ def test_a_gateway_shapes_the_answer_to_a_confirmation(client_of, shop, make_age
         chat.say("Perhaps")
     assert chat.say("Yes") == "Paid."
     assert agent.messages[1]["parts"][0]["data"]["response"] == {"confirmed": True}
+
+
+@pytest.mark.parametrize("stream", [False, True])
+def test_questions_that_a_gateway_s_agent_asks_at_once_come_one_at_a_time(client_of, shop, make_agent, stream):
+    agent = make_agent(confirming("pay", "ship"))
+    shop.apply({"agents": {"peer": {"card": agent.url}}, "hosted": {"front": {"agent": "peer"}}})
+    chat = Chat(client_of("front"), stream=stream)
+    assert re.findall(r"Run \w+", chat.say("Order it")) == ["Run pay"]
+    second = chat.say("Yes")
+    assert re.findall(r"Run \w+", second) == ["Run ship"]
+    del chat.messages[-2:]
+    assert chat.say("Yes") == second
+    assert chat.say("No") == "Done."
+    assert confirmations_in(agent) == [[("pay", True), ("ship", False)]]
 
 
 def test_a_conversation_outlives_its_turns(client_of):

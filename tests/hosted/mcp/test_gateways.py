@@ -1,15 +1,17 @@
 import re
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from tests.harness.agents import task
-from tests.harness.mcp_caller import FORMS, STATELESS, TASKS, McpCaller, accepted, text_in
+from plumbing.errors import Invalid
+from tests.harness.agents import confirmations_in, confirming, task
+from tests.harness.mcp_caller import FORMS, HANDSHAKE, STATELESS, TASKS, McpCaller, accepted, context_in, text_in
 from tests.harness.repertoire import Repertoire
 from tests.harness.sdk_agent import SdkAgent
 from tests.harness.services import eventually
 from tests.hosted.mcp.test_questions import follow_up_in, message_in, retry
 from tests.hosted.mcp.test_tools import tools_of
-from tests.hosted.mcp.test_waiting import PROGRESS
+from tests.hosted.mcp.test_waiting import PROGRESS, task_when
 
 TOOL = "check-stock"
 
@@ -35,8 +37,9 @@ def repertoire(closing):
 def test_a_tool_takes_a_message_and_says_how_to_continue_the_conversation(front, repertoire, version):
     client = front(repertoire, version)
     assert tools_of(client)[TOOL]["inputSchema"]["required"] == ["message"]
-    first = text_in(client.use(TOOL, {"message": "count"}))
-    context_id = re.fullmatch(r'Turn 1\nTo continue this conversation, give context_id "(.*)"\.', first)[1]
+    first = client.use(TOOL, {"message": "count"})
+    assert text_in(first) == "Turn 1"
+    context_id = context_in(first)
     assert text_in(client.use(TOOL, {"message": "count", "context_id": context_id})).startswith("Turn 2")
     assert text_in(client.use(TOOL, {"message": "count"})).startswith("Turn 1")
 
@@ -64,20 +67,81 @@ def test_the_agent_s_question_is_a_form_and_its_refusal_is_shown(front, repertoi
     assert "Size M" in text_in(retry(client, TOOL, asked, accepted(answer="size M")))
 
 
-def test_questions_that_the_agent_asks_together_are_shown_and_answered_together(front, make_agent):
-    def confirmation(tool):
-        call = {"id": tool, "name": "adk_request_confirmation", "args": {"originalFunctionCall": {"name": tool}}}
-        return {"data": call, "metadata": {"adk_type": "function_call"}}
-
-    asking = task("input-required", said="One moment.")
-    asking["status"]["message"]["parts"] += [confirmation("pay"), confirmation("ship")]
-    agent = make_agent(lambda message: task("completed", {"text": "Done."}) if message.get("taskId") else asking)
+def test_each_question_that_the_agent_asks_at_once_is_an_input_request(front, make_agent):
+    agent = make_agent(confirming("pay", "ship", "mail"))
     client = front(agent, capabilities=FORMS)
     asked = client.use("work", {"message": "Order it"})
-    assert re.findall(r"One moment|Run \w+", message_in(asked)) == ["One moment", "Run pay", "Run ship"]
-    assert text_in(retry(client, "work", asked, accepted(confirmed=False))).startswith("Done.")
-    responses = {part["data"]["id"]: part["data"]["response"] for part in agent.messages[1]["parts"]}
-    assert responses == {"pay": {"confirmed": False}, "ship": {"confirmed": False}}
+    pay, ship, mail = asked["inputRequests"]
+    assert asked["inputRequests"][ship]["params"]["message"].startswith("One moment.\nRun ship with {}?")
+
+    def answer(responses):
+        return client.use("work", inputResponses=responses, requestState=asked["requestState"])
+
+    assert list(answer({ship: accepted(confirmed=True), pay: accepted()})["inputRequests"]) == [pay, mail]
+    responses = dict.fromkeys([pay, ship, mail], accepted(confirmed=False))
+    assert text_in(answer(responses)) == text_in(answer(responses)) == "Done."
+    assert confirmations_in(agent) == [[("pay", False), ("ship", True), ("mail", False)]]
+
+
+def test_a_task_s_questions_can_be_answered_apart_and_at_the_same_time(front, make_agent, quick_tasks):
+    agent = make_agent(confirming("pay", "ship", "mail"))
+    client = front(agent, capabilities=FORMS | TASKS)
+    task_id = client.use("work", {"message": "Order it"})["taskId"]
+    pay, ship, mail = task_when(client, task_id, status="input_required")["inputRequests"]
+
+    def answer(key, confirmed):
+        client.call("tasks/update", {"taskId": task_id, "inputResponses": {key: accepted(confirmed=confirmed)}})
+
+    answer(pay, True)
+    assert list(client.call("tasks/get", {"taskId": task_id})["inputRequests"]) == [ship, mail]
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(answer, [pay, ship, mail, ship], [False, False, True, False]))
+    task_when(client, task_id, status="completed")
+    assert confirmations_in(agent) == [[("pay", True), ("ship", False), ("mail", True)]]
+
+
+def test_after_a_handshake_each_question_is_a_request_on_the_stream(front, make_agent):
+    agent = make_agent(confirming("pay", "ship"))
+    client = front(agent, HANDSHAKE, FORMS)
+    stream = client.stream("tools/call", {"name": "work", "arguments": {"message": "Order it"}})
+    pay = next(stream)
+    ship = next(stream)
+    client.send(id=ship["id"], result=accepted(confirmed=True))
+    client.send(id=pay["id"], result=accepted(confirmed=False))
+    assert text_in(next(stream)["result"]) == "Done."
+    assert confirmations_in(agent) == [[("pay", False), ("ship", True)]]
+
+
+def test_without_forms_the_questions_come_one_at_a_time(front, make_agent):
+    agent = make_agent(confirming("pay", "ship"))
+    client = front(agent)
+    first = client.use("work", {"message": "Order it"})
+    assert re.findall(r"Run \w+", text_in(first)) == ["Run pay"]
+    yes = follow_up_in(first) | {"answer": "yes"}
+    second = client.use("continue_task", yes)
+    assert re.findall(r"Run \w+", text_in(second)) == ["Run ship"]
+    assert client.use("continue_task", yes) == second
+    assert text_in(client.use("continue_task", follow_up_in(second) | {"answer": "no"})) == "Done."
+    assert confirmations_in(agent) == [[("pay", True), ("ship", False)]]
+
+
+def test_declining_one_of_the_questions_sends_the_agent_no_answer(front, make_agent):
+    agent = make_agent(confirming("pay", "ship"))
+    client = front(agent, capabilities=FORMS)
+    asked = client.use("work", {"message": "Order it"})
+    pay, ship = asked["inputRequests"]
+    responses = {pay: accepted(confirmed=True), ship: {"action": "decline"}}
+    result = client.use("work", inputResponses=responses, requestState=asked["requestState"])
+    assert text_in(result) == "The task was canceled."
+    eventually(lambda: agent.canceled)
+    assert confirmations_in(agent) == []
+
+
+def test_a_skill_of_the_agent_can_require_tasks(front, make_agent):
+    agent = make_agent()
+    assert front(agent, require_mcp_tasks=["work"]).error("tools/call", {"name": "work"})["code"] == -32021
+    with pytest.raises(Invalid, match="wrok is not one of this agent's skills"):
+        front(agent, require_mcp_tasks=["wrok"])
 
 
 def test_a_request_to_sign_in_is_never_a_form(front, repertoire):
@@ -124,7 +188,7 @@ def test_tools_have_names_that_models_take_and_show_no_inner_address(front, make
 def test_an_agent_with_no_skills_is_one_tool(front, make_agent):
     client = front(make_agent(skills=[]))
     assert tools_of(client)["front"]["description"] == "Does as the test says."
-    assert text_in(client.use("front", {"message": "Hi"})).startswith("Hi\n")
+    assert text_in(client.use("front", {"message": "Hi"})) == "Hi"
 
 
 def test_a_typed_skill_of_the_agent_takes_data(front, shop):
@@ -132,3 +196,4 @@ def test_a_typed_skill_of_the_agent_takes_data(front, shop):
     client = front(inner)
     assert tools_of(client)["price"]["inputSchema"]["properties"]["data"]["required"] == ["sku", "quantity"]
     assert client.use("price", {"data": {"sku": "VIS-M6", "quantity": 5}})["structuredContent"] == {"cents": 40}
+    assert client.use("price", {"sku": "VIS-M6", "quantity": 5})["structuredContent"] == {"cents": 40}

@@ -4,7 +4,7 @@ import jsonschema
 import pytest
 
 from audit.models import Invocation
-from tests.harness.mcp_caller import HANDSHAKE, text_in
+from tests.harness.mcp_caller import HANDSHAKE, context_in, output_in, text_in
 from tests.harness.services import eventually
 from tests.hosted.mcp.conftest import ORDER_LINE
 from workflows.models import Run
@@ -52,7 +52,7 @@ def test_a_skill_with_no_schema_takes_a_message_or_any_arguments(connect):
     assert text_in(client.use("echo", {"message": "Hi", "files": None})) == "Hi"
     assert client.use("echo", {"message": "Hi", "data": {"a": 1}})["structuredContent"] == {"a": 1}
     assert client.use("echo", {"message": "Hi", "to": "Ada"})["structuredContent"] == {"message": "Hi", "to": "Ada"}
-    context_id = client.use("recall", {"message": "One"})["_meta"]["dragoman/contextId"]
+    context_id = context_in(client.use("recall", {"message": "One"}))
     assert text_in(client.use("recall", {"message": "Two", "context_id": context_id})) == "user: One | user: Two"
     assert text_in(client.use("recall", {"message": "Three"})) == "user: Three"
 
@@ -63,7 +63,13 @@ def test_each_argument_that_such_a_tool_lists_works_without_the_others(connect):
     assert client.use("echo", {"message": None, "data": {"a": 1}, "files": None})["structuredContent"] == {"a": 1}
     assert text_in(client.use("echo", {"message": "Hi", "data": {}, "files": [], "context_id": ""})) == "Hi"
     file = {"name": "a.txt", "media_type": "text/plain", "text": "A note."}
-    assert client.use("echo", {"files": [file]})["content"][-1]["resource"]["text"] == "A note."
+    assert client.use("echo", {"files": [file]})["content"][-2]["resource"]["text"] == "A note."
+
+
+def test_a_list_with_no_schema_is_structured_where_the_version_allows_it(connect, version):
+    result = connect(version).use("echo", {"data": [1, 2]})
+    assert text_in(result) == "[1,2]"
+    assert result.get("structuredContent") == (None if version == HANDSHAKE else [1, 2])
 
 
 def test_files_are_content(connect):
@@ -75,10 +81,10 @@ def test_files_are_content(connect):
         {"name": "latin.txt", "media_type": "text/plain", "bytes": raw},
         {"name": "a.pdf", "url": "https://example.com/a.pdf"},
     ]
-    assert connect().use("echo", {"message": "Here", "files": files})["content"] == [
+    assert output_in(connect().use("echo", {"message": "Here", "files": files})) == [
         {"type": "text", "text": "Here"},
-        {"type": "image", "data": raw, "mimeType": "image/png"},
-        {"type": "audio", "data": raw, "mimeType": "audio/wav"},
+        {"type": "image", "data": raw, "mimeType": "image/png", "_meta": {"dragoman/filename": "a.png"}},
+        {"type": "audio", "data": raw, "mimeType": "audio/wav", "_meta": {"dragoman/filename": "a.wav"}},
         {
             "type": "resource",
             "resource": {"uri": "attachment:///my%20notes.csv", "mimeType": "text/csv", "text": "é,1"},
@@ -86,7 +92,7 @@ def test_files_are_content(connect):
         {"type": "resource", "resource": {"uri": "attachment:///latin.txt", "mimeType": "text/plain", "blob": raw}},
         {"type": "resource_link", "uri": "https://example.com/a.pdf", "name": "a.pdf"},
     ]
-    oldest = connect("2024-11-05").use("echo", {"message": "Here", "files": files})["content"]
+    oldest = output_in(connect("2024-11-05").use("echo", {"message": "Here", "files": files}))
     assert [block["type"] for block in oldest] == ["text", "image", "resource", "resource", "resource", "text"]
 
 

@@ -10,6 +10,7 @@ import pytest
 
 from hosted import publishing
 from hosted.models import Key
+from plumbing.errors import Invalid
 from tests.harness.mcp_caller import FORMS, HANDSHAKE, STATELESS, TASKS, McpCaller, accepted, text_in
 from tests.harness.services import eventually
 from tests.hosted.conftest import COUNTED
@@ -91,12 +92,52 @@ def test_an_approval_is_a_task_that_can_ask_later(connect, shop, quick_tasks):
     assert connect().error("tasks/get", {"taskId": task_id})["code"] == -32021
     approve(shop)
     [key] = task_when(client, task_id, status="input_required")["inputRequests"]
-    without_forms = connect(capabilities=TASKS).call("tasks/get", {"taskId": task_id})
-    assert follow_up_in(without_forms["result"])["question"] == 1
     for answer in (True, False):
         update = {"taskId": task_id, "inputResponses": {key: accepted(answer=answer)}}
         assert client.call("tasks/update", update) == {"resultType": "complete"}
     assert task_when(client, task_id, status="completed")["result"]["structuredContent"] == {"sure": True}
+
+
+def test_a_question_that_cannot_be_a_form_ends_its_task_for_good(connect, quick_tasks):
+    client = connect(capabilities=TASKS)
+    result = client.use("order")
+    ended = []
+    for answer in ('{"sku": "VIS"}', "yes"):
+        ended.append(task_when(client, result["taskId"], status="completed"))
+        client.call("tasks/cancel", {"taskId": result["taskId"]})
+        result = client.use("continue_task", follow_up_in(ended[-1]["result"]) | {"answer": answer})
+    last = task_when(client, result["taskId"], status="completed")
+    assert last["result"]["structuredContent"] == {"sku": "VIS", "sure": True}
+    assert [client.call("tasks/get", {"taskId": task["taskId"]}) for task in ended] == ended
+    for suffix in (".0", ".3", "."):
+        assert client.error("tasks/get", {"taskId": ended[0]["taskId"] + suffix})["code"] == -32602
+
+
+def test_such_a_question_ends_a_task_of_2025_11_25_too(connect):
+    client = connect(HANDSHAKE)
+    named = {"taskId": client.use("confirm", task={})["task"]["taskId"]}
+    ended = task_when(client, named["taskId"], status="failed")
+    result = client.call("tasks/result", named)
+    assert client.use("continue_task", follow_up_in(result) | {"answer": "yes"})["structuredContent"] == {"sure": True}
+    assert client.call("tasks/get", named) == ended
+    assert client.call("tasks/result", named) == result
+
+
+def test_a_skill_can_require_tasks(connect, shop, quick_tasks):
+    shop.apply({"hosted": {"strict": {"skills": ["price", "refund"], "require_mcp_tasks": ["refund"]}}})
+    refusal = connect(agent="strict").post("tools/call", {"name": "refund"})
+    assert refusal.status_code == 400
+    assert refusal.json()["error"].items() >= {"code": -32021, "data": {"requiredCapabilities": TASKS}}.items()
+    older = connect(HANDSHAKE, agent="strict")
+    assert older.error("tools/call", {"name": "refund"})["code"] == -32601
+    price, refund, _ = older.call("tools/list")["tools"]
+    assert [tool["execution"]["taskSupport"] for tool in (price, refund)] == ["optional", "required"]
+    assert not Run.objects.exists()
+    assert older.use("price", ORDER_LINE)["structuredContent"] == {"cents": 40}
+    assert older.use("refund", task={})["task"]["status"] == "working"
+    assert connect(capabilities=TASKS, agent="strict").use("refund")["resultType"] == "task"
+    with pytest.raises(Invalid, match="refund is not one of this agent's skills"):
+        shop.apply({"hosted": {"strict": {"skills": ["price"], "require_mcp_tasks": ["refund"]}}})
 
 
 def test_a_task_ends_as_its_run_did(connect, quick_tasks):

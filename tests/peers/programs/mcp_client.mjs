@@ -16,11 +16,13 @@ async function drive(client, call) {
   const confirmed = await call({ name: "confirm", arguments: {} });
   const onprogress = ({ message }) => progress.push(message);
   const drawn = await call({ name: "chart", arguments: {} }, { onprogress });
+  const sizes = await call({ name: "sizes", arguments: {} });
   return {
     tools: tools.map((tool) => tool.name),
     price: price.structuredContent,
     confirmed: confirmed.structuredContent,
     drawn: drawn.content.map((block) => block.type),
+    sizes: sizes.content[0].text,
     progress,
   };
 }

@@ -4,7 +4,7 @@ import pytest
 
 from tests.workflows.building import outbound
 from workflows.models import Run
-from workflows.runs import inbox
+from workflows.runs import actions, inbox
 
 ONE = {"type": "object", "properties": {"n": {"type": "integer"}}}
 
@@ -37,6 +37,16 @@ def test_an_approval_is_a_task_whose_question_is_answered(team, call_hosted):
     inbox.answer(team.owner, question, "blue")
     assert team.finish(run).output == "blue"
     assert Run.objects.filter(name="inner").count() == 1
+
+
+@pytest.mark.parametrize("value", [[1, 2], 0, False, "text"])
+def test_a_value_and_an_image_s_name_arrive_as_they_were(team, call_hosted, value):
+    image = {"name": "dot.png", "media_type": "image/png", "bytes": "iVBORw0KGgo="}
+    inner = {"steps": [{"id": "nothing", "set": 1}], "output": value, "files": image}
+    call_hosted(more={"workflows": {"inner": inner}})
+    outcome = actions.outcome_of(Run.objects.get(pk=team.run("flow").pk))
+    assert outcome.output == value
+    assert outcome.files == [image]
 
 
 def test_its_unknown_outcome_is_not_retried(team, call_hosted, make_agent):
