@@ -25,6 +25,7 @@ def main(agent, *command):
     with Stack("embedded", PYTHON_RECIPES="tests.conformance.functions=*") as stack, closing(asking_agent()) as asking:
         bundle["agents"] = {"asking": {"card": asking.url}}
         stack.run("account", "create", "conformance")
+        stack.run("account", "update", "conformance", "--allow-network", f"127.0.0.1/32:{asking.port}")
         stack.apply("conformance", bundle)
         url = f"{stack.start().url}/mcp/conformance/{agent}"
         return subprocess.run([*command, "--url", url]).returncode

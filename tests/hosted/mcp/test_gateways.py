@@ -1,4 +1,5 @@
 import re
+import uuid
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -98,6 +99,26 @@ def test_a_task_s_questions_can_be_answered_apart_and_at_the_same_time(front, ma
         list(pool.map(answer, [pay, ship, mail, ship], [False, False, True, False]))
     task_when(client, task_id, status="completed")
     assert confirmations_in(agent) == [[("pay", True), ("ship", False), ("mail", True)]]
+
+
+def test_each_answer_may_go_to_another_web_process(stack, make_agent):
+    agent = make_agent(confirming("pay", "ship"))
+    account = f"mcp-{uuid.uuid4().hex[:8]}"
+    stack.run("account", "create", account, "--allow-network", f"127.0.0.1/32:{agent.port}")
+    stack.apply(
+        account, {"agents": {"inner": {"card": agent.url}}, "hosted": {"front": {"agent": "inner", "public": True}}}
+    )
+    second = stack.add_web()
+    try:
+        client = McpCaller(f"{stack.url}/mcp/{account}/front", capabilities=FORMS)
+        asked = client.use("work", {"message": "Order it"})
+        pay, ship = asked["inputRequests"]
+        client.use("work", inputResponses={pay: accepted(confirmed=True)}, requestState=asked["requestState"])
+        client.url = f"http://127.0.0.1:{second.port}/mcp/{account}/front"
+        client.use("work", inputResponses={ship: accepted(confirmed=False)}, requestState=asked["requestState"])
+        assert confirmations_in(agent) == [[("pay", True), ("ship", False)]]
+    finally:
+        stack.webs.pop().stop()
 
 
 def test_after_a_handshake_each_question_is_a_request_on_the_stream(front, make_agent):
