@@ -242,6 +242,7 @@ class Submission(models.Model):
     started_at = models.DateTimeField(default=timezone.now)
     finished_at = models.DateTimeField(null=True)
     result = models.TextField(blank=True)
+    account_pk = models.BigIntegerField(null=True, help_text="Of the account that the result may show something of.")
 
     def __str__(self) -> str:
         return self.id

@@ -30,6 +30,7 @@ class Right(Enum):
     ANSWER = "answer an agent's question"
     APPROVE = "decide an approval"
     GOVERN = "change members, tokens, trust and policy"
+    ERASE = "erase what the account holds"
     OPERATE = "do what only the installation's operator may"
 
 

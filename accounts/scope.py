@@ -37,6 +37,7 @@ class _InScope(models.Lookup):
     """Filters by the scope when the query runs, so querysets built at import time are safe too."""
 
     prepare_rhs = False
+    template = "{} = %s"
 
     def as_sql(self, compiler: Any, connection: Any) -> Any:
         account_id = _current.get()
@@ -45,9 +46,20 @@ class _InScope(models.Lookup):
         if account_id == _ALL_ACCOUNTS:
             raise FullResultSet
         column, params = self.process_lhs(compiler, connection)
-        return f"{column} = %s", (*params, account_id)
+        return self.template.format(column), (*params, account_id)
+
+
+class _InScopeWithoutIndex(_InScope):
+    template = "{} + 0 = %s"
 
 
 class TenantManager(models.Manager[M]):
     def get_queryset(self) -> models.QuerySet[M]:
         return super().get_queryset().filter(_InScope(models.F("account_id"), True))
+
+    def by_keys(self, **lookups: Any) -> models.QuerySet[M]:
+        """Like `filter`, for lookups that have an index of their own, such as `pk__in`.
+
+        With a plain filter, SQLite prefers an index on the account, and so reads all of the account's rows.
+        """
+        return super().get_queryset().filter(_InScopeWithoutIndex(models.F("account_id"), True), **lookups)

@@ -31,8 +31,9 @@ class Claim:
         submission, is_first = Submission.objects.get_or_create(pk=self._id)
         return None if is_first else submission
 
-    def finish(self, result: bytes) -> None:
-        self._record().update(result=self._cipher.encrypt(result).decode(), finished_at=timezone.now())
+    def finish(self, result: bytes, account_pk: int | None) -> None:
+        encrypted = self._cipher.encrypt(result).decode()
+        self._record().update(result=encrypted, finished_at=timezone.now(), account_pk=account_pk)
 
     def release(self) -> None:
         """Let a repeat act, because this request did not."""

@@ -53,8 +53,12 @@ def log_changes(actor: Actor, new_changes: list[NewChange]) -> list[Change]:
     """Log changes, and make every process read the account's configuration again."""
     if not new_changes:
         return []
-    Account.objects.filter(pk=actor.account.pk).update(revision=F("revision") + len(new_changes))
+    raise_revision(actor.account.pk, len(new_changes))
     return _insert(actor, new_changes)
+
+
+def raise_revision(account_id: int, by: int = 1) -> None:
+    Account.objects.filter(pk=account_id).update(revision=F("revision") + by)
 
 
 def _insert(actor: Actor, new_changes: list[NewChange]) -> list[Change]:

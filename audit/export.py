@@ -16,7 +16,7 @@ from joserfc.jwk import ECKey
 from accounts import signing_keys
 from accounts.models import Account
 from accounts.scope import scope
-from audit import seal
+from audit import erasures, seal
 from audit.digests import FIRST_VERSION
 from audit.layouts import LAYOUTS, Layout
 from audit.logs import Log, Record
@@ -105,6 +105,7 @@ def _verifiable_records(layout: Layout, account: Account, page: list[Any], chain
     sealed = [row for row in page if row.sequence is not None and row.sequence <= chain_size]
     with scope(account.pk):
         seal_values = layout.seal_values(sealed)
+        erased = erasures.remains_of(account.pk, layout.log, [row.pk for row in sealed if row.erasure is not None])
         statements = _statements_ending_at(layout.log, {row.sequence for row in sealed})
     for row in page:
         record = _plain_record(layout, row)
@@ -112,6 +113,9 @@ def _verifiable_records(layout: Layout, account: Account, page: list[Any], chain
             record |= seal_values[row.pk]
             if row.digest_version != FIRST_VERSION:
                 record["digest_version"] = row.digest_version
+            if row.pk in erased:
+                # The closing statement will vouch for this line, so a forged erasure must get no digest here.
+                record |= {"erasure": row.erasure, "erased_digest": erased[row.pk].remainder or ""}
         else:
             record["sequence"] = None
         if row.sequence in statements:

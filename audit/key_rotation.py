@@ -8,7 +8,7 @@ from accounts import signing_keys
 from accounts.models import Account
 from accounts.roles import Actor
 from accounts.signing_keys import KeyRing
-from audit import changes, seal
+from audit import changes, erasures, seal
 
 
 def rotate_signing_key(operator_name: str, overlap: timedelta) -> KeyRing:
@@ -22,6 +22,7 @@ def rotate_signing_key(operator_name: str, overlap: timedelta) -> KeyRing:
         after = {"kid": new.current.kid, "overlap_seconds": round(overlap.total_seconds())}
         for account in Account.objects.order_by("pk"):
             seal.hand_over(account, old.current, new.current)
+            erasures.hand_over(account.pk, old.current, new.current)
             # This also makes every web process read the keys again before it next serves the account.
             changes.log_change(
                 Actor(account, operator_name), "rotated", "signing key", str(new.current.kid), before, after

@@ -41,7 +41,8 @@ class Layout(ABC):
         """A line's id. Raises if it is not one of this log's."""
 
     def is_consistent(self, record: Record, version: int) -> bool:
-        return self.log.versions.recompute(record, version) == record["digest"]
+        expected = record["erased_digest"] if "erasure" in record else record["digest"]
+        return self.log.versions.recompute(record, version) == expected
 
     def is_purged(self, record: Record) -> bool:
         return False

@@ -19,7 +19,7 @@ from accounts.encryption import WrongKey, decrypt
 from accounts.signing_keys import KeyRing
 from audit import digests, edges, tags, tallies
 from audit.digests import PAYLOAD_DIGESTS, PREVIEWS
-from audit.models import Change, Checkpoint, Invocation
+from audit.models import ERASED, Change, Checkpoint, Invocation
 from audit.usage import tallies as usage_tallies
 from plumbing.database import POSTGRES
 from plumbing.sql import execute, rows_of
@@ -40,6 +40,7 @@ UNTIL_SEALED = ("hosted", "workflow")
 # A process tags records with a replaced key until its next heartbeat. This leaves ample room for that, and for clocks.
 RETIRED_TAG_GRACE = timedelta(hours=1)
 
+_SEAL_STATE = ("sequence", "digest", "digest_version", "erasure", "erasure_tag")
 HAS_EXCHANGE = ExpressionWrapper(~Q(request="", response=""), BooleanField())
 
 _INVOCATION_SEAL_COLUMNS = "id, sequence, salt, preview_digest, exchange_digest, digest, digest_version"
@@ -83,6 +84,9 @@ class Log(ABC):
     rows: QuerySet[Any]
     versions: digests.DigestVersions
 
+    def with_ids(self, ids: Iterable[Any]) -> QuerySet[Any]:
+        return self.rows.model.objects.by_keys(pk__in=ids)
+
     def forged_ids(self, keys: KeyRing, account_id: int, records: Iterable[Record]) -> set[Any]:
         """The ids of the unsealed records whose tag is wrong, or is from a key that was replaced before they began."""
         forged = set()
@@ -121,7 +125,11 @@ class Log(ABC):
     def recompute_seals(
         self, account_id: int, ids: list[Any], get_purge_date: PurgeDateGetter
     ) -> dict[Any, RecordSeal]:
-        """The seals of these rows as they are now, by id."""
+        """The seals of these rows as they are now, by id. For an erased row, see `erasures.current_seals`."""
+
+    @abstractmethod
+    def read_erased(self, ids: list[Any]) -> list[Record]:
+        """The erased ones among these rows. Each has `remainder`: its digest as it is now, or None if inconsistent."""
 
 
 class InvocationLog(Log):
@@ -196,12 +204,12 @@ class InvocationLog(Log):
     def recompute_seals(
         self, account_id: int, ids: list[Any], get_purge_date: PurgeDateGetter
     ) -> dict[Any, RecordSeal]:
-        records = self._read_sealed(pk__in=ids)
+        records = self._read_sealed(ids)
         exchange_digests = _exchange_digests(account_id, records.values())
 
         # Retention may be purging meanwhile. So records that lost their exchange between the two
         # reads are read again, and the purge date is read last.
-        records |= self._read_sealed(pk__in=exchange_digests, salt="")
+        records |= self._read_sealed(exchange_digests, salt="")
         any_purged = not all(record["salt"] for record in records.values())
         purged_before = get_purge_date() if any_purged else None
 
@@ -211,25 +219,34 @@ class InvocationLog(Log):
             is_consistent = (
                 any(record["tag"] == tags.record_tag(account_id, pk, key) for key in keys.all)
                 and digests.previews_are_intact(record, purged_before)
-                and not any(record[name] for name in UNTIL_SEALED)
+                and not any(record[name] for name in (*UNTIL_SEALED, "erasure_tag"))
                 and _exchange_is_intact(record, exchange_digests)
                 and record["digest"] == self.versions.recompute(record, record["digest_version"])
             )
             seals[pk] = RecordSeal(record["sequence"], record["digest"] if is_consistent else None)
         return seals
 
-    def _read_sealed(self, **filters: Any) -> dict[UUID, Record]:
-        records = self.rows.filter(**filters).values(
-            *self.versions.all_fields,
-            *PREVIEWS,
-            *PAYLOAD_DIGESTS,
-            *UNTIL_SEALED,
-            "sequence",
-            "salt",
-            "digest",
-            "digest_version",
-            "tag",
-            has_exchange=HAS_EXCHANGE,
+    def read_erased(self, ids: list[Any]) -> list[Record]:
+        records = list(self._read_sealed(ids, erasure__isnull=False).values())
+        for record in records:
+            has_content = record["has_exchange"] or any(record[name] for name in (*PREVIEWS, *UNTIL_SEALED, "salt"))
+            record["remainder"] = None if has_content else self.versions.recompute(record, record["digest_version"])
+        return records
+
+    def _read_sealed(self, ids: Iterable[UUID], **filters: Any) -> dict[UUID, Record]:
+        records = (
+            self.with_ids(ids)
+            .filter(**filters)
+            .values(
+                *self.versions.all_fields,
+                *PREVIEWS,
+                *PAYLOAD_DIGESTS,
+                *UNTIL_SEALED,
+                *_SEAL_STATE,
+                "salt",
+                "tag",
+                has_exchange=HAS_EXCHANGE,
+            )
         )
         return {record["id"]: record for record in records}
 
@@ -250,7 +267,7 @@ def _new_salts(count: int) -> list[str]:
 def _exchange_digests(account_id: int, records: Iterable[Record]) -> dict[UUID, str]:
     """Hash the exchanges of the records that have one. Plain text is hashed, so keys can rotate."""
     salts = {record["id"]: record["salt"] for record in records if record["has_exchange"]}
-    exchanges = Invocation.objects.filter(pk__in=salts).values("id", "request", "response")
+    exchanges = Invocation.objects.by_keys(pk__in=salts).values("id", "request", "response")
     found = {}
     for exchange in exchanges.iterator(chunk_size=8):  # exchanges can be large
         pk = exchange["id"]
@@ -306,10 +323,17 @@ class ChangeLog(Log):
         self, account_id: int, ids: list[Any], get_purge_date: PurgeDateGetter
     ) -> dict[Any, RecordSeal]:
         seals = {}
-        for record in self._read(self.rows.filter(pk__in=ids), "sequence", "digest_version"):
-            digest = self.versions.recompute(record, record["digest_version"])
+        for record in self._read(self.with_ids(ids), *_SEAL_STATE):
+            has_erasure_columns = record["digest"] or record["erasure_tag"]
+            digest = None if has_erasure_columns else self.versions.recompute(record, record["digest_version"])
             seals[record["id"]] = RecordSeal(record["sequence"], digest)
         return seals
+
+    def read_erased(self, ids: list[Any]) -> list[Record]:
+        records = self._read(self.with_ids(ids).filter(ERASED), *_SEAL_STATE)
+        for record in records:
+            record["remainder"] = self.versions.recompute(record, record["digest_version"])
+        return records
 
     def _read(self, rows: QuerySet[Any], *more_fields: str) -> list[Record]:
         return list(with_stored_text(rows).values(*self.versions.all_fields, *more_fields))

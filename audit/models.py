@@ -19,13 +19,24 @@ HAS_GUARDRAILS = ~Q(guardrails="")
 UNUSUAL_KIND = ~Q(kind="agent")
 UNPURGED = ~Q(salt="")
 UNSEALED_SPENDING = Q(sequence__isnull=True) & (Q(cost_nanos__gt=0) | Q(input_tokens__gt=0))
+ERASED = Q(erasure__isnull=False)
 
 
 def milliseconds_between(start: datetime, end: datetime) -> int:
     return max(0, round((end - start).total_seconds() * 1000))
 
 
-class Invocation(HighWriteModel):
+class Erasable(models.Model):
+    """A sealed record that an erasure may take content from. See `audit.erasures`."""
+
+    erasure = models.BigIntegerField(null=True, help_text="The id of the change that records its erasure.")
+    erasure_tag = models.CharField(max_length=32, db_default="", help_text="Vouches for what the erasure left.")
+
+    class Meta:
+        abstract = True
+
+
+class Invocation(Erasable, HighWriteModel):
     """The record of one inbound or outbound call, written before the call's work starts.
 
     It holds names as text, so it outlives the agent and the caller that it names.
@@ -114,6 +125,7 @@ class Invocation(HighWriteModel):
             models.Index(fields=["account", "task_id", "started_at"], name="invocation_task"),
             models.Index(fields=["trace_id", "account"], name="invocation_trace"),
             models.Index(fields=["account", "ended_at"], condition=UNPURGED, name="invocation_unpurged"),
+            models.Index(fields=["account", "id"], condition=ERASED, name="invocation_erased"),
             models.Index(
                 fields=["account", "ended_at"],
                 condition=Q(sequence__isnull=True, ended_at__isnull=False),
@@ -155,7 +167,7 @@ ENTRY_KINDS = (Invocation.Kind.AGENT, Invocation.Kind.RUN)
 METERED_KINDS = (Invocation.Kind.AGENT, Invocation.Kind.MODEL, Invocation.Kind.MCP)
 
 
-class Change(TenantModel):
+class Change(Erasable, TenantModel):
     """The record of a change to an account, or of a sensitive action such as opening an exchange."""
 
     at = models.DateTimeField(default=timezone.now)
@@ -167,6 +179,7 @@ class Change(TenantModel):
     after = JSONText(null=True)
     tag = models.CharField(max_length=32, db_default="", help_text="Shows that this installation wrote it.")
     sequence = models.BigIntegerField(null=True, help_text="Its place in the account's chain, once it is sealed.")
+    digest = models.CharField(max_length=64, db_default="", help_text="As it was sealed. Only an erasure stores it.")
     digest_version = models.SmallIntegerField(db_default=1, help_text="Says which fields its digest covers.")
 
     class Meta:

@@ -106,6 +106,8 @@ class ExportChecker:
             self.verdict.add_fault(f"{label} was {'inserted' if is_duplicate else 'altered'}.")
         elif is_duplicate:
             self.verdict.add_fault(f"{label}, or another that claims number {sequence}, was inserted.")
+        elif "erasure" in record:
+            self.verdict.count_erased(lost_sealed_fields=record["erased_digest"] != record["digest"])
         elif layout.is_purged(record):
             purged = PurgedRecord(msgspec.convert(record["started_at"], datetime), label)
             self.newest_purged = max(purged, self.newest_purged or purged)

@@ -15,7 +15,7 @@ from audit.models import UNPURGED, Invocation
 
 BATCH = 500
 # Without its salt, a digest gives no way to test a guess at the payload.
-_PURGED = dict.fromkeys((*PREVIEWS, "request", "response", "salt"), "")
+PURGED = dict.fromkeys((*PREVIEWS, "request", "response", "salt"), "")
 SHORTEST_RETENTION = timedelta(hours=1)  # a caller must have time to fetch its result
 LONGEST_DAYS = 36_500  # a date cannot lie arbitrarily far back
 
@@ -35,7 +35,7 @@ def purge_payloads(account: Account, before: datetime) -> None:
 def _purge_batch(unpurged: QuerySet[Invocation]) -> int:
     locked = unpurged.order_by("ended_at").select_for_update(skip_locked=True)
     ids = list(locked.values_list("pk", flat=True)[:BATCH])
-    return Invocation.objects.filter(pk__in=ids).update(**_PURGED)
+    return Invocation.objects.filter(pk__in=ids).update(**PURGED)
 
 
 def cutoffs() -> Iterator[tuple[Account, datetime]]:

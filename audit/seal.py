@@ -4,10 +4,10 @@ import logging
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import datetime, timedelta
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from django.db import transaction
-from django.db.models import Exists, OuterRef, Q
+from django.db.models import Exists, OuterRef, Q, QuerySet
 from django.utils import timezone
 from joserfc.jwk import ECKey
 
@@ -47,8 +47,14 @@ LOCK_ALL_CHAINS = f"SELECT {_TIME_OUT}, pg_advisory_xact_lock({ADVISORY_LOCK_CLA
 def seal(account: Account) -> None:
     """Seal all of an account's due records now."""
     for log in LOGS:
-        while _seal_batch(account.pk, log, REPLY_WAIT_ON_DEMAND):
+        while _seal_batch(account.pk, log, log.due(REPLY_WAIT_ON_DEMAND)):
             pass
+
+
+def seal_at_once(account_id: int, log: Log, ids: list[Any]) -> None:
+    """Seal those of these records that have finished, without waiting for any reply to be stored."""
+    while _seal_batch(account_id, log, log.due(timedelta(0)).filter(pk__in=ids)):
+        pass
 
 
 def seal_due() -> None:
@@ -57,7 +63,7 @@ def seal_due() -> None:
         for account_id in _accounts_with_due_records(log):
             try:
                 for _ in range(MAX_BATCHES_PER_ACCOUNT):
-                    if not _seal_batch(account_id, log, REPLY_WAIT):
+                    if not _seal_batch(account_id, log, log.due(REPLY_WAIT)):
                         break
             except DB_UNAVAILABLE:
                 raise
@@ -67,7 +73,7 @@ def seal_due() -> None:
 
 def declare_purge(account: Account, before: datetime) -> None:
     """Record in the chain that older calls may lose their payloads. Any other loss is a fault."""
-    with _locked_chain(account.pk, INVOCATION_LOG) as last:
+    with locked_chain(account.pk, INVOCATION_LOG) as last:
         key = signing_keys.latest().current
         declared = _signed_purge_date(last, key) or before
         _add_checkpoint(last, [], max(before, declared), key)
@@ -94,7 +100,7 @@ def hand_over(account: Account, old_key: ECKey, new_key: ECKey) -> None:
 
 def purged_before() -> datetime | None:
     """The time before which calls of the account in scope may have lost their payloads."""
-    return _read_under_one_key(lambda key: _signed_purge_date(latest_checkpoint(), key))
+    return read_under_one_key(lambda key: _signed_purge_date(latest_checkpoint(), key))
 
 
 def latest_checkpoint(log: Log = INVOCATION_LOG) -> Checkpoint | None:
@@ -103,15 +109,15 @@ def latest_checkpoint(log: Log = INVOCATION_LOG) -> Checkpoint | None:
 
 def was_cut(account: Account) -> bool:
     """Whether the account's newest checkpoints were removed."""
-    return _read_under_one_key(lambda key: _is_cut(account.pk, _last_checkpoints(), key))
+    return read_under_one_key(lambda key: _is_cut(account.pk, _last_checkpoints(), key))
 
 
-def _read_under_one_key(read: Callable[[ECKey], T]) -> T:
+def read_under_one_key(read: Callable[[ECKey], T]) -> T:
     """Read the end of a chain with the current key, and again if that key was replaced meanwhile."""
     keys = signing_keys.cached()
     result = read(keys.current)
     if signing_keys.latest().generation != keys.generation:
-        return _read_under_one_key(read)
+        return read_under_one_key(read)
     return result
 
 
@@ -137,10 +143,10 @@ def _accounts_with_due_records(log: Log) -> list[int]:
         return list(Account.objects.filter(Exists(due)).values_list("pk", flat=True))
 
 
-def _seal_batch(account_id: int, log: Log, reply_wait: timedelta) -> bool:
-    """Seal up to BATCH records under one checkpoint. Return whether more may be due."""
-    with _locked_chain(account_id, log) as last:
-        due = log.read_unsealed(log.due(reply_wait).select_for_update(skip_locked=True)[:BATCH])
+def _seal_batch(account_id: int, log: Log, rows: QuerySet[Any]) -> bool:
+    """Seal up to BATCH of these due rows under one checkpoint. Return whether more may be due."""
+    with locked_chain(account_id, log) as last:
+        due = log.read_unsealed(rows.select_for_update(skip_locked=True)[:BATCH])
         keys = signing_keys.latest()
         forged = log.forged_ids(keys, account_id, due)
         set_aside = log.rows.filter(pk__in=forged).update(sequence=FORGED_SEQUENCE) if forged else 0
@@ -153,7 +159,7 @@ def _seal_batch(account_id: int, log: Log, reply_wait: timedelta) -> bool:
 
 
 @contextmanager
-def _locked_chain(account_id: int, log: Log) -> Iterator[Checkpoint]:
+def locked_chain(account_id: int, log: Log) -> Iterator[Checkpoint]:
     """Open a transaction in which nobody else extends the chain or replaces the key, and give its last checkpoint."""
     signing_keys.cached()  # the first use stores the key, which a rollback must not undo
     with scope(account_id), transaction.atomic():

@@ -10,7 +10,7 @@ from joserfc.jwk import ECKey
 from accounts import signing_keys
 from accounts.models import Account
 from accounts.scope import scope
-from audit import digests, seal
+from audit import digests, erasures, seal
 from audit.logs import CHANGE_LOG, FORGED_SEQUENCE, INVOCATION_LOG, Log, RecordSeal
 from audit.models import Checkpoint
 from audit.signatures import CheckpointStatement, read_signed
@@ -31,6 +31,8 @@ class Verdict:
     log: Log = INVOCATION_LOG  # the one that `records` and `head` are about
     records: int = 0
     changes: int = 0
+    erased: int = 0  # the records and changes that an erasure has taken content from
+    erased_fields: int = 0  # those of them that lost sealed fields, so that the erasure vouches for the rest
     head: str = ""
     faults: list[str] = field(default_factory=list)  # only the first MAX_FAULTS
     fault_count: int = 0
@@ -40,6 +42,10 @@ class Verdict:
     @property
     def intact(self) -> bool:
         return not self.fault_count
+
+    def count_erased(self, *, lost_sealed_fields: bool) -> None:
+        self.erased += 1
+        self.erased_fields += lost_sealed_fields
 
     def add_fault(self, message: str) -> None:
         self.fault_count += 1
@@ -99,7 +105,9 @@ def _matches_statement(checkpoint: Checkpoint, statement: CheckpointStatement) -
 def _check_records(account: Account, log: Log, checkpoint: Checkpoint, verdict: Verdict) -> int:
     """Check the records that a checkpoint lists, and return how many of them exist."""
     listed = _listed_seals(log, checkpoint)
-    current = log.recompute_seals(account.pk, list(listed), seal.purged_before)
+    current, erased = erasures.current_seals(account.pk, log, list(listed))
+    for remains in erased.values():
+        verdict.count_erased(lost_sealed_fields=remains.remainder != remains.digest)
     for pk, listed_seal in listed.items():
         if current.get(pk) != listed_seal:
             fate = "altered" if pk in current else "removed"
@@ -109,7 +117,7 @@ def _check_records(account: Account, log: Log, checkpoint: Checkpoint, verdict: 
 
 
 def _note_late_records(log: Log, checkpoint: Checkpoint, ids: list[Any], verdict: Verdict) -> None:
-    finish_times = log.rows.filter(pk__in=ids).values_list("pk", log.finished_field)
+    finish_times = log.with_ids(ids).values_list("pk", log.finished_field)
     late = [pk for pk, finished_at in finish_times if finished_at and checkpoint.sealed_at - finished_at > LATE]
     if late and len(verdict.notes) < MAX_NOTES:
         verdict.notes.append(

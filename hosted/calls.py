@@ -44,6 +44,7 @@ class Call(ABC):
     message: Message | None = None  # what the request sends to a task, if anything
     expires_at: float = math.inf  # when its key or token does, in seconds since 1970
     needs_readmission: bool = False  # the account's configuration has changed since it was let in
+    repeats_erased: bool = False  # it repeats a message that was erased, which its record must not bring back
     _origin: Origin | None = None
 
     @property
@@ -92,6 +93,12 @@ class Call(ABC):
             explanation = block_message(screen.blocker) if screen.blocker else "A guardrail withholds the reason."
         reason = masked(f"{error.code.name.lower()}: {explanation}")
         invocation = self.refusal_record(status=State.REJECTED, error=reason)
+        if not self.repeats_erased:
+            self._add_content(invocation, reply, is_clean)
+        with suppress(*DB_UNAVAILABLE):
+            await refusals.record(invocation)
+
+    def _add_content(self, invocation: records.NewInvocation, reply: bytes, is_clean: bool) -> None:
         if hasattr(self, "principal"):  # a webhook has none
             invocation.person = name_of(self.principal.person)
         if self.message:
@@ -101,8 +108,6 @@ class Call(ABC):
         if self.is_identified and len(self.body) <= LARGEST_REFUSAL_KEPT:
             invocation.request = records.exchange_copy(self.account, self.body if is_clean else NOT_KEPT)
             invocation.response = records.exchange_copy(self.account, reply if is_clean else NOT_KEPT)
-        with suppress(*DB_UNAVAILABLE):
-            await refusals.record(invocation)
 
     def forget_request(self) -> None:
         """Free the message, which is stored by now. It may be large, and this call is in a reference cycle."""

@@ -34,8 +34,17 @@ def run_id_for(principal: Principal, message: Message) -> UUID:
     return uuid5(principal.namespace, f"message {message.id}")
 
 
+def refuse_if_erased(call: Call, event_log: EventLog) -> None:
+    """Refuse a message whose id leads to an erased run."""
+    if event_log.is_erased:
+        call.repeats_erased = True
+        text = f"This {call.MESSAGE_ID_NAME} belongs to a task that has been erased, so it does not run again."
+        raise ProtocolError(Code.INVALID_PARAMS, text, field="message.messageId")
+
+
 def has_received(call: Call, skill: str | None, message: Message, event_log: EventLog) -> bool:
     """Whether the task has this message already. An id that is reused for a different message is refused."""
+    refuse_if_erased(call, event_log)
     earlier = next((other for other in event_log.messages if other.id == message.id), None)
     if earlier is None:
         return False

@@ -55,6 +55,19 @@ async def _run_on(threads: ThreadPoolExecutor, function: Callable[..., T], *args
     return await asyncio.get_running_loop().run_in_executor(threads, copy_context().run, work, *args)
 
 
+def empty_write_ahead_log() -> None:
+    """On SQLite, drop the old copies of pages that its log holds. A long reader makes this give up, not wait."""
+    if POSTGRES or connection.in_atomic_block:
+        return
+    with connection.cursor() as cursor:
+        [usual_timeout] = cursor.execute("PRAGMA busy_timeout").fetchone()
+        cursor.execute("PRAGMA busy_timeout = 2000")  # Writers wait for as long as this does.
+        try:
+            cursor.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+        finally:
+            cursor.execute(f"PRAGMA busy_timeout = {usual_timeout}")
+
+
 def use_dedicated_connection() -> None:
     """Give this thread a connection of its own, outside the pool, tuned for the hot statements."""
     if not POSTGRES:

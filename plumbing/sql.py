@@ -1,6 +1,6 @@
 """Hand-written SQL that both databases run, on batches of rows."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 from functools import lru_cache
 from typing import Any, TypeVar
@@ -30,6 +30,12 @@ def locking(alias: str, *, skip: bool = False) -> str:
     if not POSTGRES:
         return ""
     return f"FOR UPDATE OF {alias} SKIP LOCKED" if skip else f"FOR UPDATE OF {alias}"
+
+
+def in_batches(items: Sequence[Row], size: int = BULK_ROWS) -> Iterator[list[Row]]:
+    """A statement can take only so many parameters."""
+    for start in range(0, len(items), size):
+        yield list(items[start : start + size])
 
 
 def lock_name(name: str) -> None:

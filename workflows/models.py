@@ -87,6 +87,10 @@ class Run(HighWriteModel):
     last_event = models.IntegerField(db_default=1)
     size = models.BigIntegerField(db_default=0, help_text="The bytes that it has stored, before compression.")
 
+    # An erased run keeps its row, so that its message cannot start it again. See `dragoman.erasure.runs`.
+    erasure = models.BigIntegerField(null=True, help_text="The id of the change that records its erasure.")
+    erased_at = models.DateTimeField(null=True, help_text="Empty while the erasure waits for it to stop.")
+
     # Epoch seconds on the database's clock: when its lease lapses if it is leased, and else when it wakes.
     due_at = models.FloatField(null=True)
     leased = models.BooleanField(db_default=False)
@@ -101,6 +105,7 @@ class Run(HighWriteModel):
             models.Index(fields=["account", "created_at"], name="run_time"),
             models.Index(fields=["namespace", "changed_at"], name="run_tasks"),
             models.Index(fields=["context_id", "created_at"], name="run_context"),
+            models.Index(fields=["erased_at", "account"], condition=Q(erasure__isnull=False), name="run_erased"),
         ]
 
     def __str__(self) -> str:

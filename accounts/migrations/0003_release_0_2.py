@@ -26,4 +26,9 @@ class Migration(migrations.Migration):
             name="retired_keys",
             field=accounts.fields.Encrypted(blank=True, default=""),
         ),
+        migrations.AddField(
+            model_name="submission",
+            name="account_pk",
+            field=models.BigIntegerField(help_text="Of the account that the result may show something of.", null=True),
+        ),
     ]

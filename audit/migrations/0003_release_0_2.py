@@ -66,9 +66,36 @@ class Migration(migrations.Migration):
             },
         ),
         migrations.AddField(
+            model_name="change",
+            name="digest",
+            field=models.CharField(
+                db_default="", help_text="As it was sealed. Only an erasure stores it.", max_length=64
+            ),
+        ),
+        migrations.AddField(
+            model_name="change",
+            name="erasure",
+            field=models.BigIntegerField(help_text="The id of the change that records its erasure.", null=True),
+        ),
+        migrations.AddField(
+            model_name="change",
+            name="erasure_tag",
+            field=models.CharField(db_default="", help_text="Vouches for what the erasure left.", max_length=32),
+        ),
+        migrations.AddField(
             model_name="invocation",
             name="cost_nanos",
             field=models.BigIntegerField(help_text="In billionths. Null if its target had no price.", null=True),
+        ),
+        migrations.AddField(
+            model_name="invocation",
+            name="erasure",
+            field=models.BigIntegerField(help_text="The id of the change that records its erasure.", null=True),
+        ),
+        migrations.AddField(
+            model_name="invocation",
+            name="erasure_tag",
+            field=models.CharField(db_default="", help_text="Vouches for what the erasure left.", max_length=32),
         ),
         migrations.AddField(
             model_name="invocation",
@@ -140,6 +167,12 @@ class Migration(migrations.Migration):
                 condition=models.Q(("guardrails", ""), _negated=True),
                 fields=["account", "started_at"],
                 name="invocation_guardrails",
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="invocation",
+            index=models.Index(
+                condition=models.Q(("erasure__isnull", False)), fields=["account", "id"], name="invocation_erased"
             ),
         ),
         migrations.AddIndex(

@@ -119,6 +119,7 @@ CELERY_WORKER_REDIRECT_STDOUTS = False
 INSTALLED_APPS = [
     "dragoman.admin",
     "dragoman.cli",
+    "dragoman.erasure",
     "unfold.apps.BasicAppConfig",
     "django.contrib.admin.apps.SimpleAdminConfig",
     "django.contrib.auth",

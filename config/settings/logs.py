@@ -17,7 +17,7 @@ LOGGING: dict[str, Any] = {
     "disable_existing_loggers": False,
     "formatters": {
         "json": {"()": "dragoman.server.logs.JsonFormatter"},
-        "text": {"()": "dragoman.server.logs.TextFormatter"},
+        "text": {"()": "dragoman.server.logs.TextFormatter", "shows_exception_messages": LOG_LEVEL == "DEBUG"},
     },
     "filters": {"outage": {"()": "dragoman.server.logs.NoOutageTraceback"}},
     "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": LOG_FORMAT}},

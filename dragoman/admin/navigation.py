@@ -87,6 +87,7 @@ SECTIONS = [
             Page("Calls", "audit_invocation_changelist"),
             Page("Usage", "audit_usagetally_changelist"),
             Page("Changes", "audit_change_changelist"),
+            Page("Erase", "accounts_account_erase", Right.ERASE),
         ],
     ),
     Section(

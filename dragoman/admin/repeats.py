@@ -78,7 +78,9 @@ class RepeatMiddleware:
         if _was_refused(request, response) or getattr(response, "allows_repeat", False):
             claim.release()
         else:
-            claim.finish(msgspec.msgpack.encode(StoredResponse.of(request, response)))
+            actor = getattr(request, "actor", None)
+            result = msgspec.msgpack.encode(StoredResponse.of(request, response))
+            claim.finish(result, actor.account.pk if actor else None)
         return response
 
 

@@ -23,7 +23,7 @@ class ChangeSerializer(PayloadSerializer):
 
     class Meta:
         model = Change
-        fields = ["id", "at", "actor", "action", "kind", "name", "before", "after", "sequence"]
+        fields = ["id", "at", "actor", "action", "kind", "name", "before", "after", "sequence", "erasure"]
 
 
 class ChangeView(LogView):

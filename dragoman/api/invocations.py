@@ -28,7 +28,7 @@ class InvocationSerializer(PayloadSerializer):
 
     class Meta:
         model = Invocation
-        fields = INVOCATION_LAYOUT.columns
+        fields = (*INVOCATION_LAYOUT.columns, "erasure")
 
 
 class Exchange(serializers.Serializer[Any]):

@@ -40,6 +40,8 @@ class RunSummary(PayloadSerializer):
             "created_at",
             "ended_at",
             "resumed_from",
+            "erasure",
+            "erased_at",
             "error_code",
             "error_message",
         ]
@@ -104,7 +106,7 @@ class RunSerializer(RunSummary):
 
     def to_representation(self, run: Run) -> dict[str, Any]:
         data = super().to_representation(run)
-        if not self.may_see(run):
+        if run.erased_at or not self.may_see(run):
             return data
         entries = actions.event_log_of(run, artifacts=False).entries
         outcome = actions.outcome_of(run)

@@ -10,6 +10,7 @@ from dragoman.api.base import NAME_PATTERN
 from dragoman.api.callers import CallerView, KeyView
 from dragoman.api.changes import ChangeView
 from dragoman.api.configuration import AccountView, BundleView, HeldCardView, HeldToolsView, OpenApiView
+from dragoman.api.erasures import ErasureView
 from dragoman.api.events import EventView, EventWaitView
 from dragoman.api.guardrails import GuardrailView
 from dragoman.api.inbox import InboxView
@@ -110,5 +111,6 @@ urlpatterns = [
     *route("changes", ChangeView, get="list"),
     *route("changes/export", ChangeView, get="download"),
     *route("changes/<int:id>", ChangeView, get="retrieve"),
+    *route("erasures", ErasureView, post="create"),
     re_path("", reference.not_found),
 ]

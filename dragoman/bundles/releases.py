@@ -4,7 +4,6 @@ On SQLite, every other write waits for the transaction that these run in. Call t
 """
 
 from collections.abc import Iterator, Sequence
-from typing import TypeVar
 
 from django.db.models import Max
 
@@ -13,18 +12,16 @@ from audit import changes
 from audit.changes import NewChange
 from audit.models import Change
 from plumbing.errors import Problem
-from plumbing.sql import BULK_ROWS
+from plumbing.sql import BULK_ROWS, in_batches
 from workflows import definitions
 from workflows.models import Definition, Version
 
-T = TypeVar("T")
-BATCH_SIZE = 1000  # a statement can take only so many parameters
 RELEASED_FIELDS = ["kind", "version", "definition", "draft", "edits", "updated_at"]
 
 
 def release(actor: Actor, versions: list[Version], failed_tests: dict[str, list[Problem]]) -> Iterator[Change]:
     """Make checked versions the live ones. Each must differ from the version that it replaces."""
-    for batch in _batches(versions):
+    for batch in in_batches(versions):
         _insert_versions(actor, batch, failed_tests)
         stored = Definition.objects.filter(name__in=[version.name for version in batch])
         by_name = {definition.name: definition for definition in stored}
@@ -73,7 +70,7 @@ def _make_live(definition: Definition, version: Version) -> None:
 
 def remove(actor: Actor, kind: str, names: list[str], *, keep_drafts: bool) -> Iterator[Change]:
     remove_drafted = definitions.withdraw if keep_drafts else definitions.remove
-    for batch in _batches(names):
+    for batch in in_batches(names):
         stored = list(Definition.objects.filter(kind=kind, name__in=batch))
         plain = [definition for definition in stored if definition.draft is None]
         Definition.objects.filter(pk__in=[definition.pk for definition in plain]).delete()
@@ -82,8 +79,3 @@ def remove(actor: Actor, kind: str, names: list[str], *, keep_drafts: bool) -> I
         for definition in stored:
             if definition.draft is not None:
                 yield remove_drafted(actor, definition)
-
-
-def _batches(items: Sequence[T]) -> Iterator[Sequence[T]]:
-    for start in range(0, len(items), BATCH_SIZE):
-        yield items[start : start + BATCH_SIZE]

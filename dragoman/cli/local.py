@@ -121,6 +121,14 @@ class LocalBackend:
 
         return EventReceipt(external_events.send_as_member(self.actor, name, key, data, Origin(), idempotency_key)).data
 
+    def erase(self, subject: Json, *, dry_run: bool, force: bool) -> Json:
+        from dragoman.erasure.actions import erase
+        from dragoman.erasure.subjects import Subject
+
+        # Without Redis no server may be running, so this process does the work.
+        report = erase(self.actor, Subject(**subject), dry_run=dry_run, force=force, as_worker=not settings.REDIS_URL)
+        return msgspec.to_builtins(report)
+
     def _ensure_worker(self, run: Run) -> Json:
         """Make sure that a worker will advance the run, and return the run as it stands."""
         if not settings.REDIS_URL:  # No server may be running, so this process does the work.

@@ -29,6 +29,7 @@ REMOTE_COMMANDS = (
     "event",
     "trigger",
     "guardrail",
+    "erase",
 )
 # These limits only guard this process. The server applies its own, which may have been raised.
 CLIENT_LIMITS = {"LIMIT_BUNDLE_BYTES": 2**28, "LIMIT_REQUEST_BYTES": 2**28, "LIMIT_NESTING": 200}

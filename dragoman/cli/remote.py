@@ -105,6 +105,10 @@ class RemoteBackend:
             results += page["results"]
         return results
 
+    def erase(self, subject: Json, **options: bool) -> Json:
+        body = json_text.encode(subject)
+        return self.request("POST", "erasures/", retry=False, content=body, params=options, timeout=None)
+
     def _start(self, path: str, fields: Json, content: Content, key: str) -> Json:
         return self._post_once(path, fields | msgspec.to_builtins(content), key)
 

@@ -15,6 +15,19 @@ from plumbing.database import DB_UNAVAILABLE
 OMITTED_ATTRIBUTES = {*RESERVED_ATTRS, "request", "data", "color_message"}
 
 
+def _traceback_without_messages(exc_info: Any) -> str:
+    """Each cause's type and stack, without its message, which may quote a payload."""
+    chain: list[str] = []
+    summary: traceback.TracebackException | None = traceback.TracebackException(*exc_info)
+    error = exc_info[1]
+    while summary:
+        chain.append("".join(summary.stack.format()) + type(error).__qualname__)
+        summary = summary.__cause__ or summary.__context__
+        if error is not None:
+            error = error.__cause__ or error.__context__
+    return "\n\nwhich led to:\n".join(reversed(chain))
+
+
 class JsonFormatter(MsgspecFormatter):
     def __init__(self) -> None:
         renamed = {"levelname": "level", "name": "logger", "exc_info": "exception"}
@@ -30,19 +43,19 @@ class JsonFormatter(MsgspecFormatter):
         return log_data | {"message": masked(log_data["message"]), **log_ids.current()}
 
     def formatException(self, ei: Any) -> str:
-        """Each cause's type and stack, without its message, which may quote a payload."""
-        chain: list[str] = []
-        summary: traceback.TracebackException | None = traceback.TracebackException(*ei)
-        error = ei[1]
-        while summary:
-            chain.append("".join(summary.stack.format()) + type(error).__qualname__)
-            summary = summary.__cause__ or summary.__context__
-            if error is not None:
-                error = error.__cause__ or error.__context__
-        return "\n\nwhich led to:\n".join(reversed(chain))
+        return _traceback_without_messages(ei)
 
 
 class TextFormatter(logging.Formatter):
+    def __init__(self, *, shows_exception_messages: bool) -> None:
+        super().__init__()
+        self.shows_exception_messages = shows_exception_messages
+
+    def formatException(self, ei: Any) -> str:
+        if self.shows_exception_messages:
+            return super().formatException(ei)
+        return f"Traceback (most recent call last):\n{_traceback_without_messages(ei)}"
+
     def formatMessage(self, record: logging.LogRecord) -> str:
         fields = merge_record_extra(record, {}, OMITTED_ATTRIBUTES) | dict(log_ids.current())
         message = masked(record.message)

@@ -4,7 +4,7 @@ from uuid import uuid4
 
 from hosted.a2a.calls import Call
 from hosted.following import state_of
-from hosted.repeats import has_received
+from hosted.repeats import has_received, refuse_if_erased
 from plumbing.text import storable
 from protocol.a2a.extensions import skill_hint
 from protocol.a2a.operations import Send
@@ -32,6 +32,7 @@ def is_repeat(call: Call, request: Send, event_log: EventLog) -> bool:
     """Whether the task has already received this message. Reusing an id for a different message is refused."""
     message = request.message
     if call.binding.dialect == Dialect.V01 and message.task_id:
+        refuse_if_erased(call, event_log)
         return _is_legacy_repeat(message, event_log)
     hint = skill_hint(request, call.snapshot.card_skills)
     return has_received(call, hint, message, event_log)

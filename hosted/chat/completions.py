@@ -13,7 +13,7 @@ from hosted.chat.calls import Call
 from hosted.chat.replies import ChatStream, Reply, finish_reason_of
 from hosted.chat.transcripts import Transcript
 from hosted.models import ChatTurn
-from hosted.repeats import answer_once, submit_once
+from hosted.repeats import answer_once, refuse_if_erased, submit_once
 from plumbing import memory
 from plumbing.batching import writer
 from plumbing.database import in_bulk_thread, in_thread
@@ -58,6 +58,7 @@ async def _perform(call: Call, turn: ChatTurn, transcript: Transcript, skill: st
         if turn.action == ChatTurn.Action.START:
             return await submit_once(call, skill, message, turn.run_id)
         event_log = await read_event_log(EventQuery(turn.run_id))
+        refuse_if_erased(call, event_log)
         if not event_log.last:
             raise ProtocolError(Code.TASK_NOT_FOUND, "This conversation's task has been deleted. Start a new chat.")
         if turn.action == ChatTurn.Action.ANSWER and not _needs_no_answer(turn, event_log):

@@ -116,7 +116,9 @@ class _Planner:
 
     def _with_same_key(self) -> ChatTurn | None:
         earlier = ChatTurn.objects.filter(pk=self.id).first()
-        if earlier and earlier.request_key != self.transcript.key and earlier.outcome != Outcome.REFUSED:
+        if earlier is None or not earlier.request_key:  # An erased turn has no digests, and its run refuses it.
+            return earlier
+        if earlier.request_key != self.transcript.key and earlier.outcome != Outcome.REFUSED:
             message = "This Idempotency-Key was used with other messages. Give each request a key of its own."
             raise ChatError(Code.INVALID_REQUEST, "idempotency_key_reused", message)
         return earlier

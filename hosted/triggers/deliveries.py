@@ -10,7 +10,7 @@ from django.utils import timezone
 
 from audit import records
 from audit.changes import last_removed_at
-from audit.models import IGNORED, Invocation
+from audit.models import ERASED, IGNORED, Invocation
 from audit.previews import preview
 from hosted.models import Trigger
 from hosted.triggers.bodies import read_body, read_fields
@@ -92,7 +92,8 @@ class Delivery:
         return firing.pending_run(self.catalog, self.origin, body.files)
 
     def repeat_of(self, run_id: UUID) -> Reply:
-        self._record_ignored(REPEATED, run_id)
+        is_erased = Run.objects.filter(pk=run_id, erasure__isnull=False).exists()
+        self._record_ignored(REPEATED, run_id, with_body=not is_erased)
         return Reply(202, {"run_id": run_id})
 
     def _request(self, body: Any) -> dict[str, Any]:
@@ -119,7 +120,8 @@ class Delivery:
         caller = self.trigger.caller
         receipt = external_events.send(self.catalog, caller, address, firing.input(), self.origin, firing.id)
         if receipt.is_repeat:
-            self._record_ignored(REPEATED, receipt.run_id)
+            is_erased = Invocation.objects.filter(ERASED, pk=receipt.event_id).exists()
+            self._record_ignored(REPEATED, receipt.run_id, with_body=not is_erased)
         return Reply(202, {"event_id": receipt.event_id, "run_id": receipt.run_id})
 
     def invocation(self, **columns: Any) -> records.NewInvocation:
@@ -129,8 +131,10 @@ class Delivery:
         columns |= {"kind": kind, "input_preview": self.body_preview}
         return self.origin.invocation(self.catalog.account, trigger.target[:64], trigger.caller, **columns)
 
-    def _record_ignored(self, reason: str, run_id: UUID | None = None) -> None:
+    def _record_ignored(self, reason: str, run_id: UUID | None = None, *, with_body: bool = True) -> None:
         invocation = self.invocation(status=IGNORED, output_preview=reason, run_id=run_id)
-        if records.keeps_exchange(self.catalog.account, IGNORED):
+        if not with_body:
+            invocation.input_preview = ""
+        elif records.keeps_exchange(self.catalog.account, IGNORED):
             invocation.request = self.origin.request_copy(self.catalog.account)
         execute(records.INSERT_ENDED, [records.ended_row(invocation)])

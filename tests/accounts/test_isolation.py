@@ -9,12 +9,13 @@ from accounts.scope import NoScope, all_accounts, scope
 from workflows.models import Definition
 
 
-def test_a_query_sees_the_account_that_is_in_scope_when_it_runs(team, make_team):
+@pytest.mark.parametrize("select", [Definition.objects.filter, Definition.objects.by_keys], ids=["filter", "by_keys"])
+def test_a_query_sees_the_account_that_is_in_scope_when_it_runs(team, make_team, select):
     other = make_team()
     for each in (team, other):
         with each.scope():
             each.apply({"recipes": {"echo": {"compute": "{{ input }}"}}})
-    accounts = Definition.objects.filter(account__in=[team.account, other.account]).values_list("account", flat=True)
+    accounts = select(account__in=[team.account, other.account]).values_list("account", flat=True)
     with scope(other.account.pk):
         assert set(accounts.all()) == {other.account.pk}
     with all_accounts():

@@ -34,3 +34,8 @@ def flood(how: str, context: Context) -> None:
         with suppress(Exception):
             getattr(context, how)(f"{number} " + "x" * 100_000)
         flooded[context.idempotency_key] = number
+
+
+@recipe
+def crash(text: str) -> None:
+    raise ValueError(text)

@@ -24,7 +24,9 @@ def receive(attempt: Attempt, address: EventAddress) -> Outcome:
     event = None
     if not attempt.state.has_sought_event:
         event = _take_kept_event(attempt, address)
-    return Outcome((event or _await_event(attempt)).data)
+    event = event or _await_event(attempt)
+    attempt.state.event = event.pk
+    return Outcome(event.data)
 
 
 def _begin_waiting(attempt: Attempt, address: EventAddress) -> None:

@@ -137,12 +137,28 @@ class Migration(migrations.Migration):
         ),
         migrations.AddField(
             model_name="run",
+            name="erased_at",
+            field=models.DateTimeField(help_text="Empty while the erasure waits for it to stop.", null=True),
+        ),
+        migrations.AddField(
+            model_name="run",
+            name="erasure",
+            field=models.BigIntegerField(help_text="The id of the change that records its erasure.", null=True),
+        ),
+        migrations.AddField(
+            model_name="run",
             name="person",
             field=models.TextField(db_default="", help_text="Who was behind the caller, if it was matched by claims."),
         ),
         migrations.AddIndex(
             model_name="run",
             index=models.Index(fields=["context_id", "created_at"], name="run_context"),
+        ),
+        migrations.AddIndex(
+            model_name="run",
+            index=models.Index(
+                condition=models.Q(("erasure__isnull", False)), fields=["erased_at", "account"], name="run_erased"
+            ),
         ),
         migrations.AddField(
             model_name="budgethold",

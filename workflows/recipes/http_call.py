@@ -4,6 +4,7 @@ The retry state holds how far the request has come, so that a retry or a resumed
 again: `result_at` once it has redirected to its result, and `response` once that has arrived.
 """
 
+import re
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -32,6 +33,7 @@ from workflows.runs.outcomes import Failure, StepError
 
 ACCEPT = "application/json, */*"
 ACTION_HEADER_PREFIXES = ("content-", "if-", "idempotency-")  # left out when a result is fetched with GET
+_PATH = re.compile(r"(?<![:/])/.*")
 
 
 class ServiceCall:
@@ -114,7 +116,8 @@ class ServiceCall:
             url = decrypt(self.retry_state.result_at, self.attempt.execution.lease.account_id).decode()
             address = self._new_transport(self.attempt.deadline).hide(url.partition("?")[0])
             address = self.guard.replies.only_redacting().url(address)
-            self._begin(address, f"GET {address}", idempotent=True)
+            # The path may name a person, so only the preview has it. That can be purged, and the address cannot.
+            self._begin(_PATH.sub("", address), f"GET {address}", idempotent=True)
             reply = self.side_effect.send(lambda: self._get(url))
         except (StepError, CallError, WrongKey) as error:
             failure = Failure("", str(error)) if isinstance(error, WrongKey) else failure_of(error)

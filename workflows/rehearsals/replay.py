@@ -127,7 +127,7 @@ def _recent_runs(catalog: Catalog, name: str, last: int) -> list[Run]:
     """A canceled run is left out, since it did not run its course, and so is a trial of a draft."""
     ended = Run.objects.filter(name__in=users_at_any_depth(catalog, {name}), state__in=REPLAYED_STATES)
     runs = []
-    for run in ended.order_by("-created_at").iterator():
+    for run in ended.filter(erasure=None).order_by("-created_at").iterator():
         if msgspec.convert(run.options, RunOptions).draft is None:
             runs.append(run)
         if len(runs) == last:

@@ -20,6 +20,7 @@ from workflows.rehearsals.workflow_tests import Subject, rehearsal_for
 from workflows.runs.intake import RunOptions
 from workflows.runs.outcomes import Failure
 
+NAME_PREFIX = "like run "  # An erasure of the run finds its tests by their names.
 NOT_REPEATABLE = "This run cannot be repeated from its first message and its steps' outcomes, so it makes no test."
 
 
@@ -62,7 +63,7 @@ def _opening(recording: Recording) -> dict[str, Any]:
     run = recording.run
     message = recording.message
     opening = {
-        "name": f"like run {run.pk.hex[:8]}",
+        "name": f"{NAME_PREFIX}{run.pk.hex[:8]}",
         "now": msgspec.convert(run.options, RunOptions).started_at,
         "caller": run.caller,
         "text": text_of(message.parts),

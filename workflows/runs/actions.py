@@ -104,7 +104,13 @@ def start_for_member(account: Account, pending_run: PendingRun, origin: Origin) 
         raise refusal(error.message) from None
 
 
+def _refuse_if_erased(run: Run) -> None:
+    if run.erasure is not None:
+        raise Conflict(f"The run {run.pk} has been erased, so it does not run again.")
+
+
 def _repeated(run: Run, message: Message) -> Run:
+    _refuse_if_erased(run)
     if not same_parts(first_message(run), message):
         raise Conflict("This idempotency key was used with another input.")
     return run
@@ -285,6 +291,7 @@ def cancel_run(actor: Actor, run: Run) -> None:
 def resume_run(actor: Actor, failed: Run, origin: Origin | None = None) -> Run:
     """A new run, on today's versions, that inherits the finished steps. The failed one stays as it is."""
     actor.require(Right.RUN)
+    _refuse_if_erased(lock_run(failed.pk))
     if failed.state != State.FAILED:
         raise Conflict(f"Only a failed run can be resumed, and this one is {failed.state}.")
     catalog = current_catalog(actor.account)
@@ -325,6 +332,7 @@ def resume_run(actor: Actor, failed: Run, origin: Origin | None = None) -> Run:
 
 def run_again(actor: Actor, run: Run) -> Run:
     """A new run from the start, with the same message."""
+    _refuse_if_erased(run)
     if not run.name:
         raise Conflict("No skill was ever chosen for this run, so there is nothing to run again.")
     first = first_message(run)

@@ -72,6 +72,7 @@ class Entry(msgspec.Struct, omit_defaults=True):
     picked: int | None = None  # beside the last status: which of several data parts is the run's output
     spent: Amounts | None = None  # beside the last status, for a caller that gave the run a ceiling
     asks_for_token: bool = False  # beside a status: Dragoman itself needs a fresh token from the caller
+    is_erased: bool = False  # beside a status: this stands in for all that the run had
 
     # Only in a gateway's task
     options: SendOptions | None = None  # beside a message

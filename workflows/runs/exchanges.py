@@ -47,6 +47,14 @@ def open_exchange(actor: Actor, invocation: Invocation) -> StoredExchange:
     return StoredExchange(_mask_webhook_secrets(request), *others)
 
 
+def stored_bodies(invocation: Invocation) -> list[bytes]:
+    """The exchange's bodies, for a search. Payloads are left as marks, and secrets are masked as for a reader."""
+    request, *others = _bodies_in(invocation, invocation.request, invocation.account_id)
+    text = request.decode(errors="surrogateescape")
+    masked = _mask_webhook_secrets(text).encode(errors="surrogateescape")
+    return [masked, *others, *_bodies_in(invocation, invocation.response, invocation.account_id)]
+
+
 def _bodies_in(invocation: Invocation, encrypted: str, account_id: int) -> list[bytes]:
     """The one body in a column, or the two of a pair."""
     content = decrypt(encrypted, account_id) if encrypted else b""

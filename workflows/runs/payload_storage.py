@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from datetime import timedelta
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 from uuid import UUID
 
 from django.conf import settings
@@ -32,12 +32,15 @@ LEAST_EXTERNAL = 256 * 1024  # bytes, compressed: a smaller payload costs less i
 ORPHAN_AGE = timedelta(hours=1)
 
 # Writing a payload again renews its time, so that it is not taken for an orphan just before its run is stored.
+# A repeat of an erased run's message, or a worker that has lost its lease, must not bring a payload back.
 UPSERT_PAYLOAD = """
     INSERT INTO workflows_payload (account_id, run_id, digest, created_at, content)
-    VALUES (%s, %s, %s, %s, %s)
+    SELECT %s, %s, %s, %s, %s
+    WHERE NOT EXISTS (SELECT 1 FROM workflows_run WHERE id = %s AND erased_at IS NOT NULL)
     ON CONFLICT (run_id, digest) DO UPDATE
     SET created_at = excluded.created_at, content = COALESCE(workflows_payload.content, excluded.content)
 """
+IS_ERASED = "SELECT 1 FROM workflows_run WHERE id = %s AND erased_at IS NOT NULL"
 CLEAR_CONTENT = "UPDATE workflows_payload SET content = NULL WHERE run_id = %s AND digest = %s"
 READ_PAYLOAD = "SELECT content FROM workflows_payload WHERE run_id = %s AND digest = %s"
 READ_PAYLOADS = f"""
@@ -81,17 +84,25 @@ class Unwritten(NamedTuple):
     content: bytes
 
 
+def _row(account_id: int, run_id: UUID, digest: str, content: bytes | None, now: str) -> tuple[Any, ...]:
+    """The parameters of UPSERT_PAYLOAD."""
+    return (account_id, run_id.hex, digest, now, content, run_id.hex)
+
+
 def write_small(payloads: list[Unwritten]) -> None:
     """Write payloads that are too small for the payload store, in one exchange with the database."""
     now = sql_timestamp()
-    rows = [(payload.account_id, payload.run_id.hex, payload.digest, now, payload.content) for payload in payloads]
+    rows = [_row(*payload, now) for payload in payloads]
     with connection.cursor() as cursor:
         cursor.executemany(UPSERT_PAYLOAD, rows)
 
 
 def write(account_id: int, run_id: UUID, digest: str, content: bytes) -> None:
     """Safe to repeat. An object's row is committed first, so the store holds none that the database does not list."""
-    upsert = partial(execute, UPSERT_PAYLOAD, account_id, run_id.hex, digest, sql_timestamp())
+
+    def upsert(stored: bytes | None) -> None:
+        execute(UPSERT_PAYLOAD, *_row(account_id, run_id, digest, stored, sql_timestamp()))
+
     if not settings.PAYLOAD_STORE_URL or len(content) < LEAST_EXTERNAL:
         upsert(content)
     elif connection.in_atomic_block or _defers_uploads.get():
@@ -104,15 +115,19 @@ def write(account_id: int, run_id: UUID, digest: str, content: bytes) -> None:
 
 
 def _move_to_store(run_id: UUID, digest: str) -> None:
-    [content] = fetch_bytes(READ_PAYLOAD, run_id.hex, digest)
+    [content] = fetch_bytes(READ_PAYLOAD, run_id.hex, digest) or [None]  # an erased run has no row
     if content is not None and _upload(run_id, digest, content):
         execute(CLEAR_CONTENT, run_id.hex, digest)
 
 
 def _upload(run_id: UUID, digest: str, content: bytes) -> bool:
+    if execute(IS_ERASED, run_id.hex):
+        return False
     release_connection()
     try:
         object_store.put(_object_name(run_id, digest), content)
+        if execute(IS_ERASED, run_id.hex):  # The erasure may have looked for the object before it was there.
+            object_store.delete(_object_name(run_id, digest))
     except object_store.StoreUnavailable as error:
         logger.warning("A payload is kept in the database instead: %s", error)
         return False

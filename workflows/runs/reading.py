@@ -62,6 +62,10 @@ class EventLog:
         """Whether the task relays another agent's. Only a log that starts with the first event can tell."""
         return self.entries[0].options is not None
 
+    @property
+    def is_erased(self) -> bool:
+        return bool(self.entries) and self.entries[-1].is_erased
+
     def task(self) -> Task:
         """The task with the chunks of each text joined."""
         return events.task_of(self.entries, self.task_id, self.context_id)

@@ -157,6 +157,7 @@ class StepState(Struct, omit_defaults=True):
 
     # Waiting for an event
     event_wait: UUID | None = None  # the id of its `EventWait`
+    event: UUID | None = None  # the id of the event that it took, which is that of its audit record
     has_sought_event: bool = False  # among those that were kept before it began to wait
 
     # An agent call

@@ -12,7 +12,7 @@ from accounts import groups
 from accounts.models import Account
 from accounts.roles import Actor, Right
 from dragoman import tenants
-from dragoman.admin.account import importing
+from dragoman.admin.account import erasing, importing
 from dragoman.admin.base import TenantAdmin, page, show_problems
 from dragoman.admin.forms import ConcurrentEditForm
 from dragoman.admin.registry.fields import BudgetField
@@ -192,3 +192,7 @@ class SettingsAdmin(TenantAdmin):
         if request.method == "GET":
             return self.render(request, "account/import", "Import a bundle")
         return JsonResponse(importing.preview_or_apply(request))
+
+    @page("erase/", get=Right.ERASE, post=Right.ERASE)
+    def erase(self, request: AdminRequest) -> HttpResponseBase:
+        return erasing.respond(request)

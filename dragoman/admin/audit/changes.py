@@ -29,6 +29,7 @@ KINDS = [
     "run",
     "message",
     "event",
+    "data",
     *InboxItem.Kind.values,
     "account",
     "member",

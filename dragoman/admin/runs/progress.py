@@ -84,7 +84,7 @@ class RunProgress:
         if self.gateway:
             self.nodes = [Node(GATEWAY_STEP, 0, AgentStep(id=GATEWAY_STEP, agent=self.gateway))]
             self.written = {"steps": [{"id": GATEWAY_STEP, "agent": self.gateway}]}
-        elif run.name:
+        elif run.name and not run.erased_at:
             self.top = self._show_definition(catalog, run.name, "")
             self.inner = self.top
         self._enter_sub_workflows(catalog)

@@ -86,6 +86,7 @@ TABLE = [
     ("POST", "runs/{asking}/answer/", {"text": "blue"}, BUILDERS),
     ("POST", "runs/{failed}/resume/", None, BUILDERS),
     ("POST", "runs/{review}/cancel/", None, BUILDERS),
+    ("POST", "erasures/", {"containing": "found nowhere"}, "owner"),
     *(("DELETE", f"{path}/", None, BUILDERS) for path in reversed(ENTRIES)),
 ]
 

@@ -21,6 +21,7 @@ EXAMPLES = {
         "Purge old payloads",
     ],
     "guides/control-who-can-call.md": [],
+    "guides/erase-a-person.md": [],
     "guides/import-openapi.md": [],
     "guides/monitor.md": [],
     "guides/promote-to-production.md": ["Run the pipeline", "Roll back"],

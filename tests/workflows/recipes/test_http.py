@@ -151,7 +151,7 @@ def test_a_result_at_another_origin_gets_no_credential_or_header(team, wrap, mak
     assert team.run("score").output == {"order": 7}
     [get] = store.requests
     assert (get.path, get.headers["X-API-Key"], get.headers["X-Tenant"]) == ("/7?signature=abc", None, None)
-    assert outbound("address")[1] == f"{store.url}/7"
+    assert outbound("address")[1] == store.url
 
 
 @pytest.mark.parametrize(

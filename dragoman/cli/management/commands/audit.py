@@ -100,6 +100,8 @@ class Command(base.Command):
         counts = f"{'Changes' if verdict.log is CHANGE_LOG else 'Records'}: {verdict.records}."
         if not self.offline:
             counts += f" Changes: {verdict.changes}."
+        if verdict.erased:
+            counts += f" Erased: {verdict.erased}, of which {verdict.erased_fields} lost sealed fields."
         self.stdout.write(f"The chain is intact. {counts} Head: {verdict.head or 'none'}")
 
 
