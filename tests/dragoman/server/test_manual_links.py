@@ -57,3 +57,8 @@ def test_the_index_lists_every_page():
     index = "docs/README.md"
     linked = {str(target.relative_to(ROOT)) for target, _ in local_links(index)}
     assert set(manual.PAGES) - linked - {"README.md", index} == set()
+
+
+def test_the_index_lists_each_guide_once():
+    guides = [target for target, _ in local_links("docs/README.md") if target.parent.name == "guides"]
+    assert len(guides) == len(set(guides))
