@@ -103,6 +103,13 @@ class Step(Policy, AnyStep, kw_only=True):
         """The values that are rendered, under the keys that they are written with."""
         return {}
 
+    def check(self, frame: "Frame") -> None:
+        """Raise StepError for a value that `run` would refuse to send. A rehearsal calls this in place of `run`."""
+
+    def terms(self) -> dict[str, Any]:
+        """The keys that are not rendered, and that say who may answer the step, and how. A replay compares them."""
+        return {}
+
     def conditions(self) -> Iterable[tuple[Path, str | bool]]:
         return [(("if",), self.condition)]
 

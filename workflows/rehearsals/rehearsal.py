@@ -20,6 +20,7 @@ from workflows.engine.frames import Frame
 from workflows.engine.journal import Journal
 from workflows.engine.leases import History, Lease, StepRecord
 from workflows.engine.running import attempt_run
+from workflows.recipes.prompt import PromptRecipe
 from workflows.runs.outcomes import Failure, Outcome, StepError
 from workflows.steps.definition import DefinitionStep
 from workflows.steps.wait import WaitStep
@@ -37,6 +38,7 @@ class Visit:
     step: specs.Step | None
     sent: dict[str, Any] = field(default_factory=dict)  # its rendered templates
     runnable: Runnable | None = None  # that it calls
+    passed_on: dict[str, Any] = field(default_factory=dict)  # what that can read besides its input
     record: StepRecord | None = None
     is_answered: bool = False  # by the script, in place of being run
 
@@ -123,6 +125,8 @@ class Rehearsal(Execution):
         visit = self._begin(Visit(attempt.record.path, frame.name, key, step, record=attempt.record))
         if step.is_external or step.is_call or isinstance(step, WaitStep):
             visit.sent = _rendered(step, frame)
+        if step.is_external:
+            step.check(frame)
         # A recipe or a workflow is answered in `outcome_of_call`, once its input has been checked.
         if step.is_external or (self._script.stands_in_for(visit) and not isinstance(step, DefinitionStep)):
             return self._answer(visit)
@@ -149,6 +153,7 @@ class Rehearsal(Execution):
             return None
         visit = self._visit_at.get(path) or self._begin(Visit(path, runnable.name, path, None, record=attempt.record))
         visit.runnable = runnable
+        visit.passed_on = _passed_on(runnable, frame)
         if visit.step is None:
             visit.sent = {"input": frame.names["input"]}
         is_external = isinstance(runnable.spec, specs.Recipe) and not runnable.spec.is_pure
@@ -197,6 +202,14 @@ class Rehearsal(Execution):
         self._set_clock(self._clock + round(seconds, 3))
         attempt.check()
         return False
+
+
+def _passed_on(runnable: Runnable, frame: Frame) -> dict[str, Any]:
+    """The steps around a call can change these, although its own step stays as it is."""
+    passed_on = {"message": frame.names["message"]}
+    if isinstance(runnable.spec, PromptRecipe):
+        passed_on["for_the_model"] = {"text": frame.sent.text, "files": frame.sent.files}
+    return passed_on
 
 
 def _rendered(step: specs.Step, frame: Frame) -> dict[str, Any]:

@@ -24,6 +24,7 @@ from workflows.rehearsals.recordings import RecordedScript, Recording, Take, rec
 from workflows.rehearsals.rehearsal import Definitions, Unanswered, Visit
 from workflows.runs.intake import RunOptions
 from workflows.runs.outcomes import Failure, Outcome
+from workflows.runs.undo_paths import owner_of, path_and_owners
 from workflows.steps.wait import WaitStep
 
 DEFAULT_RUNS = 200
@@ -154,6 +155,9 @@ def _compare(catalog: Catalog, changed: Mapping[str, Runnable], run: Run, record
     if after.unanswered:
         differences.append(script.mismatch or _never_made(after.unanswered, after))
         return Comparison(run.pk, run.name, Verdict.UNANSWERED, differences)
+    if isinstance(after.result, Failure) and after.result.state == State.CANCELED:
+        differences.append(Difference("finish a call that was cut short"))
+        return Comparison(run.pk, run.name, Verdict.UNANSWERED, differences)
     differences += _result_differences(before.result, after.result)
     return Comparison(run.pk, run.name, Verdict.DIFFERENT if differences else Verdict.SAME, differences)
 
@@ -182,6 +186,8 @@ class _SameCallsOnly(RecordedScript):
         is_to_a_person = visit.step and visit.step.is_to_a_person
         if not is_to_a_person and not _is_same(earlier.sent, visit.sent):
             return Difference(f"send {visit.key} another input", visit.path, earlier.sent, visit.sent)
+        if earlier.runnable and visit.runnable and earlier.passed_on != visit.passed_on:
+            return Difference(f"send {visit.key} another message", visit.path, earlier.passed_on, visit.passed_on)
         if visit.runnable:
             then = _behaviour(self._definitions_before, visit.runnable.name)
             if then != _behaviour(self._definitions, visit.runnable.name):
@@ -229,24 +235,59 @@ def _matters(visit: Visit) -> bool:
 
 
 def _path_differences(before: Take, after: Take) -> Iterator[Difference]:
-    visits_before = before.visits
-    visits_after = after.visits
+    visits_before = {path: visit for path, visit in before.visits.items() if _matters(visit)}
+    visits_after = {path: visit for path, visit in after.visits.items() if _matters(visit)}
     stopped_at = after.unanswered.path if after.unanswered else None
     for path, visit in visits_after.items():
-        earlier = visits_before.get(path)
-        if path == stopped_at or not _matters(visit):
-            continue
-        if earlier is None:
-            yield Difference(f"run {visit.key}", path, after=visit.sent)
-        elif not _is_same(earlier.sent, visit.sent):
-            verb = "say something else" if visit.is_answered else "wait another time"
-            yield Difference(f"{verb} at {visit.key}", path, earlier.sent, visit.sent)
+        if path != stopped_at:
+            yield from _step_differences(visits_before.get(path), visit)
+    yield from _order_differences(before, after, visits_before.keys() & visits_after.keys())
+    passed = list(before.visits)
     if stopped_at is not None:  # of what the rehearsal did not reach, only what it passed by is known
-        paths = list(visits_before)
-        visits_before = {path: visits_before[path] for path in paths[: _position(paths, stopped_at)]}
-    for path, visit in visits_before.items():
-        if path not in visits_after and _matters(visit):
-            yield Difference(f"skip {visit.key}", path, before=visit.sent)
+        passed = passed[: _position(passed, stopped_at)]
+    for path in passed:
+        if path in visits_before and path not in visits_after:
+            yield Difference(f"skip {visits_before[path].key}", path, before=visits_before[path].sent)
+
+
+def _step_differences(earlier: Visit | None, visit: Visit) -> Iterator[Difference]:
+    if earlier and earlier.is_answered != visit.is_answered:  # a timer has taken the place of a call
+        yield Difference(f"skip {earlier.key}", visit.path, earlier.sent, visit.sent)
+    elif earlier is None:
+        yield Difference(f"run {visit.key}", visit.path, after=visit.sent)
+    elif not _is_same(earlier.sent, visit.sent):
+        verb = "say something else" if visit.is_answered else "wait another time"
+        yield Difference(f"{verb} at {visit.key}", visit.path, earlier.sent, visit.sent)
+    if earlier and earlier.is_answered and visit.is_answered and earlier.step and visit.step:
+        then = earlier.step.terms()
+        now = visit.step.terms()
+        if not _is_same(then, now):
+            yield Difference(f"ask on other terms at {visit.key}", visit.path, then, now)
+
+
+def _order_differences(before: Take, after: Take, shared: set[str]) -> Iterator[Difference]:
+    """The first change of order in each list of steps. Branches and iterations have no order among themselves."""
+    paths = {owner for path in shared for owner in path_and_owners(path)}
+    visits_before = before.visits
+    visits_after = after.visits
+    paths &= visits_before.keys() & visits_after.keys()
+    lists_before = _lists_of_steps(visits_before, paths)
+    for owner, now in _lists_of_steps(visits_after, paths).items():
+        then = lists_before[owner]
+        for earlier, visit in zip(then, now, strict=True):
+            if earlier.path != visit.path:
+                orders = [each.key for each in then], [each.key for each in now]
+                yield Difference(f"run {visit.key} before {earlier.key}", visit.path, *orders)
+                break
+
+
+def _lists_of_steps(visits: dict[str, Visit], paths: set[str]) -> dict[str, list[Visit]]:
+    """The visits with these paths in the order that they began, by the path of the list that holds their steps."""
+    lists = defaultdict(list)
+    for path, visit in visits.items():
+        if path in paths:
+            lists[owner_of(path)].append(visit)
+    return lists
 
 
 def _position(paths: list[str], path: str) -> int:
@@ -259,6 +300,8 @@ def _result_differences(before: Outcome | Failure | None, after: Outcome | Failu
     if isinstance(after, Failure):
         if not isinstance(before, Failure) or before.code != after.code:
             yield Difference(f"fail with {after.code}", after.step, then, now)
+        elif (before.public or after.public) and before.message != after.message:
+            yield Difference("tell their caller another reason for failing", after.step, then, now)
     elif isinstance(before, Failure):
         yield Difference("succeed", before.step, then, now)
     elif not _is_same(then, now):

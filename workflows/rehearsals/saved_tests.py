@@ -53,10 +53,13 @@ def test_from(actor: Actor, catalog: Catalog, run: Run) -> dict[str, Any]:
         result = message if isinstance(message, Failure) else rehearsal.run(message)
     except Unanswered:
         raise Conflict(NOT_REPEATABLE) from None
-    if getattr(result, "code", "") != run.error_code:
+    # A test has no person and no files, for instance, so it may take another path than the run did.
+    repeated = [visit for visit in rehearsal.visits if visit.is_answered]
+    is_same_path = {visit.path for visit in repeated} == {visit.path for visit in answered}
+    if not is_same_path or getattr(result, "code", "") != run.error_code:
         raise Conflict(NOT_REPEATABLE)
     test |= {"error": result.code} if isinstance(result, Failure) else {"expect": result.output}
-    return test | {"steps": _by_step([(visit, visit.sent) for visit in rehearsal.visits if visit.is_answered])}
+    return test | {"steps": _by_step([(visit, visit.sent) for visit in repeated])}
 
 
 def _opening(recording: Recording) -> dict[str, Any]:

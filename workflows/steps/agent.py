@@ -62,6 +62,10 @@ class AgentStep(CallStep, kw_only=True):
         card = known.agents.get(self.agent)
         return listed_skill(card, self.skill) if card else Skill("")
 
+    def check(self, frame: Frame) -> None:
+        self._files(frame)
+        self._metadata(frame)
+
     def run(self, attempt: Attempt, frame: Frame) -> Outcome:
         given = self.render(attempt, frame)
         parts = []

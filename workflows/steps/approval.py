@@ -49,12 +49,12 @@ class Approval(Struct, forbid_unknown_fields=True):
             "\n\n".join(filter(None, [message, note])),
             role=self.role,
             expires=self.expires,
-            to=self._named_members(frame),
+            to=self.named_members(frame),
             channel=self.channel,
             attachments=attachments,
         )
 
-    def _named_members(self, frame: Frame) -> list[str] | None:
+    def named_members(self, frame: Frame) -> list[str] | None:
         if self.to is None:
             return None
         to = frame.value("approval.to", self.to)
@@ -111,6 +111,13 @@ class ApprovalStep(Step, kw_only=True):
 
     def output_shape(self, scope: Scope, known: Known) -> Shape:
         return scope.shape(record({"by": {}, "at": {}, "comment": {}}))
+
+    def terms(self) -> dict[str, Any]:
+        expires = self.approval.expires
+        return {"role": self.approval.role, "expires": expires and float(expires)}
+
+    def check(self, frame: Frame) -> None:
+        self.approval.named_members(frame)
 
     def run(self, attempt: Attempt, frame: Frame) -> Outcome:
         return self.approval.request(attempt, frame)

@@ -46,6 +46,9 @@ class AskStep(Step, kw_only=True):
     def output_shape(self, scope: Scope, known: Known) -> Shape:
         return scope.shape(self.ask.schema)
 
+    def terms(self) -> dict[str, Any]:
+        return {"schema": self.ask.schema}
+
     def run(self, attempt: Attempt, frame: Frame) -> Outcome:
         question = frame.text("ask.message", self.ask.message)
         return asking.ask(attempt, question, Validator(self.ask.schema), frame.hops)

@@ -9,7 +9,7 @@ from plumbing.errors import Problem
 from workflows.checks.scopes import Scope
 from workflows.engine.attempts import Attempt
 from workflows.engine.frames import Frame
-from workflows.runs.outcomes import Outcome, checked_files, within_limits
+from workflows.runs.outcomes import File, Outcome, checked_files, within_limits
 from workflows.specs import Schema, Step
 
 
@@ -36,7 +36,7 @@ class CallStep(Step, kw_only=True):
         given = Outcome(
             UNSET if self.input is UNSET else frame.value("input", self.input),
             "" if self.text is None else frame.text("text", self.text),
-            [] if self.files is UNSET else checked_files(frame.value("files", self.files)),
+            self._files(frame),
         )
         within_limits(given)
         if attempt.is_new:
@@ -44,6 +44,9 @@ class CallStep(Step, kw_only=True):
         if self.timeout and self.default_timeout:
             attempt.state.question_timeout = float(self.timeout)
         return given
+
+    def _files(self, frame: Frame) -> list[File]:
+        return [] if self.files is UNSET else checked_files(frame.value("files", self.files))
 
 
 def _shown(given: Outcome) -> dict[str, Any]:

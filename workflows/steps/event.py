@@ -39,10 +39,15 @@ class EventStep(Step, kw_only=True):
     def problems(self) -> Iterable[Problem]:
         return self.event.problems()
 
+    def check(self, frame: Frame) -> None:
+        self._address(frame)
+
     def run(self, attempt: Attempt, frame: Frame) -> Outcome:
+        return event_waits.receive(attempt, self._address(frame))
+
+    def _address(self, frame: Frame) -> EventAddress:
         try:
             with errors_at("event"):
-                address = EventAddress.read(**frame.value("event", self.event.templates()))
+                return EventAddress.read(**frame.value("event", self.event.templates()))
         except Invalid as error:
             raise StepError("invalid_input", str(error)) from None
-        return event_waits.receive(attempt, address)

@@ -62,11 +62,17 @@ class NotifyStep(Step, kw_only=True):
     def output_shape(self, scope: Scope, known: Known) -> Shape:
         return scope.shape(record({"id": {"type": "string"}}))
 
+    def check(self, frame: Frame) -> None:
+        self._url(frame)
+
+    def _url(self, frame: Frame) -> httpx.URL | None:
+        link = frame.text("notify.link", self.notify.link).strip()
+        return _checked_url(link) if link else None
+
     def run(self, attempt: Attempt, frame: Frame) -> Outcome:
         execution = attempt.execution
-        link = frame.text("notify.link", self.notify.link).strip()
-        if link:
-            url = _checked_url(link)
+        url = self._url(frame)
+        if url:
             link = str(url)
             link_label = f"Open {url.raw_host.decode()}"  # The address may come from a caller, so readers see its host.
         else:
