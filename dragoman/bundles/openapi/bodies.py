@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 from dragoman.bundles.openapi.document import Document, MediaType, Operation, Payload
@@ -100,7 +101,7 @@ class Offer:
     def rank(self) -> tuple[int, bool]:
         """Plain JSON comes first. Of two forms, only a multipart one can carry files."""
         is_plain = self.content_type.media_type == "application/json"
-        is_best_form = self.content_type.media_type == (MULTIPART if self._file_fields() else FORM)
+        is_best_form = self.content_type.media_type == (MULTIPART if self._file_fields else FORM)
         return ("json", "form", "lines", "text", "file").index(self.kind), not (is_plain or is_best_form)
 
     def body(self) -> Body:
@@ -128,15 +129,16 @@ class Offer:
             style: Style = "repeat"
             if encoding.style or encoding.explode is not None:
                 style = form_style(name, encoding.style, encoding.explode, value)
-            elif ContentType(encoding.content_type).is_json and name not in self._file_fields():
+            elif ContentType(encoding.content_type).is_json and name not in self._file_fields:
                 style = "json"
             if style != "repeat":
                 body.styles[name] = style
-        if is_multipart and self._file_fields() and len(self.summary.field_names) > 1:
+        if is_multipart and self._file_fields and len(self.summary.field_names) > 1:
             # A service that streams an upload needs the other fields before the file.
-            body.order = sorted(self.summary.field_names, key=self._file_fields().__contains__)
+            body.order = sorted(self.summary.field_names, key=self._file_fields.__contains__)
         return body
 
-    def _file_fields(self) -> list[str]:
+    @cached_property
+    def _file_fields(self) -> set[str]:
         fields = {name: self.summary.field(name) for name in self.summary.field_names}
-        return [name for name, value in fields.items() if value.is_file or value.item().is_file]
+        return {name for name, value in fields.items() if value.is_file or value.item().is_file}

@@ -116,7 +116,7 @@ class Document:
             return validation.read(_without_nulls(self.resolve(value)), struct)
 
     def _operations(self) -> Iterator[Operation]:
-        taken: set[str] = set()
+        taken: dict[str, int] = {}
         for path, item in mapping_at(self.data, "paths").items():
             if path.startswith("x-"):
                 continue

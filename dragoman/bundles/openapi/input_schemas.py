@@ -47,7 +47,8 @@ class InputSchemas:
         self._uses: Counter[str] = Counter()
         self._combines_fields = False
         self._survey(roots)
-        self._taken: set[str] = set()
+        self._read_only_at: dict[str, frozenset[str]] = {}  # by reference
+        self._taken: dict[str, int] = {}
         self._names: dict[tuple[str, bool], str] = {}
         self._pending: list[tuple[str, Any, int, bool]] = []
 
@@ -66,7 +67,7 @@ class InputSchemas:
             return {}
         if has_files and is_binary(schema):
             return FILE | self.described(schema, FILE["description"])
-        hidden = hidden | self._read_only_fields(schema, set())
+        hidden = hidden | self._read_only_fields(schema)
         converted = self._rules(schema) | self._fields(schema, depth, has_files, hidden)
         converted |= self._items(schema, depth, has_files)
 
@@ -171,15 +172,32 @@ class InputSchemas:
                     found.append(self.document.target_of(schema))
             queue += [inner for inner in found if isinstance(inner, dict)]
 
-    def _read_only_fields(self, schema: Any, seen: set[int]) -> frozenset[str]:
-        """A read-only field is not sent, even if the schema requires it."""
-        if not isinstance(schema, dict) or id(schema) in seen:
-            return frozenset()
-        seen.add(id(schema))
-        found = {name for name, field in mapping_at(schema, "properties").items() if self._is_read_only(field)}
-        for part in [*list_at(schema, "allOf"), self.document.target_of(schema)]:
-            found |= self._read_only_fields(part, seen)
+    def _read_only_fields(self, schema: Schema) -> frozenset[str]:
+        """A read-only field is not sent, even if the schema requires it. Each reference is searched only once."""
+        found = self._own_read_only_fields(schema)
+        for part in list_at(schema, "allOf"):
+            if isinstance(part, dict):
+                found |= self._read_only_fields(part)
+        reference = schema.get("$ref")
+        if isinstance(reference, str):
+            if reference not in self._read_only_at:
+                self._read_only_at[reference] = self._read_only_behind(schema)
+            found |= self._read_only_at[reference]
         return frozenset(found)
+
+    def _read_only_behind(self, referrer: Schema) -> frozenset[str]:
+        found: set[str] = set()
+        seen = set()
+        queue = [self.document.target_of(referrer)]
+        for schema in queue:
+            if isinstance(schema, dict) and id(schema) not in seen:
+                seen.add(id(schema))
+                found |= self._own_read_only_fields(schema)
+                queue += [*list_at(schema, "allOf"), self.document.target_of(schema)]
+        return frozenset(found)
+
+    def _own_read_only_fields(self, schema: Schema) -> set[str]:
+        return {name for name, field in mapping_at(schema, "properties").items() if self._is_read_only(field)}
 
     def _is_read_only(self, field: Any) -> bool:
         parts = [field, *list_at(field, "allOf")]

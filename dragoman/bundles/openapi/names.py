@@ -27,14 +27,13 @@ def digest(text: str) -> str:
     return sha256(ascii(text).encode()).hexdigest()[:DIGEST_LENGTH]
 
 
-def unique(name: str, taken: set[str]) -> str:
-    """The name, with a number if it is taken. The result is added to `taken`."""
+def unique(name: str, taken: dict[str, int]) -> str:
+    """The name, with a number if it is taken. The result is added to `taken`, which has each name's last number."""
     candidate = name
-    number = 1
     while candidate in taken:
-        number += 1
-        candidate = slug(f"{name}-{number}")
-    taken.add(candidate)
+        taken[name] += 1
+        candidate = slug(f"{name}-{taken[name]}")
+    taken[candidate] = 1
     return candidate
 
 

@@ -85,7 +85,7 @@ class Credentials:
         self.document = document
         self.label = label
         self.schemes = mapping_at(mapping_at(document.data, "components"), "securitySchemes")
-        taken: set[str] = set()
+        taken: dict[str, int] = {}
         self.names = {key: names.unique(names.slug(f"{label} {key}".lower()), taken) for key in self.schemes}
 
     def needed_by(self, operation: Operation, parameters: list[Parameter], server: str) -> Credential | None:
