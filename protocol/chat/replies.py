@@ -116,7 +116,7 @@ def without_inline_files(content: str) -> str:
 
 
 def _link_to(file: Part) -> str:
-    media_type = quote(file.media_type.partition(";")[0].strip() or BYTES, safe="/+")
+    media_type = quote(file.media_type.partition(";")[0].strip() or BYTES, safe="/+", errors="replace")
     name = re.sub(r"([\\\[\]])", r"\\\1", " ".join(file.filename.split())) or "file"
     if file.raw is None:
         # A linked picture is not shown in place, since the reader's browser would fetch it unasked.

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from mimetypes import guess_type
-from urllib.parse import urlsplit
+from urllib.parse import unquote_to_bytes, urlsplit
 
 import pybase64
 from w3lib.url import parse_data_uri
@@ -18,6 +18,7 @@ TOOL_ROLES = ("tool", "function")
 ROLES = {"user": "user", "assistant": "agent"}
 AUDIO_TYPES = {"mp3": "audio/mpeg"}
 PERSON_HEADER = "X-OpenWebUI-User-Id"
+LONGEST_DATA_URL_HEAD = 1000
 
 
 @dataclass
@@ -137,14 +138,30 @@ def _read_bytes(holder: Fields, name: str, media_type: str) -> Part:
         raise holder.invalid(name, "is required")
     try:
         if _is_data_url(text):
-            parsed = parse_data_uri(text)
-            content = parsed.data
-            media_type = parsed.media_type
+            content, media_type = _read_data_url(text)
         else:
-            content = pybase64.b64decode("".join(text.split()), validate=True)
+            content = _from_base64(text.encode())
     except ValueError:
         raise holder.invalid(name, "must be base64, or a data URL") from None
     return Part(raw=pybase64.b64encode_as_string(content), media_type=media_type)
+
+
+def _read_data_url(url: str) -> tuple[bytes, str]:
+    """The content and its media type. w3lib gets only the head, since it takes seconds for a photograph."""
+    head, comma, data = url.partition(",")
+    if len(head) > LONGEST_DATA_URL_HEAD:
+        raise ValueError("The head of the data URL is too long.")
+    media_type = parse_data_uri(head + comma).media_type
+    content = unquote_to_bytes(data)
+    if head.endswith(";base64"):
+        content = _from_base64(content)
+    return content, media_type
+
+
+def _from_base64(encoded: bytes) -> bytes:
+    """As in browsers, spaces are ignored and the padding may be missing."""
+    digits = b"".join(encoded.split())
+    return pybase64.b64decode(digits + b"=" * (-len(digits) % 4), validate=True)
 
 
 def _is_data_url(text: str) -> bool:

@@ -31,6 +31,7 @@ _STATELESS_META = {
 _ENVELOPE_DEPTH = 8  # A reply may repeat the deepest request inside a few more levels.
 MAX_FRUITLESS_RESUMPTIONS = 2
 SHORTEST_PAUSE = 0.05
+LONGEST_PAUSE = 86_400
 
 
 class Session(Struct, omit_defaults=True):
@@ -130,7 +131,8 @@ class Connection:
             if position and event.id.isascii() and event.id.isprintable():
                 position.event_id = event.id
             if position and event.retry is not None:
-                position.pause = max(event.retry / 1000, SHORTEST_PAUSE)
+                milliseconds = min(max(event.retry, 0), LONGEST_PAUSE * 1000)
+                position.pause = max(milliseconds / 1000, SHORTEST_PAUSE)
             if event.event == "message" and event.data.strip():
                 yield from self._parse(event.data)
 

@@ -272,3 +272,13 @@ def test_a_server_that_keeps_failing_is_rested(team, flow, make_mcp_server, sett
     flow(make_mcp_server(lambda _: (503, b"Down")), WORK)
     assert [team.run("flow").error_code for _ in range(2)] == ["unavailable", "unavailable"]
     eventually(lambda: McpServer.objects.get().is_resting)
+
+
+def test_a_stream_may_ask_for_any_pause(team, flow, make_mcp_server):
+    def script(_):
+        result = {"jsonrpc": "2.0", "id": server.requests[-1].json["id"], "result": said("Done.")}
+        return sse(f"retry: {10**400}\n\n", f"retry: -{10**400}\n\n", result)
+
+    server = make_mcp_server(script)
+    flow(server, WORK)
+    assert team.run("flow").output == "Done."
