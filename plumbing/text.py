@@ -1,6 +1,7 @@
 """Text that databases can hold."""
 
 import re
+from typing import Any
 
 UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
 
@@ -8,3 +9,12 @@ UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
 def storable(text: str, limit: int | None = None) -> str:
     """Cut `text` to `limit`, and replace the characters that databases refuse: NUL and lone surrogates."""
     return UNSTORABLE.sub("\ufffd", text[:limit])
+
+
+def with_storable_text(value: Any) -> Any:
+    """A copy of a JSON value in which each key and string is storable."""
+    if type(value) is dict:
+        return {storable(key): with_storable_text(item) for key, item in value.items()}
+    if type(value) is list:
+        return [with_storable_text(item) for item in value]
+    return storable(value) if type(value) is str else value

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 from urllib.parse import urljoin, urlsplit
 
-from plumbing.text import storable
+from plumbing.text import with_storable_text
 from protocol.a2a.card import Card, Interface, Skill
 from protocol.a2a.extensions import Extensions
 from protocol.a2a.reading import read_dialect
@@ -40,14 +40,6 @@ class NotACard(CallError):
 
 def _invalid_card(reason: str) -> CallError:
     return CallError("invalid_card", reason)
-
-
-def _with_storable_text(value: Any) -> Any:
-    if type(value) is dict:
-        return {storable(key): _with_storable_text(item) for key, item in value.items()}
-    if type(value) is list:
-        return [_with_storable_text(item) for item in value]
-    return storable(value) if type(value) is str else value
 
 
 def _version(holder: Fields) -> str:
@@ -193,7 +185,7 @@ def read_card(document: Any, card_url: str) -> Card:
     """Raises CallError `invalid_card`, with a reason that the card's author can act on."""
     if type(document) is not dict:
         raise NotACard("invalid_card", "An Agent Card must be a JSON object.")
-    card = Fields(_with_storable_text(document))
+    card = Fields(with_storable_text(document))
     capabilities = card.section("capabilities")
     _check_is_card(card)
     warnings = []

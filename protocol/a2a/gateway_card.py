@@ -5,13 +5,17 @@ import re
 from typing import Any
 from urllib.parse import urlsplit
 
+from plumbing.text import with_storable_text
+from protocol.a2a.canonical import canonical
 from protocol.a2a.card import Card
 from protocol.a2a.card_writer import write_card
 from protocol.a2a.extensions import HOST_EXTENSIONS
 from protocol.a2a.writing import Json, with_optional
 from protocol.fields import Fields
 
-_URL = re.compile(r"""\b[a-z][a-z0-9+.-]*://[^\s"'<>)]*[^\s"'<>).,;]""", re.IGNORECASE)
+# With no bound on the scheme, each word of a text like "a.b.c" would start a search to the end of that text.
+_URL = re.compile(r"""\b[a-z][a-z0-9+.-]{0,40}://[^\s"'<>)]*[^\s"'<>).,;]""", re.IGNORECASE)
+_NO_MATCH = "(?!)"
 _PRIVATE_SUFFIXES = (".internal", ".local", ".localhost", ".lan", ".svc", ".home.arpa")
 _MODES = ("defaultInputModes", "defaultOutputModes")
 
@@ -27,7 +31,7 @@ def write_gateway_card(card: Card, document: Json, inner_urls: list[str], *, pub
 
     Only fields that are known to describe the agent are copied. No address of `inner_urls`' hosts remains.
     """
-    given = Fields(document)
+    given = Fields(with_storable_text(document))
     written = write_card(card, public=public)
     hider = AddressHider(inner_urls, card.interfaces[0].url)
     for key in _MODES:
@@ -68,10 +72,19 @@ def _extensions(given: Fields, hider: "AddressHider") -> list[Json]:
                 {"uri": uri},
                 description=extension.text("description"),
                 required=extension.flag("required"),
-                params=extension.mapping("params"),
+                params=_if_signable(extension.mapping("params")),
             )
             extensions.append(hider.hide(described))
     return extensions
+
+
+def _if_signable(params: Json) -> Json:
+    """A card with a number that no double can hold could not be signed, and so not be served."""
+    try:
+        canonical(params)
+    except ValueError:
+        return {}
+    return params
 
 
 def _host_of(url: str) -> str:
@@ -97,7 +110,8 @@ class AddressHider:
         # A host of one label, such as `orders`, may be an ordinary word unless its port follows.
         names = {urlsplit(url).netloc for url in inner_urls} | self._hosts
         telling = sorted((name for name in names if "." in name or ":" in name), key=len, reverse=True)
-        self._bare = re.compile(rf"(?<![\w.-])(?:{'|'.join(map(re.escape, telling)) or '$^'})(?![\w-])", re.IGNORECASE)
+        any_name = "|".join(map(re.escape, telling)) or _NO_MATCH
+        self._bare = re.compile(rf"(?<![\w.-])(?:{any_name})(?![\w-])", re.IGNORECASE)
 
     def _is_inner(self, url: str) -> bool:
         host = _host_of(url)
