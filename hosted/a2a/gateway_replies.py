@@ -59,6 +59,7 @@ class GatewayStream(TaskStream):
         super().__init__(binding, history_length)
         self._ids = ("", "")
         self._own_task: Task | None = None  # to start with, should we have something to say before the agent does
+        self._snapshots = events.SnapshotReader()
         self._has_begun = False
         self._began_with_own_task = False
         self._has_only_messages = False
@@ -68,6 +69,8 @@ class GatewayStream(TaskStream):
         self._ids = (event_log.task_id, event_log.context_id)
         turn = last_turn(event_log)
         earlier = event_log.entries[: len(event_log.entries) - len(turn) + 1]
+        for entry in event_log.entries[: len(event_log.entries) - len(turn)]:
+            self._snapshots.read(entry, *self._ids)
         if not any(entry.relayed for entry in turn):
             self._own_task = events.VerbatimTask(earlier, *self._ids).task
         return b"".join(map(self._frames_for, turn))
@@ -106,6 +109,7 @@ class GatewayStream(TaskStream):
     def _relayed_events(self, entry: Entry) -> list[Event]:
         assert entry.relayed
         message = entry.relayed.message
+        task = self._snapshots.read(entry, *self._ids)
         # Clients take one task in a stream, and no bare message after it. Our last status then has the answer.
         if self._began_with_own_task or (message and self.binding.dialect == Dialect.V01):
             return list(events.changes([entry], *self._ids))
@@ -113,8 +117,7 @@ class GatewayStream(TaskStream):
             self._has_only_messages = self._has_only_messages or not self._has_begun
             return [message]
         self._has_only_messages = False
-        task = events.snapshot_of(entry, *self._ids)
-        if task is None:
+        if task is None or entry.relayed.correction:
             return list(events.changes([entry], *self._ids))
         said: list[Event] = [shortened(task, self.history_length)]
         if task.status.state in SETTLED and self.binding.dialect == Dialect.V03:

@@ -3,7 +3,8 @@
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
-from itertools import groupby
+from itertools import groupby, takewhile
+from operator import eq
 from typing import Any, NamedTuple
 from uuid import UUID, uuid4
 
@@ -33,6 +34,7 @@ from workflows.runs.payloads import Payloads
 from workflows.schemas import check_schema
 
 Change = Message | StatusUpdate | ArtifactUpdate
+SHORT_HISTORY = 8  # messages
 
 
 class Snapshot(msgspec.Struct, omit_defaults=True):
@@ -41,6 +43,7 @@ class Snapshot(msgspec.Struct, omit_defaults=True):
     artifacts: list[Artifact] | None = None
     history: list[Message] | None = None
     metadata: dict[str, Any] = {}
+    repeated: int = 0  # how many messages of the previous snapshot's history come before `history`
 
 
 class Relayed(msgspec.Struct, omit_defaults=True):
@@ -173,12 +176,39 @@ def change_of(entry: Entry, task_id: str, context_id: str) -> Change | None:
 
 
 def snapshot_of(entry: Entry, task_id: str, context_id: str) -> Task | None:
-    """The whole task, if that is what an agent sent."""
+    """The task, if that is what an agent sent. Its history may lack earlier turns, which `SnapshotReader` adds."""
     snapshot = entry.relayed and entry.relayed.snapshot
     if not (snapshot and entry.status):
         return None
     metadata = with_report(snapshot.metadata, entry.spent)
     return Task(task_id, context_id, entry.status, snapshot.artifacts, snapshot.history, metadata)
+
+
+class SnapshotReader:
+    """Reads a task's snapshots. It must be given each of them, in order.
+
+    Agents repeat the whole history in every reply, so a snapshot stores only what differs from the one before.
+    """
+
+    def __init__(self) -> None:
+        self._history: list[Message] = []
+
+    def count_repeated(self, history: list[Message]) -> int:
+        """How many of the first messages the next snapshot can leave out."""
+        return sum(takewhile(bool, map(eq, self._history, history)))
+
+    def read(self, entry: Entry, task_id: str, context_id: str) -> Task | None:
+        """The task in the entry's snapshot or correction, if it has one."""
+        snapshot = entry.relayed and (entry.relayed.snapshot or entry.relayed.correction)
+        if not (snapshot and entry.status):
+            return None
+        history = snapshot.history
+        if history is not None:
+            history = self._history[: snapshot.repeated] + history
+            # A short history is stored whole, so that most open streams need not hold one.
+            self._history = history if len(history) > SHORT_HISTORY else []
+        metadata = with_report(snapshot.metadata, entry.spent)
+        return Task(task_id, context_id, entry.status, snapshot.artifacts, history, metadata)
 
 
 def changes(entries: Iterable[Entry], task_id: str, context_id: str) -> Iterator[Change]:
@@ -217,18 +247,17 @@ class VerbatimTask:
     def __init__(self, entries: Iterable[Entry], task_id: str, context_id: str) -> None:
         self._ids = (task_id, context_id)
         self._builder = TaskBuilder(Task(task_id, context_id, Status(State.SUBMITTED)), verbatim=True)
+        self.snapshots = SnapshotReader()
         for entry in entries:
             self.add(entry)
 
     def add(self, entry: Entry) -> None:
         change = change_of(entry, *self._ids)
-        event = snapshot_of(entry, *self._ids) or change
-        if event:
-            self._builder.add(event)
-        correction = entry.relayed and entry.relayed.correction
-        if correction and entry.status:
-            metadata = with_report(correction.metadata, entry.spent)
-            self._builder.add(Task(*self._ids, entry.status, None, correction.history, metadata))
+        if change and not (entry.relayed and entry.relayed.snapshot):
+            self._builder.add(change)
+        task = self.snapshots.read(entry, *self._ids)
+        if task:
+            self._builder.add(task)
 
     @property
     def task(self) -> Task:

@@ -12,6 +12,7 @@ from plumbing.database import releasing_connection
 from plumbing.json_text import encode
 from plumbing.memory import SMALL
 from protocol.a2a import differences
+from protocol.a2a.answers import messages_of_this_turn
 from protocol.a2a.chunks import Reply
 from protocol.ceilings import with_report
 from protocol.guardrails.screens import NO_GUARD, Screen
@@ -194,7 +195,11 @@ class Mirror:
         snapshot = Snapshot(event.artifacts, event.history, event.metadata)
         if event.history:
             own_ids = self._ids.our_messages()
-            snapshot.history = [self.our_message(message, own_ids) for message in event.history]
+            history = [self.our_message(message, own_ids) for message in event.history]
+            # This turn's messages are always stored, since the answer may be among them.
+            earlier_count = len(history) - len(messages_of_this_turn(event))
+            snapshot.repeated = self._loaded().snapshots.count_repeated(history[:earlier_count])
+            snapshot.history = history[snapshot.repeated :]
         return Entry(status=status, relayed=Relayed(snapshot=snapshot))
 
     def _note_artifacts(self, task: Task) -> None:
