@@ -9,7 +9,7 @@ from django.conf import settings
 
 from accounts.installation import has_worker
 from accounts.roles import Actor
-from dragoman.bundles import replays, versions
+from dragoman.bundles import versions
 from dragoman.bundles.apply import apply
 from dragoman.bundles.format import export, report
 from dragoman.cli import base
@@ -45,6 +45,9 @@ class LocalBackend:
         return export(self.actor.account)
 
     def replay(self, name: str, bundle: Any, last: int | None) -> Json:
+        # A replay loads every kind of recipe, which the other commands need not wait for.
+        from dragoman.bundles import replays
+
         return msgspec.to_builtins(replays.replay(self.actor, name, bundle, last or DEFAULT_RUNS))
 
     def versions(self, name: str) -> list[Json]:
