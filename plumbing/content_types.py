@@ -1,5 +1,6 @@
 """What a Content-Type header says about a body."""
 
+from contextlib import suppress
 from email.message import Message
 
 BYTES = "application/octet-stream"
@@ -13,8 +14,11 @@ class ContentType:
         parsed["Content-Type"] = header
         self.header = header
         self.media_type = header.partition(";")[0].strip().lower()
-        self.charset = parsed.get_content_charset()
-        self.boundary = parsed.get_boundary()
+        self.charset: str | None = None
+        self.boundary: str | None = None
+        with suppress(TypeError, ValueError):  # `email` raises these for some malformed parameters
+            self.charset = parsed.get_content_charset()
+            self.boundary = parsed.get_boundary()
 
     @property
     def is_json_lines(self) -> bool:
