@@ -5,6 +5,8 @@ from collections import deque
 from protocol.guardrails.rules import LONGEST_HELD, Match, redacted
 from protocol.guardrails.screens import Screen
 
+LONG_WORD = 512  # characters that are held back, such as those of a file in base64
+
 
 class TextScreen:
     """One stream's text. `add` takes chunks, and `take` gives the same text redacted, as far as it is settled."""
@@ -14,11 +16,14 @@ class TextScreen:
         self._unsettled = ""
         self._settled = 0  # the length of the text before that
         self._taken = 0
+        self._next_search = 0  # the length that the unsettled text must reach first
         self._matches: deque[Match] = deque()  # in the text that is settled but not taken
         self._untaken = ""  # for `write`
 
     def add(self, chunk: str) -> None:
         self._unsettled += chunk
+        if len(self._unsettled) < self._next_search:
+            return
         matches = self._screen.finder.matches(self._unsettled)
         length = self._screen.finder.settled_length(self._unsettled, matches)
         if len(self._unsettled) - length > LONGEST_HELD:
@@ -39,6 +44,9 @@ class TextScreen:
         self._matches += (Match(self._settled + start, self._settled + end, found) for start, end, found in final)
         self._settled += length
         self._unsettled = self._unsettled[length:]
+        # Searching a long word again for each chunk would cost the square of its length.
+        held = len(self._unsettled)
+        self._next_search = min(held + held // 4, LONGEST_HELD) if held > LONG_WORD else 0
 
     @property
     def ready(self) -> int:

@@ -268,3 +268,13 @@ def test_a_task_that_is_still_writing_shows_no_half_of_a_value(texts, expected):
     screened = screened_task(screen_of(), task)
     assert [part.text for part in screened.artifacts[0].parts] == expected
     assert screened.status.message is None
+
+
+def test_a_long_word_in_a_stream_is_not_searched_again_for_each_chunk():
+    searched = []
+    counting = detectors.Detector("counting", lambda text: searched.append(len(text)) or ())
+    stream = TextScreen(screen_of(counting, detectors.BUILT_IN["email"]))
+    written = [stream.write("x" * 20) for _ in range(1000)]
+    written.append(stream.write(" ann@example.com", is_last=True))
+    assert "".join(written) == "x" * 20_000 + " [redacted email]"
+    assert sum(searched) < 20 * 20_000
