@@ -1,10 +1,13 @@
 """What a protocol's client needs of HTTP."""
 
+import re
 from collections.abc import Mapping
 from contextlib import AbstractContextManager
 from typing import Protocol
 
 import httpx
+
+HTTP_TOKEN = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)  # the name of a header or a cookie
 
 
 class Http(Protocol):

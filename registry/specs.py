@@ -1,6 +1,5 @@
 """The entries for agents, models and channels, as bundles, the admin and the API write them, and their checks."""
 
-import re
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Annotated, Any, Literal
 
@@ -9,12 +8,12 @@ from msgspec import Meta, Struct
 from plumbing.errors import Invalid, Path, Problem
 from plumbing.validation import Name, quote
 from protocol.addresses import origin
+from protocol.http import HTTP_TOKEN
 from registry.prices import CallPrice, TokenPrice
 
 MAX_ADDRESS_BYTES = 2000
 # A mapping under any other key of an entry is an address from the environment.
 _NON_ADDRESS_KEYS = ("secret", "headers", "extra_body", "price")
-HTTP_TOKEN = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)  # the name of a header or a cookie
 TRANSPORT_HEADERS = ("connection", "content-length", "host", "transfer-encoding", "upgrade")
 SECRET_HEADERS = ("authorization", "proxy-authorization", "cookie", "x-api-key", "api-key")
 

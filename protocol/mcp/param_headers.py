@@ -1,17 +1,16 @@
 """The `Mcp-Param-*` headers, which repeat the arguments that a tool's schema marks with `x-mcp-header`."""
 
-import re
 from collections.abc import Iterator
 from copy import deepcopy
 from typing import Any
 
 from protocol.fields import Fields
+from protocol.http import HTTP_TOKEN
 from protocol.mcp.names import PARAM_HEADER_PREFIX, Json
 
 Path = tuple[str, ...]
 
 _MARK = "x-mcp-header"
-_HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 _HEADER_TYPES = ("string", "integer", "boolean")
 _DATA_KEYWORDS = ("const", "default", "enum", "examples")  # their values are no schemas
 
@@ -41,7 +40,7 @@ def problem_with_marks(schema: Json) -> str:
     if len(marked) != len(list(_marked_schemas(schema))):
         return f"{_MARK} is on something other than a plain property"
     names = [inner[_MARK] for inner in marked]
-    if not all(isinstance(name, str) and _HEADER_NAME.fullmatch(name) for name in names):
+    if not all(isinstance(name, str) and HTTP_TOKEN.fullmatch(name) for name in names):
         return f"an {_MARK} is not a header name"
     if len({name.lower() for name in names}) < len(names):
         return f"two properties have the same {_MARK}"

@@ -9,8 +9,9 @@ import httpx
 
 from plumbing.errors import Problem
 from protocol.a2a.card import BEARER, X_API_KEY, Security
+from protocol.http import HTTP_TOKEN
 from registry.credential_types.base import Call, CredentialType, check_sendable, field, invalid_secret
-from registry.specs import HTTP_TOKEN, Env, origin_at, value_of
+from registry.specs import Env, origin_at, value_of
 
 
 @dataclass(frozen=True)

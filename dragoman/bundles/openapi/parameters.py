@@ -12,7 +12,8 @@ from dragoman.bundles.openapi.schemas import Summary
 from plumbing.content_types import ContentType
 from plumbing.errors import Invalid
 from plumbing.validation import quote
-from registry.specs import HTTP_TOKEN, TRANSPORT_HEADERS
+from protocol.http import HTTP_TOKEN
+from registry.specs import TRANSPORT_HEADERS
 from workflows.expressions.syntax import string_literal
 from workflows.recipes.http_spec import Style
 

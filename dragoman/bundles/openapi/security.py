@@ -12,7 +12,8 @@ from dragoman.bundles.openapi.document import Document, Operation, Parameter, li
 from dragoman.bundles.openapi.parameters import PATH_VARIABLE, place_of
 from plumbing.errors import Invalid
 from plumbing.validation import quote
-from registry.specs import HTTP_TOKEN, origin_at
+from protocol.http import HTTP_TOKEN
+from registry.specs import origin_at
 from workflows.recipes.http_spec import Http
 
 MAX_TITLE_LENGTH = 20
