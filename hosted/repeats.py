@@ -34,10 +34,16 @@ def run_id_for(principal: Principal, message: Message) -> UUID:
     return uuid5(principal.namespace, f"message {message.id}")
 
 
+def note_if_erased(call: Call, event_log: EventLog) -> None:
+    """A request about an erased run may repeat one of its answers, so the record of its refusal keeps no content."""
+    if event_log.is_erased and event_log.account_id == call.account.pk:
+        call.repeats_erased = True
+
+
 def refuse_if_erased(call: Call, event_log: EventLog) -> None:
     """Refuse a message whose id leads to an erased run."""
+    note_if_erased(call, event_log)
     if event_log.is_erased:
-        call.repeats_erased = True
         text = f"This {call.MESSAGE_ID_NAME} belongs to a task that has been erased, so it does not run again."
         raise ProtocolError(Code.INVALID_PARAMS, text, field="message.messageId")
 

@@ -12,6 +12,7 @@ from msgspec.structs import replace
 
 from accounts.scope import all_accounts
 from hosted.a2a.calls import Call
+from hosted.repeats import note_if_erased
 from plumbing import log_ids
 from plumbing.batching import reader
 from protocol.a2a.operations import ListTasks
@@ -35,6 +36,7 @@ async def look_up(call: Call, task_id: str) -> EventLog | None:
         candidates.insert(0, UUID(task_id))
     for run_id in candidates:
         event_log = await reader.ask(peek_at_events, EventQuery(run_id))
+        note_if_erased(call, event_log)
         if event_log.namespace == namespace and event_log.task_id == task_id:
             if task_id != str(run_id):
                 call.binding.adopt(Dialect.V01)

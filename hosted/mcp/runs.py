@@ -6,6 +6,7 @@ from uuid import UUID
 
 from accounts.scope import scope
 from hosted.mcp.calls import Call
+from hosted.repeats import note_if_erased
 from plumbing import log_ids
 from plumbing.batching import reader, writer
 from plumbing.database import in_thread
@@ -22,6 +23,7 @@ async def find(call: Call, task_id: str) -> EventLog:
     except ValueError:
         raise not_found(task_id) from None
     event_log = await reader.ask(peek_at_events, query)
+    note_if_erased(call, event_log)
     if event_log.namespace != call.principal.namespace or event_log.task_id != task_id:
         raise not_found(task_id)
     log_ids.add(run_id=query.run_id, task_id=task_id)

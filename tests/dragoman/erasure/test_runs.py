@@ -18,6 +18,7 @@ from tests.dragoman.erasure.conftest import erase, erased_runs, faults
 from tests.dragoman.erasure.dumps import ADDRESS, columns_holding
 from tests.harness.agents import task
 from tests.harness.large import noise
+from tests.harness.mcp_caller import McpCaller, text_in
 from tests.harness.rpc import Rpc
 from tests.harness.services import eventually
 from tests.hosted.conftest import refusal, state
@@ -140,6 +141,20 @@ def test_an_erased_task_is_gone_for_its_caller_and_its_message_does_not_run_agai
     assert Invocation.objects.filter(status="rejected").count() == 3
     assert columns_holding(shop) == set()
     assert state(caller.send("Hi", contextId=sent["contextId"])) == "completed"
+
+
+def test_an_answer_that_is_sent_again_to_an_erased_task_is_not_stored(shop):
+    caller = shop.client("asking")
+    tools = McpCaller(f"{shop.url}/mcp/{shop.slug}/asking", caller.key)
+    task_id = caller.send("Hi")["id"]
+    request = {"message": caller.message(ADDRESS, taskId=task_id)}
+    caller.call("SendMessage", request)
+    erase(shop, containing=ADDRESS)
+
+    assert refusal(caller, "SendMessage", request) == "TASK_NOT_FOUND"
+    assert "no task" in text_in(tools.use("continue_task", {"task_id": task_id, "question": "1", "answer": ADDRESS}))
+    assert Invocation.objects.filter(status="rejected").count() == 2
+    assert columns_holding(shop) == set()
 
 
 def test_no_other_way_in_runs_it_again(shop):
