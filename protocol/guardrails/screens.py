@@ -9,7 +9,7 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from itertools import count, groupby
 from typing import Any, TypeVar
-from urllib.parse import quote, unquote
+from urllib.parse import quote, unquote, unquote_plus
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -125,8 +125,15 @@ class Screen:
         return results
 
     def url(self, url: str) -> str:
+        """A plus sign in the query is read both as itself and, as forms mean it, as a space."""
         url = self.text(url)
-        readable = unquote(url)
+        url = self._url_read_as(url, unquote(url))
+        address, separator, query = url.partition("?")
+        if "+" not in query:
+            return url
+        return self._url_read_as(url, unquote(address) + separator + unquote_plus(query))
+
+    def _url_read_as(self, url: str, readable: str) -> str:
         if readable == url:
             return url
         screened = self.text(readable)

@@ -153,6 +153,19 @@ def test_an_address_is_read_as_its_server_would():
     ]
 
 
+@pytest.mark.parametrize(
+    ("query", "screened"),
+    [
+        ("card=4111+1111+1111+1111&q=a+b", "card=%5Bredacted%20card_number%5D&q=a%20b"),
+        ("to=ann+shop%40example.com", "to=%5Bredacted%20email%5D"),
+        ("tel=%2B1+415+555+2671", "tel=%5Bredacted%20phone%5D"),
+        ("q=a+b", "q=a+b"),
+    ],
+)
+def test_a_plus_sign_in_a_query_may_be_a_space(query, screened):
+    assert screen_of().url(f"https://example.com/a+b?{query}") == f"https://example.com/a+b?{screened}"
+
+
 def test_a_value_may_lie_across_parts_but_takes_no_word_of_the_next():
     parts = [Part(text=text) for text in ("Pay 4111 11", "11 1111 1111 ann@example.com", "Thanks")]
     assert [part.text for part in screen_of().parts(parts)] == [f"Pay {MARK}", " [redacted email]", "Thanks"]
