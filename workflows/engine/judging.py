@@ -1,5 +1,6 @@
 """Asking a guardrail's recipe whether something may pass. Each verdict is a step, so a replay does not ask again."""
 
+import re
 from collections.abc import Iterator
 from functools import partial
 from hashlib import sha256
@@ -20,6 +21,7 @@ CODE = "guardrail_blocked"
 STEP_PREFIX = "_guard-"
 TIMEOUT = 60
 LONGEST_REASON = 500
+_SKILL_NAME = re.compile(r"[\w.:/-]{1,64}")
 
 
 def judges_of(attempt: Attempt, screen: Screen) -> list[Rule]:
@@ -89,9 +91,14 @@ def _input_for(recipe: Runnable, subject: dict[str, str]) -> Any:
 def _words_in(message: Message) -> Iterator[str]:
     for part in message.parts:
         yield from filter(None, [part.filename, _content_of(part), part.metadata and encode(part.metadata).decode()])
-    metadata = {key: value for key, value in message.metadata.items() if key != "skillId"}
+    metadata = {key: value for key, value in message.metadata.items() if not _names_a_skill(key, value)}
     if metadata:
         yield encode(metadata).decode()
+
+
+def _names_a_skill(key: str, value: Any) -> bool:
+    """A gateway passes on whatever its caller puts under this key, so anything but a name is judged."""
+    return key == "skillId" and isinstance(value, str) and _SKILL_NAME.fullmatch(value) is not None
 
 
 def _content_of(part: Part) -> str | None:

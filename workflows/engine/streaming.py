@@ -27,6 +27,8 @@ class Stream:
         self.execution = execution
         self.visible = visible and not any(screen.judges for screen in screens)
         self.index = index
+        for screen in screens:
+            name = screen.text(name)
         self.name = name
         self.chunks: list[str] = []  # as they were written
         self.sent: list[str] = []

@@ -35,7 +35,7 @@ class ServiceRequest:
     query: str
     headers: httpx.Headers
     body: Body
-    values: dict[str, Any]  # that the path, the query and the body are made from
+    values: dict[str, Any]  # that the path, the query, the body and the templated headers are made from
 
     def address(self, base_url: str) -> str:
         """The queries of the base and of the path are kept as they are written, and `query` follows them."""
@@ -49,13 +49,14 @@ class ServiceRequest:
 
 def render_request(http: Http, frame: Frame, screen: Screen) -> ServiceRequest:
     """The path's own words and a fixed header are the recipe's, so `screen` leaves them alone."""
-    given = {
-        name: value if value == http.headers.get(name) else screen.value(value)
-        for name, value in frame.value("headers", http.headers).items()
-    }
+    rendered = frame.value("headers", http.headers)
+    templated = {name: screen.value(value) for name, value in rendered.items() if value != http.headers.get(name)}
+    given = rendered | templated
     try:
         path = frame.text("path", http.path, lambda value: _segment(screen.text(value)))
         values = {"path": path, "query": screen.value(frame.value("query", http.query))}
+        if templated:
+            values["headers"] = templated
         query = urlencoded(fields_of(values["query"], http.query_styles))
         headers = httpx.Headers(
             {name.encode(): _header(name, value) for name, value in given.items() if value is not None}

@@ -61,9 +61,10 @@ def fired(direction):
 class StreamingAgent(Agent):
     """It streams an artifact in these chunks. A chunk that is a function is called between two others."""
 
-    def __init__(self, *chunks):
+    def __init__(self, *chunks, artifact_name=""):
         super().__init__(capabilities={"streaming": True})
         self.chunks = chunks
+        self.artifact_name = artifact_name
 
     def _respond(self, request):
         if request.method == "GET" or request.json["method"] != "SendStreamingMessage":
@@ -81,6 +82,6 @@ class StreamingAgent(Agent):
             if callable(chunk):
                 chunk()
             else:
-                artifact = {"artifactId": "a", "parts": [{"text": chunk}]}
+                artifact = {"artifactId": "a", "name": self.artifact_name, "parts": [{"text": chunk}]}
                 yield {"artifactUpdate": ids | {"artifact": artifact, "append": index > 0}}
         yield {"statusUpdate": ids | {"status": {"state": "TASK_STATE_COMPLETED"}}}

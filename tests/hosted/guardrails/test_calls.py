@@ -172,6 +172,16 @@ def test_nothing_is_streamed_before_a_judge_has_seen_all(guarded, closing, name,
     assert fired("inbound") == [{"kind": "", "rude": "tone/reply/blocked/judge"}[word]]
 
 
+@pytest.mark.parametrize("on", ["entry", "hosted"])
+def test_the_name_of_a_streamed_artifact_is_redacted(guarded, closing, on):
+    agent = closing(StreamingAgent("Your ", "new ", "receipt", artifact_name=f"Card {CARD}"))
+    relay(guarded, agent, **{on: {"guardrails": ["cards"]}})
+    seen = list(stream(guarded.client("front")))
+    assert streamed_text(seen) == "Your new receipt"
+    assert f"Card {MARK}" in json.dumps(seen)
+    assert CARD not in json.dumps(seen)
+
+
 def test_a_gateways_judge_sees_each_turn(guarded, make_agent):
     agent = make_agent(in_turn(task("input-required", said="Which?"), task("completed", {"text": "Done"})))
     relay(guarded, agent, hosted={"guardrails": ["tone"]})
@@ -182,6 +192,16 @@ def test_a_gateways_judge_sees_each_turn(guarded, make_agent):
     assert refusal.json()["error"]["message"] == "The guardrail tone blocked the request: Be polite."
     assert answer(caller.send("This", taskId=asked["id"])) == [{"text": "Done"}]
     assert [message["parts"][0]["text"] for message in agent.messages] == ["Hi", "This"]
+
+
+def test_a_gateways_judge_sees_the_metadata_that_is_passed_on(guarded, make_agent):
+    agent = make_agent()
+    relay(guarded, agent, hosted={"guardrails": ["tone"]})
+    caller = guarded.client("gate")
+    request = {"message": caller.message("Hi", metadata={"note": "kind"}), "metadata": {"note": "rude"}}
+    assert state(caller.call("SendMessage", request)["task"]) == "rejected"
+    assert state(caller.send("Hi", metadata={"skillId": "Something rude"})) == "rejected"
+    assert not agent.messages
 
 
 def test_a_judge_does_not_wait_for_the_budget_that_the_judged_call_holds(guarded, make_agent, closing):
@@ -268,6 +288,14 @@ def test_a_service_is_sent_no_value(guarded, make_server):
     [request] = server.requests
     assert (request.json, request.headers["X-Card"], request.headers["X-Merchant"]) == ([MARK], MARK, PLAIN_CARD)
     assert request.path.count("redacted") == 2
+
+
+def test_a_services_judge_sees_what_templates_put_in_the_headers(guarded, make_server):
+    server = make_server(lambda _: {})
+    service(guarded, server, ["tone"], headers={"X-Title": "{{ input.title }}", "X-Fixed": "rude"})
+    assert guarded.run("call", {"title": "rude"}).error_code == "guardrail_blocked"
+    assert not server.requests
+    assert guarded.run("call", {"title": "kind"}).state == "completed"
 
 
 @pytest.mark.parametrize(

@@ -252,7 +252,10 @@ class AgentCall:
         message = requests.message(Message("user", self._parts_to_send(), metadata=self.metadata))
         self.metadata = message.metadata
         self.side_effect.audit["input_preview"] = preview(message.parts)
-        self.side_effect.check_request(message, is_callers=bool(self.execution.lease.options.gateway))
+        judged = message
+        if self.options.metadata:  # which a gateway passes on beside the message
+            judged = replace(message, parts=[*message.parts, Part(text="", metadata=self.options.metadata)])
+        self.side_effect.check_request(judged, is_callers=bool(self.execution.lease.options.gateway))
         return message.parts
 
     def _parts_to_send(self) -> list[Part]:
