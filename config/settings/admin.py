@@ -9,6 +9,6 @@ UNFOLD = {
     "SITE_FAVICONS": [
         {"rel": "icon", "type": "image/svg+xml", "href": "/static/dragoman/icon.svg"},
     ],
-    "STYLES": ["/static/dragoman/base.css", "/static/dragoman/frame.css"],
+    "STYLES": [f"/static/dragoman/{name}.css" for name in ("colors", "base", "phone", "frame")],
     "SCRIPTS": ["/static/dragoman/base.js", "/static/dragoman/time-zone.js"],
 }
