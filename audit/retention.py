@@ -35,7 +35,7 @@ def purge_payloads(account: Account, before: datetime) -> None:
 def _purge_batch(unpurged: QuerySet[Invocation]) -> int:
     locked = unpurged.order_by("ended_at").select_for_update(skip_locked=True)
     ids = list(locked.values_list("pk", flat=True)[:BATCH])
-    return Invocation.objects.filter(pk__in=ids).update(**PURGED)
+    return Invocation.objects.by_keys(pk__in=ids).update(**PURGED)
 
 
 def cutoffs() -> Iterator[tuple[Account, datetime]]:

@@ -44,7 +44,7 @@ def _processor() -> BatchSpanProcessor:
 def export(account_id: int, ids: list[UUID], **_: Any) -> None:
     slug = Account.objects.values_list("slug", flat=True).get(pk=account_id)
     with scope(account_id):
-        calls = Invocation.objects.filter(pk__in=ids).exclude(trace_id="")
+        calls = Invocation.objects.by_keys(pk__in=ids).exclude(trace_id="")
         for call in calls.only(*COLUMNS):
             _processor().on_end(_span(call, slug))
 

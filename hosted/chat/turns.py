@@ -61,7 +61,7 @@ def refuse(turn: ChatTurn) -> None:
 def abandon(turn_ids: list[UUID]) -> None:
     """Record that these turns' clients have gone without their replies."""
     with all_accounts():
-        still_open = ChatTurn.objects.filter(pk__in=turn_ids, outcome=Outcome.OPEN)
+        still_open = ChatTurn.objects.by_keys(pk__in=turn_ids, outcome=Outcome.OPEN)
         still_open.update(outcome=Outcome.ABANDONED, updated_at=timezone.now())
 
 

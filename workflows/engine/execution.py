@@ -371,7 +371,7 @@ class Execution:
         waits = [record.state.event_wait for record in list(self.open.values()) if record.state.event_wait]
         with scope(self.lease.account_id), releasing_connection():
             [event_log] = read_event_logs([query], self.journal.payloads)
-            decided = list(InboxItem.objects.filter(pk__in=items, decided_at__isnull=False))
+            decided = list(InboxItem.objects.by_keys(pk__in=items, decided_at__isnull=False))
             queued = set(Slot.objects.filter(token__in=slots, granted=False).values_list("token", flat=True))
             paired = list(ExternalEvent.objects.filter(wait__in=waits).values_list("wait", flat=True))
         self._read_caller_token()

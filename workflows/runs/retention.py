@@ -26,6 +26,6 @@ def delete_runs(account: Account, before: datetime) -> None:
         while True:
             with transaction.atomic():
                 batch = list(old.select_for_update(skip_locked=True).values_list("pk", flat=True)[:BATCH])
-                Run.objects.filter(pk__in=batch).delete()
+                Run.objects.by_keys(pk__in=batch).delete()
             if len(batch) < BATCH:
                 return
