@@ -23,6 +23,7 @@ from workflows.budgets.limits import BUDGET_EXCEEDED, PER_RUN, Limit, Standing, 
 from workflows.engine.leases import OPEN_STATUSES
 from workflows.engine.targets import Route
 from workflows.runs.spending import Charge, Spending
+from workflows.runs.undo_paths import ON_FAILURE
 
 WAIT_SECONDS = (0.1, 5)  # between these, a call that waits asks again after half of its wait so far
 
@@ -133,7 +134,8 @@ class Meter:
 
     def _limits(self) -> list[Limit]:
         execution = self.execution
-        if execution.is_undoing:
+        # An undo puts back what was paid for. `on_failure` must obey, or each refused run could spend again.
+        if execution.is_undoing and ON_FAILURE not in self.attempt.record.path.split("/"):
             return []
         lease = execution.lease
         given = [Limit("", "", PER_RUN, unit, amount, is_given=True) for unit, amount in lease.options.ceiling.items()]

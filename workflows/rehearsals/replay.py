@@ -190,7 +190,7 @@ class _SameCallsOnly(RecordedScript):
             return Difference(f"send {visit.key} another message", visit.path, earlier.passed_on, visit.passed_on)
         if visit.runnable:
             then = _behaviour(self._definitions_before, visit.runnable.name)
-            if then != _behaviour(self._definitions, visit.runnable.name):
+            if repr(then) != repr(_behaviour(self._definitions, visit.runnable.name)):  # in which true is not 1
                 return Difference(
                     f"make another call at {visit.key}, since {visit.runnable.name} has changed", visit.path
                 )

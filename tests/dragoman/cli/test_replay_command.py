@@ -107,3 +107,10 @@ def test_bad_input_is_refused(in_account, team, write):
     assert "holds neither fee nor" in in_account("replay", "fee", "--file", "other.yaml", exits=1).err
     assert "broken.yaml: line 2: recipes.fee" in in_account("replay", "fee", "--file", "broken.yaml", exits=1).err
     assert "at most 10000" in in_account("replay", "fee", "--last", 10_001, exits=1).err
+
+
+def test_it_fails_if_no_run_can_be_replayed(team, in_account):
+    team.apply({"workflows": {"flow": {"steps": [{"id": "one", "set": 1}]}}})
+    team.run("flow")
+    Run.objects.update(state="failed", error_code="worker_lost")
+    assert "None of the runs could be replayed" in in_account("replay", "flow", exits=1).err

@@ -164,15 +164,15 @@ def test_a_run_that_no_caller_waits_for_is_kept_to_be_resumed(team, desk):
         assert team.run("think", text="Hi").error_code == "budget_exceeded"
 
 
-def test_undoing_is_counted_and_not_stopped(team, make_agent):
+def test_an_undo_is_counted_and_not_stopped_but_on_failure_is(team, make_agent):
     agent = make_agent()
     pay = CALL | {"undo": [CALL | {"id": "refund", "text": "Refund"}]}
     flow = {"steps": [pay, CALL | {"id": "ship"}], "on_failure": [CALL | {"id": "tell", "text": "Sorry"}]}
     team.apply({"agents": {"peer": {"card": agent.url, "price": {"call": 1}}}, "workflows": {"flow": flow}})
     team.set(budget=[{"cost": 1, "per": "day"}, {"cost": 1, "per": "run"}])
     assert team.run("flow").error_code == "budget_exceeded"
-    assert [message["parts"][0]["text"] for message in agent.messages] == ["Hi", "Refund", "Sorry"]
-    assert usage_of(team)[0]["cost"] == "3"
+    assert [message["parts"][0]["text"] for message in agent.messages] == ["Hi", "Refund"]
+    assert usage_of(team)[0]["cost"] == "2"
 
 
 def test_a_refusal_is_neither_retried_nor_passed_to_a_fallback(team, make_agent):

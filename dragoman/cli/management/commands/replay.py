@@ -39,6 +39,8 @@ class Command(backend_command.Command):
             self.show_report(report)
         if report["differs"]:
             raise CommandError("Some runs differ.")
+        if report["total"] and not report["counts"]["same"]:
+            raise CommandError("None of the runs could be replayed, so this shows nothing about the change.")
 
     def show_report(self, report: Json) -> None:
         if not report["total"]:
