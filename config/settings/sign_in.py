@@ -53,6 +53,7 @@ MFA_ADAPTER = "dragoman.admin.sign_in.adapters.SecondFactorAdapter"
 MFA_SUPPORTED_TYPES = ["totp", "webauthn", "recovery_codes"]
 MFA_PASSKEY_LOGIN_ENABLED = True
 MFA_RATE_LIMITS = {"webauthn_login": None}  # a passkey cannot be guessed, and a whole office may share an address
+MFA_RECOVERY_CODE_DIGITS = 12
 MFA_TOTP_ISSUER = "Dragoman"
 MFA_TOTP_TOLERANCE = 1
 

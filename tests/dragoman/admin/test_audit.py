@@ -213,7 +213,7 @@ def test_queries_do_not_grow_with_rows_and_never_count_the_calls(team, sign_in, 
         seal.seal(team.account)  # or Usage might have nothing to chart the first time
 
     def queries():
-        pages = [entry["link"] for group in client.get("/admin/").context["menu"].values() for entry in group]
+        pages = [tab.link for section, _count in client.get("/admin/").context["menu"] for tab in section.tabs]
         pages = [page for page in pages if "workflows" not in page]
         pages.append(f"/admin/registry/agent/{Agent.objects.get(name='a').pk}/change/")
         pages.append(f"/admin/hosted/hostedagent/{HostedAgent.objects.get(name='a').pk}/change/")

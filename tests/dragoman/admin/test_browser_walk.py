@@ -10,6 +10,7 @@ from django.core.handlers.base import BaseHandler
 
 from dragoman import admin, tenants
 from dragoman.admin import addresses
+from registry.models import Guardrail
 from tests.dragoman.admin.walking import World, routes
 
 ADDRESSES_ON_PAGE = """() => [...document.querySelectorAll("[href], [action], [formaction], [data-reloads-as]")]
@@ -23,6 +24,7 @@ FORMS_WITHOUT_TOKEN = """() => [...document.querySelectorAll("form[method=post]"
 SEND_TWICE = """async (path) => {
     const token = document.querySelector("[name=csrfmiddlewaretoken]").value;
     const fields = {csrfmiddlewaretoken: token, name: "made", email: "guest@example.com", role: "viewer"};
+    if (path.endsWith("/erase/")) Object.assign(fields, {context: "unknown", confirmed: "yes"});
     async function send() {
         const reply = await fetch(path, {method: "POST", body: new URLSearchParams(fields), redirect: "manual"});
         return [reply.status, await reply.text()];
@@ -83,6 +85,7 @@ def test_every_action_that_is_sent_twice_at_once_acts_once(world, page, monkeypa
 
     monkeypatch.setattr(BaseHandler, "resolve_request", count_view)
     read_only = (addresses.home_of(world.team.slug), "/jsi18n/", "/security/", "/security/codes/")
+    read_only += (f"/guardrail/{world.objects[Guardrail].pk}/change/",)  # A trial must not be stored.
     actions = [path for path in paths_in_account(world, "POST") if not path.endswith(read_only)]
     # Removals go last, and that of a part goes before that of the whole.
     actions.sort(key=lambda path: (path.endswith("/remove/"), -path.count("/")))

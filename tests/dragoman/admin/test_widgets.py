@@ -14,7 +14,7 @@ SHOW_FORM = """async ([schema, value]) => {
 }"""
 DRAW = """async (steps) => {
     const { drawDiagram } = await import("/static/dragoman/runs/diagram.js");
-    drawDiagram(document.body, steps, { states: {}, problems: { loop: ["Wrong"] } });
+    drawDiagram(document.body, { steps }, { states: {}, problems: { loop: ["Wrong"] } });
     const words = (node) => [...node.querySelectorAll("strong, small, .sr-only")].map((part) => part.textContent);
     return [...document.querySelectorAll(".flow-node")].map((node) => words(node).join(", "));
 }"""

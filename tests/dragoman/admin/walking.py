@@ -72,6 +72,7 @@ class World:
             self.objects = {model: model.objects.first() for model in site._registry if hasattr(model, "account")}
             self.objects |= {
                 Listing: trust.share(team.owner, Agent.objects.get()),
+                Invocation: Invocation.objects.get(pk=call),
                 Member: Member.objects.get(),
                 OutboxMessage: OutboxMessage.objects.get(topic="notify"),
                 Change: Change.objects.get(kind="credential"),

@@ -31,6 +31,8 @@ models:
   default: {base_url: {env: URL}, model: {env: MODEL}}
 channels:
   ops: {type: slack, credential: slack}
+guardrails:
+  cards: {find: [card_number]}
 recipes:
   fetch:
     input_schema: {type: object, required: [id]}
