@@ -22,8 +22,8 @@ def pieces(encoding, body, chunk_size=2**30):
 
 
 BODIES = {
-    "gzip": ("gzip", gzip.compress(TEXT)),
-    "odd case": ("GZip", gzip.compress(TEXT)),
+    "gzip": ("gzip", gzip.compress(TEXT, mtime=0)),
+    "odd case": ("GZip", gzip.compress(TEXT, mtime=0)),
     "several members": ("gzip", gzip.compress(TEXT[:9]) + gzip.compress(b"") + gzip.compress(TEXT[9:])),
     "zero padding": ("gzip", gzip.compress(TEXT[:9]) + b"\0" * 3 + gzip.compress(TEXT[9:]) + b"\0" * 512),
     "deflate": ("deflate", zlib.compress(TEXT)),
@@ -51,10 +51,10 @@ def test_an_empty_body_needs_no_decoding(encoding):
 @pytest.mark.parametrize(
     ("encoding", "body"),
     [
-        ("gzip", gzip.compress(TEXT)[:-1]),
-        ("gzip", gzip.compress(TEXT)[:20]),
-        ("gzip", gzip.compress(TEXT) + gzip.compress(TEXT)[:-4]),
-        ("gzip", gzip.compress(TEXT) + b"trailing"),
+        ("gzip", gzip.compress(TEXT, mtime=0)[:-1]),
+        ("gzip", gzip.compress(TEXT, mtime=0)[:20]),
+        ("gzip", gzip.compress(TEXT, mtime=0) + gzip.compress(TEXT, mtime=0)[:-4]),
+        ("gzip", gzip.compress(TEXT, mtime=0) + b"trailing"),
         ("deflate", zlib.compress(TEXT)[:10]),
         ("deflate", raw_deflate(TEXT)[:10]),
     ],
@@ -68,10 +68,10 @@ def test_a_damaged_body_is_a_bad_reply(make_server, encoding, body):
 def test_layers_are_limited():
     body = TEXT
     for _ in range(MAX_LAYERS):
-        body = gzip.compress(body)
+        body = gzip.compress(body, mtime=0)
     assert b"".join(pieces(",".join(["gzip"] * MAX_LAYERS), body)) == TEXT
     with pytest.raises(httpx.DecodingError, match="too many times"):
-        pieces(",".join(["gzip"] * (MAX_LAYERS + 1)), gzip.compress(body))
+        pieces(",".join(["gzip"] * (MAX_LAYERS + 1)), gzip.compress(body, mtime=0))
 
 
 @pytest.mark.parametrize("size", [MAX_PIECE_BYTES, MAX_PIECE_BYTES + 1, 3 * MAX_PIECE_BYTES + 100])
