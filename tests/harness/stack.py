@@ -6,18 +6,31 @@ import shutil
 import subprocess
 import sys
 import tempfile
+from functools import cache
 from pathlib import Path
 
+from dragoman.server.data_folder import DATABASE_FILE
 from tests.harness import services
 from tests.harness.services import Process
 
 ROOT = Path(__file__).resolve().parents[2]
 
 
-class Stack:
-    """`kind` is "embedded" or "production". Nothing is served until `start`."""
+@cache
+def _migrated_sqlite():
+    """Migrating takes seconds, so each process does it once."""
+    with Stack("embedded", empty=True) as stack:
+        stack.run("migrate")
+        return (stack.home / DATABASE_FILE).read_bytes()
 
-    def __init__(self, kind, postgres=None, **settings):
+
+class Stack:
+    """`kind` is "embedded" or "production". Nothing is served until `start`.
+
+    The database has its tables, unless it is the embedded one and `empty` is set.
+    """
+
+    def __init__(self, kind, postgres=None, empty=False, **settings):
         self.kind, self.webs, self.workers, self.redis = kind, [], [], None
         self.home = Path(tempfile.mkdtemp(prefix="dragoman-home-"))
         self.env = {name: value for name, value in os.environ.items() if name not in services.PRODUCT_VARIABLES}
@@ -31,6 +44,9 @@ class Stack:
                 self.postgres.migrated = empty
             database = self.postgres.new_database(like=self.postgres.migrated)
             self.env |= {"DATABASE_URL": database, "REDIS_URL": self.redis.url}
+        elif not empty:
+            (self.home / DATABASE_FILE).touch(mode=0o600)
+            (self.home / DATABASE_FILE).write_bytes(_migrated_sqlite())
         self.env |= {name: str(value) for name, value in settings.items()}
 
     def __enter__(self):

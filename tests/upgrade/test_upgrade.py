@@ -45,8 +45,6 @@ def earlier_message_id(facts, text):
 
 def test_the_tables_are_those_of_a_new_installation(upgraded):
     with Stack(upgraded.kind) as new:
-        if new.kind == "embedded":
-            new.run("migrate")
         assert schema_of(upgraded) == schema_of(new)
 
 

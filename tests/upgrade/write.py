@@ -34,7 +34,7 @@ class Released(Stack):
 
     def __init__(self, kind, source):
         self.source = source
-        super().__init__(kind, PYTHONPATH=source, LOGNAME="operator")
+        super().__init__(kind, empty=True, PYTHONPATH=source, LOGNAME="operator")
 
     def command(self, *words):
         return [sys.executable, str(self.source / "manage.py"), *map(str, words)]

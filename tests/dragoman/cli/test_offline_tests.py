@@ -61,7 +61,7 @@ triggers:
 def test_the_examples_pass_and_nothing_is_stored_or_read():
     """The variables are those of another program in the same pipeline."""
     foreign = {"DATABASE_URL": "mysql://db", "REDIS_URL": "cache", "PUBLIC_URL": "/app", "DRAGOMAN_URL": "nowhere"}
-    with Stack("embedded", PYTHON_RECIPES="") as stack:
+    with Stack("embedded", empty=True, PYTHON_RECIPES="") as stack:
         printed = stack.run("test", ROOT / "examples", DJANGO_SETTINGS_MODULE="shop.settings", **foreign)
         assert list(stack.home.iterdir()) == []
     for example in ROOT.glob("examples/*.yaml"):

@@ -15,7 +15,7 @@ from tests.harness.stack import ROOT, Stack
 
 @pytest.fixture
 def fresh():
-    with Stack("embedded") as stack:
+    with Stack("embedded", empty=True) as stack:
         yield stack
 
 
