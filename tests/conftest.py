@@ -7,6 +7,8 @@ import pytest
 from tests.harness import agents, servers, services, tool_servers
 from tests.harness.stack import Stack
 
+CORE_FOLDERS = ("tests/audit/", "tests/dragoman/erasure/", "tests/hosted/", "tests/workflows/")
+
 
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport(item, call):
@@ -19,10 +21,18 @@ def pytest_runtest_makereport(item, call):
     return report
 
 
-def pytest_collection_modifyitems(items):
+def runs_on_either_database(item):
     """The others have no database, choose their own, or are about the browser: a second run tells nothing new."""
+    return {"server", "browse", "stack"} & set(item.fixturenames) == {"server"}
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if item.nodeid.startswith(CORE_FOLDERS) and runs_on_either_database(item):
+            item.add_marker("core")
     if os.environ.get("TEST_DATABASE") == "postgresql":
-        items[:] = [item for item in items if {"server", "browse", "stack"} & set(item.fixturenames) == {"server"}]
+        items[:] = [item for item in items if runs_on_either_database(item)]
     else:
         items[:] = [item for item in items if not item.get_closest_marker("postgresql")]
 
