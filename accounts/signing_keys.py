@@ -1,11 +1,11 @@
 """The key that signs cards, checkpoints and exports, and the keys that it replaced."""
 
 from datetime import datetime, timedelta
-from functools import cached_property
 from typing import Any
 
 import msgspec
 from django.utils import timezone
+from django.utils.functional import cached_property
 from joserfc.jwk import ECKey
 
 from accounts.encryption import INSTALLATION, decrypt, encrypt

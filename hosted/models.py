@@ -1,11 +1,11 @@
 import uuid
 from collections.abc import Iterator
-from functools import cached_property
 
 import msgspec
 from django.db import models
 from django.db.models import Q
 from django.utils import timezone
+from django.utils.functional import cached_property
 
 from accounts.fields import Encrypted, JSONText
 from accounts.models import BearerSecret, Configured, HighWriteModel, TenantModel

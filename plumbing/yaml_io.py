@@ -6,11 +6,11 @@ import math
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import yaml
 from django.conf import settings
+from django.utils.functional import cached_property
 
 from plumbing.errors import Invalid, Path, Problem
 from plumbing.text import UNSTORABLE

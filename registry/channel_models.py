@@ -1,12 +1,12 @@
 """The tables of channels and of the outbox."""
 
 import uuid
-from functools import cached_property
 
 import msgspec
 from django.db import models
 from django.db.models import Q
 from django.utils import timezone
+from django.utils.functional import cached_property
 
 from accounts.fields import Encrypted, JSONText
 from accounts.models import Configured, HighWriteModel

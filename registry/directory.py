@@ -1,8 +1,9 @@
 """An account's agents, credentials and models, read once and then used from memory."""
 
 from collections.abc import Iterable, Sequence
-from functools import cached_property
 from typing import TypeVar
+
+from django.utils.functional import cached_property
 
 from accounts.models import Account, Configured
 from accounts.scope import scope

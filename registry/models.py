@@ -1,12 +1,12 @@
 import hashlib
 from collections.abc import Hashable, Sequence
 from datetime import datetime, timedelta
-from functools import cached_property
 from typing import Any, ClassVar, NamedTuple
 
 import msgspec
 from django.db import models
 from django.utils import timezone
+from django.utils.functional import cached_property
 
 from accounts.fields import Encrypted, JSONText
 from accounts.models import Account, Configured, TenantModel

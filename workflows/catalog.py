@@ -1,7 +1,8 @@
 """An account's whole configuration at one revision, as runs see it."""
 
-from functools import cached_property
 from typing import Any
+
+from django.utils.functional import cached_property
 
 from accounts.models import Account
 from accounts.scope import scope

@@ -4,12 +4,12 @@ import copy
 import json
 import re
 from collections.abc import Iterator
-from functools import cached_property
 from itertools import islice
 from typing import Any
 
 import jsonschema_rs
 from django.conf import settings
+from django.utils.functional import cached_property
 
 from plumbing.errors import Invalid, Path, Problem, errors_at
 from plumbing.validation import quote, suggest

@@ -3,10 +3,10 @@
 import json
 import re
 from collections.abc import Iterable, Iterator
-from functools import cached_property
 from urllib.parse import quote, quote_plus, unquote
 
 import httpx
+from django.utils.functional import cached_property
 
 from audit.previews import MASK
 from protocol.addresses import origin

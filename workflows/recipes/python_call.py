@@ -7,10 +7,11 @@ import json
 import logging
 import time
 from copy import deepcopy
-from functools import cached_property, partial
+from functools import partial
 from typing import Any
 
 import msgspec
+from django.utils.functional import cached_property
 
 import dragoman
 from protocol.types import Message, State, data_of, text_of

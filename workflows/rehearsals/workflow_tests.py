@@ -4,10 +4,10 @@ import time
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from datetime import UTC, datetime
-from functools import cached_property
 from typing import Any
 from uuid import NAMESPACE_URL, uuid5
 
+from django.utils.functional import cached_property
 from msgspec import UNSET
 
 from audit.trace import Trace

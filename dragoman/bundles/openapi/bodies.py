@@ -2,8 +2,9 @@
 
 import re
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Any
+
+from django.utils.functional import cached_property
 
 from dragoman.bundles.openapi.document import Document, MediaType, Operation, Payload
 from dragoman.bundles.openapi.parameters import BODY, form_style
