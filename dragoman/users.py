@@ -90,9 +90,7 @@ def reset_second_factors(email: str, by: str) -> None:
     """Remove the address's second factors. Its sessions end too, since one may be on the device that was lost."""
     users = _signing_in_as(email)
     Authenticator.objects.filter(user__in=users).delete()
-    _end_sessions(users)
-    for user in users:
-        log(user, "reset", by)
+    _end_sessions_and_log(users, "reset", by)
 
 
 @transaction.atomic
@@ -100,9 +98,13 @@ def unlink(email: str, by: str) -> None:
     """Remove the address's link to an identity at the provider, so that another identity can take it."""
     users = _signing_in_as(email)
     SocialAccount.objects.filter(user__in=users).delete()
+    _end_sessions_and_log(users, "unlinked", by)
+
+
+def _end_sessions_and_log(users: list[User], action: str, by: str) -> None:
     _end_sessions(users)
     for user in users:
-        log(user, "unlinked", by)
+        log(user, action, by)
 
 
 def _signing_in_as(email: str) -> list[User]:
