@@ -12,6 +12,7 @@ from typing import Any, Generic, TypeVar
 
 from django.db import connection
 
+from plumbing import affinity
 from plumbing.database import DB_UNAVAILABLE, use_dedicated_connection
 
 logger = logging.getLogger(__name__)
@@ -69,6 +70,7 @@ class BatchExecutor:
     def call(self, work: Work[Item, Result], item: Item) -> Result:
         """Submit an item, and wait for its result."""
         handover: _Handover[Result] = _Handover()
+        affinity.share_core()
         self._enqueue(work, item, handover)
         return handover.result()
 
@@ -95,6 +97,7 @@ class BatchExecutor:
             self._serve_batch()
 
     def _serve_batch(self) -> None:
+        affinity.share_core()
         entries = [self._queue.get()]
         while len(entries) < LARGEST_BATCH and not self._queue.empty():
             entries.append(self._queue.get())

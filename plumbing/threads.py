@@ -9,7 +9,7 @@ from concurrent.futures import Future
 from queue import Empty, SimpleQueue
 from typing import Any, TypeVar
 
-from plumbing import cpu, log_ids
+from plumbing import affinity, cpu, log_ids
 from plumbing.database import release_connection
 
 T = TypeVar("T")
@@ -43,6 +43,7 @@ def _serve(inbox: SimpleQueue[Job]) -> None:
 def _do(work: Callable[[], Any], ids: Mapping[str, object], future: Future[Any]) -> None:
     log_ids.begin(**ids)
     cpu.begin_work()
+    affinity.share_core()
     try:
         future.set_result(work())
     except BaseException as error:

@@ -20,6 +20,7 @@ from kombu import Message
 from kombu.serialization import dumps
 
 from dragoman.server import startup
+from plumbing import affinity
 from plumbing.tasks import load_tasks, start_periodic_tasks
 from plumbing.threads import spawn
 from workflows.engine.worker import Worker
@@ -41,6 +42,7 @@ class ThreadPool(BasePool):
     def on_apply(
         self, target: Any, args: Any, kwargs: Any, callback: Any, accept_callback: Any, **_: Any
     ) -> Future[None]:
+        affinity.share_core()
         return spawn(partial(apply_target, target, args, kwargs, callback, accept_callback))
 
 
@@ -83,6 +85,7 @@ class Engine(bootsteps.StartStopStep):
 
         install_worker_term_handler(parent, verbose=False)
         startup.tune_process()
+        startup.keep_threads_together()
         for name, task in parent.app.tasks.items():  # Celery would do this only once it has reached Redis
             task.__trace__ = build_tracer(name, task, parent.app.loader, parent.hostname, app=parent.app)
         worker = Worker(queues=parent.app.amqp.queues.consume_from, start_task=start_task).start()

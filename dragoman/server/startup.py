@@ -19,8 +19,9 @@ from accounts.encryption import WrongKey
 from accounts.installation import signing_key
 from audit.logs import sealed
 from dragoman.server import data_folder
-from plumbing import object_store
+from plumbing import affinity, object_store
 from plumbing.database import releasing_connection
+from plumbing.periodic import run_periodically
 from workflows.functions import functions_of
 
 logger = logging.getLogger(__name__)
@@ -116,6 +117,11 @@ def tune_process() -> None:
     # collector seldom needs to look for cycles.
     gc.freeze()
     gc.set_threshold(20_000, 10, 10)
+
+
+def keep_threads_together() -> None:
+    if hasattr(os, "sched_setaffinity"):
+        run_periodically(affinity.Chooser().look, affinity.LOOK_SECONDS, name="affinity")
 
 
 def _return_large_blocks() -> None:

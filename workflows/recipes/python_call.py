@@ -14,6 +14,7 @@ import msgspec
 from django.utils.functional import cached_property
 
 import dragoman
+from plumbing import affinity
 from protocol.types import Message, State, data_of, text_of
 from workflows.engine import asking, overruns
 from workflows.engine.attempts import Attempt
@@ -149,6 +150,7 @@ def _invoke(function: Function, frame: Frame, context: Context) -> Outcome | Ste
             arguments |= msgspec.structs.asdict(msgspec.convert(deepcopy(frame.names["input"]), function.arguments))
     except msgspec.ValidationError as error:
         return StepError("invalid_input", f"The input of {frame.name} does not fit: {error}")
+    affinity.use_all_cores()
     try:
         returned = function.call(**arguments)
         if inspect.iscoroutine(returned):
