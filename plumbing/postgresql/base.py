@@ -53,6 +53,11 @@ class DatabaseWrapper(base.DatabaseWrapper):
             with self.wrap_database_errors:
                 self.connection.execute(f"SET LOCAL {IDLE_TIMEOUT}")
 
+    def raw_cursor(self) -> Any:
+        """A cursor whose statements go to the server as they are, with `$1` for the first parameter."""
+        self.ensure_connection()
+        return self.make_cursor(psycopg.RawCursor(self.connection))
+
     def chunked_cursor(self) -> Any:
         """Behind a pooler, a server-side cursor can be used only within one transaction."""
         if self.get_autocommit() and self.connection.is_behind_pooler:

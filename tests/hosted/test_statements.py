@@ -54,6 +54,7 @@ def cost(team, make_agent, monkeypatch):
         if threading.current_thread().name.startswith(THREADS):
             # PostgreSQL gets several as one, each with a condition added.
             plain = " ".join(statement.replace(" AND run_id IN (SELECT id FROM written)", "").split())
+            plain = re.sub(r"\$\d+", "%s", plain)
             names = [name for known, name in NAMES.items() if " ".join(known.split()) in plain]
             seen.extend((name, repr(params), scope._current.get()) for name in names or [statement])
         return execute(cursor, statement, params, *rest)

@@ -9,6 +9,7 @@ from collections import defaultdict
 from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import dataclass, field
+from itertools import takewhile
 from typing import Any, NamedTuple
 from uuid import UUID
 
@@ -24,7 +25,11 @@ from workflows.engine.leases import Lease
 from workflows.runs import events, pubsub, queue, statements
 from workflows.runs.events import Entry
 
-BUSY_RUNS = 4  # in one batch that all go on afterwards, so that the worker has other things to do
+# A worker has other things to do while its notifications wait, if this many of its runs are committing.
+BUSY_RUNS = 8
+ACTIVE_SECONDS = 0.1  # since a run's last commit
+
+_active_runs: dict[UUID, float] = {}  # those that went on after their last commit, with its time. Oldest first
 
 
 class StepRow(Struct):
@@ -111,12 +116,23 @@ def write(checkpoints: list[tuple[Lease, Writes]]) -> set[UUID]:
             by_channel[channel].append(lease.run_id)
         if run.get("delay") == 0:
             due_again.append(queue.DueRun(lease.run_id, lease.queue))
-    is_busy = sum(run["leased"] for _, run in batch.runs) >= BUSY_RUNS
+    is_busy = _count_active_runs(checkpoints) >= BUSY_RUNS
     for channel, run_ids in by_channel.items():
         pubsub.publish(channel, run_ids, paced=is_busy)
     if due_again:
         queue.enqueue(due_again)
     return set(written)
+
+
+def _count_active_runs(checkpoints: list[tuple[Lease, Writes]]) -> int:
+    now = time.monotonic()
+    for lease, writes in checkpoints:
+        _active_runs.pop(lease.run_id, None)
+        if writes.release is None:
+            _active_runs[lease.run_id] = now
+    for run_id in list(takewhile(lambda run_id: _active_runs[run_id] < now - ACTIVE_SECONDS, _active_runs)):
+        del _active_runs[run_id]
+    return len(_active_runs)
 
 
 class _Batch:

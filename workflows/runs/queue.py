@@ -37,7 +37,10 @@ def _send_tasks(batches: list[list[DueRun]]) -> None:
     try:
         producer = _producer(app)
         for queue, run_ids in by_queue.items():
-            app.send_task(ADVANCE_RUNS, [run_ids], queue=queue, retry=False, producer=producer)
+            shown = repr([run_ids])  # for monitors. Celery's own way to write this takes a quarter of a send's time
+            app.send_task(
+                ADVANCE_RUNS, [run_ids], argsrepr=shown, kwargsrepr="{}", queue=queue, retry=False, producer=producer
+            )
     except Exception as error:
         _producer.cache_clear()  # the next connection may reach a new primary
         warn_of_outage(error)
