@@ -9,8 +9,9 @@ import os
 import random
 import threading
 import time
-from collections.abc import Mapping
-from contextlib import suppress
+from collections import Counter
+from collections.abc import Hashable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 
 import psutil
 
@@ -20,6 +21,8 @@ IDLE_SECONDS = 5  # after which the process is left to the kernel again
 BUSY_LOAD = 0.25
 WORTH_MOVING = 0.4  # the difference in other processes' load between two cores
 MOVE_CHANCE = 0.5  # at each look. Two processes that share a core must not both move to the same other one
+QUICK_SECONDS = 0.001  # too short to start a process or to gain from a second core
+QUICK_STREAK = 100
 
 Cores = frozenset[int]
 
@@ -31,6 +34,7 @@ class _Thread(threading.local):
 _thread = _Thread()
 _all_cores: Cores = frozenset()  # that the process may use. Both sets are empty unless a Chooser runs
 _shared_cores: Cores = frozenset()
+_quick_streaks: Counter[Hashable] = Counter()
 
 
 def share_core() -> None:
@@ -39,10 +43,20 @@ def share_core() -> None:
         _run_on(_shared_cores)
 
 
-def use_all_cores() -> None:
-    """Undo `share_core` before work that may be parallel. New threads and processes inherit their starter's cores."""
-    if _thread.cores != _all_cores:
+@contextmanager
+def all_cores_unless_quick(work: Hashable) -> Iterator[None]:
+    """Undo `share_core` for work that may be parallel. New threads and processes inherit their starter's cores.
+
+    Work that has been quick many times in a row stays where it is, since moving would cost more than the work.
+    """
+    if _quick_streaks[work] < QUICK_STREAK and _thread.cores != _all_cores:
         _run_on(_all_cores)
+    began = time.monotonic()
+    try:
+        yield
+    finally:
+        is_quick = time.monotonic() - began < QUICK_SECONDS
+        _quick_streaks[work] = _quick_streaks[work] + 1 if is_quick else 0
 
 
 def _run_on(cores: Cores) -> None:

@@ -150,11 +150,11 @@ def _invoke(function: Function, frame: Frame, context: Context) -> Outcome | Ste
             arguments |= msgspec.structs.asdict(msgspec.convert(deepcopy(frame.names["input"]), function.arguments))
     except msgspec.ValidationError as error:
         return StepError("invalid_input", f"The input of {frame.name} does not fit: {error}")
-    affinity.use_all_cores()
     try:
-        returned = function.call(**arguments)
-        if inspect.iscoroutine(returned):
-            returned = asyncio.run(returned)
+        with affinity.all_cores_unless_quick(function.call):
+            returned = function.call(**arguments)
+            if inspect.iscoroutine(returned):
+                returned = asyncio.run(returned)
         if isinstance(returned, dragoman.File):
             context.attach(returned)
             returned = None
