@@ -97,6 +97,11 @@ class InboundView(APIView, Generic[CallT]):
             logger.exception("A call to %s/%s met a fault", account, agent)
             return self._refuse(ProtocolError(Code.INTERNAL_ERROR, "Something went wrong on our side."))
 
+    def initialize_request(self, request: HttpRequest, *args: Any, **kwargs: Any) -> Request:
+        initialized = super().initialize_request(request, *args, **kwargs)
+        del initialized.parser_context["request"]  # This cycle would keep each call in memory until a collection.
+        return initialized
+
     async def find_account(self, slug: str) -> Catalog:
         return await snapshots.catalog_of(slug)
 

@@ -136,6 +136,10 @@ class Reservation:
             self.budget.release(self)
         self.size = 0
 
+    def close(self) -> None:
+        self.release()
+        self._must_stop = lambda: True
+
 
 # They are separate because, on the embedded default, a request waits for a run in the same process.
 requests = Budget(collect_after=8)  # a request frees its own payloads

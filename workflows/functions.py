@@ -3,7 +3,7 @@
 import inspect
 from collections.abc import Callable
 from copy import deepcopy
-from functools import cache
+from functools import cache, lru_cache
 from importlib import import_module
 from typing import Any, get_type_hints
 
@@ -78,8 +78,13 @@ def _installed(setting: str) -> list[tuple[set[str], dict[str, Function]]]:
 
 
 def functions_of(slug: str) -> dict[str, Function]:
+    return _available(settings.PYTHON_RECIPES, slug)
+
+
+@lru_cache(maxsize=1024)
+def _available(setting: str, slug: str) -> dict[str, Function]:
     available: dict[str, Function] = {}
-    for slugs, functions in _installed(settings.PYTHON_RECIPES):
+    for slugs, functions in _installed(setting):
         if slug in slugs or "*" in slugs:
             available |= functions
     return available

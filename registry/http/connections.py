@@ -25,6 +25,7 @@ PoolKey = tuple[str, NetworkPolicy, ssl.SSLContext | None]
 CONNECT_SECONDS = 10
 # Shorter than servers' own keep-alive: a request that meets a closing connection has an unknown fate.
 IDLE_SECONDS = 1.5
+LARGEST_HELD_WRITE = 16 * 1024  # bytes
 
 
 def deadline_in(seconds: float) -> Deadline:
@@ -119,8 +120,12 @@ class _DeadlineStream(httpcore.NetworkStream):
     def __init__(self, stream: httpcore.NetworkStream, connection: PooledConnection) -> None:
         self._stream = stream
         self._connection = connection
+        self._unsent = b""  # A short request's head and body go together, so that its server wakes only once.
 
     def read(self, max_bytes: int, timeout: float | None = None) -> bytes:
+        if self._unsent:
+            with suppress(httpcore.WriteError):  # The server may have answered before it closed its end.
+                self._flush()
         while True:
             wait = min(self._connection.time_left(httpcore.ReadTimeout), 1)
             try:
@@ -132,6 +137,18 @@ class _DeadlineStream(httpcore.NetworkStream):
                 raise
 
     def write(self, buffer: bytes, timeout: float | None = None) -> None:
+        if len(self._unsent) + len(buffer) <= LARGEST_HELD_WRITE:
+            self._unsent += buffer
+        else:
+            self._flush()
+            self._send(buffer)
+
+    def _flush(self) -> None:
+        unsent = self._unsent
+        self._unsent = b""
+        self._send(unsent)
+
+    def _send(self, buffer: bytes) -> None:
         sock = self._stream.get_extra_info("socket")
         view = memoryview(buffer)
         while view:

@@ -45,11 +45,15 @@ class Attempt:
         self.record = record
         self.state = record.state
         self.is_new = is_new  # rather than left open by an earlier lease
-        self.lineage: list[Attempt] = [self, *(parent.lineage if parent else [])]
+        self.parents = parent.lineage if parent else ()  # the innermost first
         # The epoch tells a failure inside this attempt from one that an earlier attempt or run left behind.
         self.epoch: str = f"{parent.epoch}.{record.attempt}" if parent else execution.lease.run_id.hex[:8]
         self.stopped_at: float | None = None
         self._people_awaited: set[object] = set()  # a token for each step inside it that waits for a person
+
+    @property
+    def lineage(self) -> tuple["Attempt", ...]:
+        return (self, *self.parents)
 
     # What is stored
 

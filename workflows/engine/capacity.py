@@ -55,7 +55,10 @@ class Capacity:
         """Whether other runs may have been waiting for its place."""
         with self._condition:
             self._running.remove(execution)
-            self._per_account -= Counter([execution.lease.account_id])
+            account_id = execution.lease.account_id
+            self._per_account[account_id] -= 1
+            if not self._per_account[account_id]:
+                del self._per_account[account_id]
             self._condition.notify_all()
             return self._may_have_a_queue
 

@@ -8,7 +8,6 @@ import time
 from collections import defaultdict
 from collections.abc import Callable
 from contextlib import nullcontext
-from dataclasses import dataclass, field
 from itertools import takewhile
 from typing import Any, NamedTuple
 from uuid import UUID
@@ -38,13 +37,13 @@ class StepRow(Struct):
     path: str
     attempt: int
     kind: str
-    status: str
     started_at: str
-    ended_at: str | None
-    input: str | None
-    memo: str
-    outcome: str | None
-    error: str | None
+    status: str = ""
+    ended_at: str | None = None
+    input: str | None = None
+    memo: str = ""
+    outcome: str | None = None
+    error: str | None = None
 
 
 class Release(NamedTuple):
@@ -54,20 +53,19 @@ class Release(NamedTuple):
     wake_at: float | None  # None leaves the run until a signal comes
 
 
-@dataclass
-class Writes:
+class Writes(Struct):
     """What one checkpoint of one run holds."""
 
     number: int
-    steps: dict[tuple[str, int], StepRow] = field(default_factory=dict)
-    entries: list[Entry] = field(default_factory=list)
-    invocations: list[records.NewInvocation] = field(default_factory=list)
-    outbound_updates: dict[UUID, records.OutboundUpdate] = field(default_factory=dict)
-    extras: list[Callable[[], object]] = field(default_factory=list)
+    steps: dict[tuple[str, int], StepRow] = {}
+    entries: list[Entry] = []
+    invocations: list[records.NewInvocation] = []
+    outbound_updates: dict[UUID, records.OutboundUpdate] = {}
+    extras: list[Callable[[], object]] = []
     inbound_update: records.InboundUpdate | None = None
-    run: dict[str, Any] = field(default_factory=dict)  # columns that a cancel overrides
+    run: dict[str, Any] = {}  # columns that a cancel overrides
     clears_crashes: bool = False
-    packed_events: list[events.Packed] = field(default_factory=list)  # the entries, once they are taken
+    packed_events: list[events.Packed] = []  # the entries, once they are taken
     size: int = 0  # the bytes that the run has stored since its last commit
     release: Release | None = None
     empty: bool = True

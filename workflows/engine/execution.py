@@ -155,9 +155,9 @@ class Execution:
             raise StepError("too_large", f"The run has stored more than the limit of {settings.LIMIT_RUN_BYTES} bytes.")
 
     def close(self) -> None:
-        """The lease is over. What is large is freed now, since reference cycles would keep it until a collection."""
+        """The lease is over. This breaks its reference cycles, and frees what is large in case any are left."""
         self.journal.close()
-        self.reservation.release()
+        self.reservation.close()
         self.restore(History())
         self.caller_token = None
         self.replace_thread = bool

@@ -1,10 +1,10 @@
 """The interpreter: it calls a recipe or workflow with an input, and runs lists of steps."""
 
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
 from msgspec import UNSET
+from msgspec.structs import replace
 
 from plumbing.json_text import dumps
 from workflows import specs

@@ -1,10 +1,10 @@
 """What a step's expressions can see."""
 
 from collections.abc import Callable, Iterable, Mapping, MutableMapping
-from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 import msgspec
+from msgspec import Struct, field
 
 from protocol.types import Message, all_data, text_of
 from workflows import expressions
@@ -17,16 +17,14 @@ T = TypeVar("T")
 CALL_TIMEOUT = 300
 
 
-@dataclass(frozen=True, slots=True)
-class Sent:
+class Sent(Struct, frozen=True):
     """The words and files that came with a definition's input. A prompt gives them to its model."""
 
     text: str = ""
     files: list[File] = field(default_factory=list)
 
 
-@dataclass(slots=True)
-class Frame:
+class Frame(Struct):
     name: str  # of the recipe or workflow
     names: dict[str, Any]
     hops: int

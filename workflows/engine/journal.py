@@ -42,7 +42,7 @@ class LeaseLost(BaseException):
 
 
 class Journal:
-    def __init__(self, lease: Lease, on_news: Callable[[], None]) -> None:
+    def __init__(self, lease: Lease, on_news: Callable[[], object]) -> None:
         self.lease = lease
         self.payloads = Payloads(lease.account_id, lease.run_id)
         self._on_news = on_news
@@ -63,31 +63,27 @@ class Journal:
         return self._pending
 
     def put_step(self, record: StepRecord, shown_input: object = None) -> None:
+        packed_input = None if shown_input is None else self._pack(shown_input)
+        outcome = self._pack(record.outcome.to_store()) if record.outcome else None
+        memo = encode(record.state).decode()
+        error = encode(record.error).decode() if record.error else None
+        ended_at = None if record.status in OPEN_STATUSES else sql_timestamp()
         key = (record.path, record.attempt)
-        row = StepRow(
-            account_id=self.lease.account_id,
-            run_id=self.lease.run_id,
-            path=record.path,
-            attempt=record.attempt,
-            kind=record.kind,
-            status=record.status,
-            started_at="",
-            ended_at=None if record.status in OPEN_STATUSES else sql_timestamp(),
-            input=None if shown_input is None else self._pack(shown_input),
-            memo=encode(record.state).decode(),
-            outcome=self._pack(record.outcome.to_store()) if record.outcome else None,
-            error=encode(record.error).decode() if record.error else None,
-        )
         with self.lock:
             writes = self.edit()
-            if earlier := writes.steps.get(key):
-                row.started_at = earlier.started_at
-                row.input = row.input or earlier.input
-            else:
-                row.started_at = row.ended_at or sql_timestamp()
-            if row.ended_at:
+            row = writes.steps.get(key)
+            if row is None:
+                lease = self.lease
+                row = StepRow(lease.account_id, lease.run_id, *key, record.kind, ended_at or sql_timestamp())
+                writes.steps[key] = row
+            row.status = record.status
+            row.ended_at = ended_at
+            row.input = packed_input or row.input
+            row.memo = memo
+            row.outcome = outcome
+            row.error = error
+            if ended_at:
                 self.payloads.added += STEP_BYTES
-            writes.steps[key] = row
             if self.lease.crashes and record.status == "completed":
                 # A run that kills its worker may well finish some steps first.
                 writes.clears_crashes |= time.monotonic() - self._leased_at > 2 * settings.LEASE_SECONDS
@@ -166,6 +162,7 @@ class Journal:
     def close(self) -> None:
         self.lost = True  # nothing that is left over may be written
         self.payloads.forget()
+        self._on_news = bool
 
     @property
     def unsaved(self) -> bool:

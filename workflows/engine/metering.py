@@ -148,7 +148,7 @@ class Meter:
         spent: Counter[str] = Counter()
         held: Counter[str] = Counter()
         # A guardrail's judge runs inside the call that it judges, so it must not wait for that call to settle.
-        outer_paths = {outer.record.path for outer in self.attempt.lineage[1:]}
+        outer_paths = {outer.record.path for outer in self.attempt.parents}
         with self.execution.journal.lock:  # under which steps settle
             for record in list(self.execution.records.values()):
                 share = record.state.spending

@@ -7,6 +7,8 @@ from functools import partial
 from itertools import count
 from typing import Any
 
+from msgspec import structs
+
 from protocol.types import part_of
 from registry.directory import find
 from workflows.engine.agents.call import AgentCall, check_hops
@@ -92,7 +94,8 @@ def _definition_tool(prompt: Attempt, frame: Frame, name: str) -> Tool:
 
     def run(value: Any, attempt: Attempt) -> Outcome:
         check_hops(frame.hops + 1)
-        return call(attempt, runnable, value, replace(frame, hops=frame.hops + 1, answering=False, sent=Sent()))
+        outer = structs.replace(frame, hops=frame.hops + 1, answering=False, sent=Sent())
+        return call(attempt, runnable, value, outer)
 
     return Tool(runnable.kind, name, "", runnable.spec.description, runnable.spec.input_schema, run)
 

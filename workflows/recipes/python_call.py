@@ -3,7 +3,6 @@
 import asyncio
 import base64
 import inspect
-import json
 import logging
 import time
 from copy import deepcopy
@@ -15,6 +14,7 @@ from django.utils.functional import cached_property
 
 import dragoman
 from plumbing import affinity
+from plumbing.json_text import decode, dumps
 from protocol.types import Message, State, data_of, text_of
 from workflows.engine import asking, overruns
 from workflows.engine.attempts import Attempt
@@ -50,7 +50,6 @@ class Context:
         self._frame = frame
         self._answers = iter(answers)
         self.idempotency_key = ""
-        self.chunks = Stream(attempt.execution, frame.answering)
         self.files: list[File] = []
         self.over = False
         self._unstored = 0  # characters that were streamed to nobody, and are stored only when the function returns
@@ -58,6 +57,10 @@ class Context:
     def _end(self) -> None:
         with self._attempt.execution.journal.lock:
             self.over = True
+
+    @cached_property
+    def chunks(self) -> Stream:
+        return Stream(self._attempt.execution, self._frame.answering)
 
     @cached_property
     def message(self) -> dragoman.Message:
@@ -147,7 +150,8 @@ def _invoke(function: Function, frame: Frame, context: Context) -> Outcome | Ste
     arguments = dict.fromkeys(function.context_parameters, context)
     try:
         if function.arguments:
-            arguments |= msgspec.structs.asdict(msgspec.convert(deepcopy(frame.names["input"]), function.arguments))
+            copied_input = msgspec.to_builtins(frame.names["input"])  # which the function may change
+            arguments |= msgspec.structs.asdict(msgspec.convert(copied_input, function.arguments))
     except msgspec.ValidationError as error:
         return StepError("invalid_input", f"The input of {frame.name} does not fit: {error}")
     try:
@@ -159,7 +163,7 @@ def _invoke(function: Function, frame: Frame, context: Context) -> Outcome | Ste
             context.attach(returned)
             returned = None
         # Through JSON, so that what follows sees the same value now as on a replay.
-        output = json.loads(json.dumps(msgspec.to_builtins(returned), allow_nan=False))
+        output = decode(dumps(msgspec.to_builtins(returned)))
     except _Asked as asked:
         return asked
     except _TooLarge as stopped:
@@ -170,5 +174,5 @@ def _invoke(function: Function, frame: Frame, context: Context) -> Outcome | Ste
     except (Exception, SystemExit, asyncio.CancelledError) as error:
         logger.exception("The Python recipe %s raised an exception", function.name)
         return StepError("exception", f"{type(error).__name__}: {error}", retryable=True)
-    streamed = "".join(context.chunks.chunks)
+    streamed = "".join(context.chunks.chunks) if function.context_parameters else ""
     return Outcome(streamed if output is None and streamed else output, streamed, context.files)

@@ -119,7 +119,7 @@ class Rehearsal(Execution):
         return partial(self._visit, step, frame)
 
     def _visit(self, step: specs.Step, frame: Frame, attempt: Attempt) -> Outcome:
-        outer = (self._visit_at.get(each.record.path) for each in attempt.lineage[1:])
+        outer = (self._visit_at.get(each.record.path) for each in attempt.parents)
         caller = next((visit for visit in outer if visit and visit.runnable), None)
         key = f"{caller.key}/{step.id}" if caller else step.id
         visit = self._begin(Visit(attempt.record.path, frame.name, key, step, record=attempt.record))

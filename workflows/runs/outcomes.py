@@ -120,7 +120,7 @@ class StepError(Exception):
 
 
 def within_limits(outcome: Outcome) -> Outcome:
-    check_size(measure([outcome.output, outcome.files]))
+    check_size(measure([outcome.output, outcome.files] if outcome.files else [outcome.output]))
     return outcome
 
 

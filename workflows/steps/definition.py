@@ -1,10 +1,10 @@
 """The `recipe` and `workflow` steps: run one of the account's own definitions inside this run."""
 
 from collections.abc import Iterable
-from dataclasses import replace
 from typing import Any, ClassVar
 
 from msgspec import UNSET
+from msgspec.structs import replace
 
 from plumbing.errors import Problem
 from plumbing.validation import Name

@@ -2,12 +2,12 @@
 
 from collections import ChainMap
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
 from typing import Annotated, Any
 from zlib import crc32
 
 from django.conf import settings
 from msgspec import Meta, Struct, field
+from msgspec.structs import replace
 
 from plumbing.errors import Problem
 from plumbing.json_text import dumps

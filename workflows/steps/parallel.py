@@ -1,8 +1,9 @@
 """The `parallel` step: run branches at the same time."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import partial
+
+from msgspec.structs import replace
 
 from plumbing.errors import Problem
 from plumbing.validation import Identifier

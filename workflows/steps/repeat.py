@@ -2,12 +2,12 @@
 
 from collections import ChainMap
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import partial
 from typing import Annotated, Any
 
 from django.conf import settings
 from msgspec import Meta, Struct
+from msgspec.structs import replace
 
 from plumbing.errors import Path, Problem
 from workflows.checks.scopes import Scope, record

@@ -285,6 +285,7 @@ class AgentCall:
                 raise
         finally:
             self.remote.last_transport = connection.transport
+            connection.transport.deadline = time.time  # The keeper refers to this call, which would make a cycle.
         if not (keeper.is_attached or reply.messages):
             raise CallError("disconnected", f"{self.name} ended its reply without a task or a message.", retryable=True)
         connection.remember()

@@ -31,7 +31,7 @@ class StreamKeeper:
         self._end_at = math.inf
         self._can_poll: bool | None = None  # not known until it is tried
         self.may_make_room = True  # whether it may be given up for polling when the worker is crowded
-        self.on_tick: Callable[[], None] = lambda: None  # called before each read of the socket
+        self.on_tick: Callable[[StreamKeeper], None] = lambda _: None  # called before each read of the socket
 
     @property
     def is_attached(self) -> bool:
@@ -57,7 +57,7 @@ class StreamKeeper:
 
     def deadline(self) -> float:
         """The socket asks this about once a second."""
-        self.on_tick()
+        self.on_tick(self)
         if self._attached_at is None:
             return min(self._side_effect.deadline(), self._end_at)
         execution = self._side_effect.execution

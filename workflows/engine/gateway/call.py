@@ -1,6 +1,7 @@
 """A gateway's run: one call of the agent, which gets each of the caller's messages and is heard word for word."""
 
 import time
+import weakref
 from collections.abc import Callable
 from functools import partial
 
@@ -56,7 +57,7 @@ class _VerbatimRemoteTask(RemoteTask):
 
     def __init__(self, route: Route[Agent], mirror: Mirror, call: "GatewayCall") -> None:
         super().__init__(route, mirror)
-        self._call = call
+        self._call: GatewayCall = weakref.proxy(call)  # which holds this
 
     def join_chunks(self, task: Task) -> Task:
         return task
@@ -174,7 +175,7 @@ class GatewayCall(AgentCall):
     def _new_keeper(self) -> StreamKeeper:
         keeper = super()._new_keeper()
         keeper.may_make_room = not self.options.stream
-        keeper.on_tick = partial(self._look_for_cancel, keeper)
+        keeper.on_tick = self._look_for_cancel
         return keeper
 
     def _read_reply(self, connection: AgentClient, message: Message, reply: Reply, keeper: StreamKeeper) -> None:
