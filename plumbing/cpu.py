@@ -20,6 +20,7 @@ class _Thread(threading.local):
     def __init__(self) -> None:
         self.slice_began = time.thread_time()
         self.pause_at = math.inf  # only a thread that has used up a slice pauses
+        self.look_at = 0.0  # by `time.monotonic`. Neither a pause nor the end of the slice can come sooner
 
 
 _thread = _Thread()
@@ -31,20 +32,23 @@ def begin_work() -> None:
     """The thread's earlier work does not count against what it does next."""
     _thread.slice_began = time.thread_time()
     _thread.pause_at = math.inf
+    _thread.look_at = time.monotonic() + SLICE_SECONDS
 
 
 def take_turn() -> None:
     """Call this often from long computations. It sleeps if the thread has had its slice and others are queued."""
+    if time.monotonic() < _thread.look_at:  # Reading a thread's own clock is a system call.
+        return
     now = time.thread_time()
     used = now - _thread.slice_began
     if used >= SLICE_SECONDS:
         time.sleep(_book(min(used, LONGEST_CHARGE)))
         _thread.slice_began = now
+        _thread.pause_at = now + PAUSE_EVERY_SECONDS
     elif now >= _thread.pause_at:
         time.sleep(PAUSE_SECONDS)
-    else:
-        return
-    _thread.pause_at = now + PAUSE_EVERY_SECONDS
+        _thread.pause_at = now + PAUSE_EVERY_SECONDS
+    _thread.look_at = time.monotonic() + min(_thread.slice_began + SLICE_SECONDS, _thread.pause_at) - now
 
 
 def _book(seconds: float) -> float:
