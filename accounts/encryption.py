@@ -22,10 +22,13 @@ def key_id(key: bytes) -> str:
     return hashlib.sha256(b"dragoman key id" + key).hexdigest()[:8]
 
 
+_cipher = cache(AESGCM)
+
+
 def encrypt(plain: bytes, account_id: int) -> str:
     key = settings.ENCRYPTION_KEYS[0]
     nonce = os.urandom(NONCE_BYTES)
-    ciphertext = AESGCM(key).encrypt(nonce, plain, b"%d" % account_id)
+    ciphertext = _cipher(key).encrypt(nonce, plain, b"%d" % account_id)
     return f"{key_id(key)}.{base64.b64encode(nonce + ciphertext).decode()}"
 
 
@@ -36,7 +39,7 @@ def decrypt(stored: str, account_id: int) -> bytes:
         decoded = base64.b64decode(encoded)
         nonce = decoded[:NONCE_BYTES]
         ciphertext = decoded[NONCE_BYTES:]
-        return AESGCM(key).decrypt(nonce, ciphertext, b"%d" % account_id)
+        return _cipher(key).decrypt(nonce, ciphertext, b"%d" % account_id)
     except (InvalidTag, ValueError):
         raise WrongKey("This was altered, or was encrypted for another account.") from None
 

@@ -16,7 +16,7 @@ from django.core.handlers.asgi import ASGIRequest
 from django.http import HttpResponseBase
 from django.urls import Resolver404, get_resolver
 
-from plumbing import memory
+from plumbing import affinity, memory
 
 Scope = dict[str, Any]
 Receive = Callable[[], Awaitable[dict[str, Any]]]
@@ -74,6 +74,7 @@ class UrlconfHandler:
         self.not_found = self.resolver.resolve_error_handler(404)
 
     async def __call__(self, scope: Scope, body: Body | None, receive: Receive, send: Send) -> None:
+        affinity.share_core()
         request = _request_of(scope, body)
         # When the caller goes away, only the waiting stops: what has been handed to the database goes on.
         task = asyncio.current_task()

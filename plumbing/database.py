@@ -11,6 +11,8 @@ from django.db import DataError, InterfaceError, OperationalError, connection, c
 from django.db.backends.signals import connection_created
 from django.dispatch import receiver
 
+from plumbing import affinity
+
 T = TypeVar("T")
 DB_UNAVAILABLE = (OperationalError, InterfaceError)
 
@@ -18,8 +20,8 @@ POSTGRES = connection.vendor == "postgresql"
 
 _LIMIT_EXCEEDED_SQLSTATE_CLASS = "54"
 
-_threads = ThreadPoolExecutor(8, "database")
-_bulk_threads = ThreadPoolExecutor(4, "bulk")
+_threads = ThreadPoolExecutor(8, "database", initializer=affinity.use_all_cores)
+_bulk_threads = ThreadPoolExecutor(4, "bulk", initializer=affinity.use_all_cores)
 
 
 def release_connection() -> None:

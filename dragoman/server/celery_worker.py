@@ -85,7 +85,6 @@ class Engine(bootsteps.StartStopStep):
 
         install_worker_term_handler(parent, verbose=False)
         startup.tune_process()
-        startup.keep_threads_together()
         for name, task in parent.app.tasks.items():  # Celery would do this only once it has reached Redis
             task.__trace__ = build_tracer(name, task, parent.app.loader, parent.hostname, app=parent.app)
         worker = Worker(queues=parent.app.amqp.queues.consume_from, start_task=start_task).start()

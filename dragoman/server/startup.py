@@ -113,15 +113,12 @@ def tune_process() -> None:
         # A thread that is woken would otherwise displace the one that woke it, and then wait for the GIL that it holds.
         with suppress(OSError):
             os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
+    if hasattr(os, "sched_setaffinity"):
+        run_periodically(affinity.Chooser().look, affinity.LOOK_SECONDS, name="affinity")
     # What is loaded by now is never freed, and reference counting frees a call's objects, so the
     # collector seldom needs to look for cycles.
     gc.freeze()
     gc.set_threshold(20_000, 10, 10)
-
-
-def keep_threads_together() -> None:
-    if hasattr(os, "sched_setaffinity"):
-        run_periodically(affinity.Chooser().look, affinity.LOOK_SECONDS, name="affinity")
 
 
 def _return_large_blocks() -> None:
