@@ -94,6 +94,7 @@ def _run_id(call: Call, message: Message) -> UUID:
 
 async def _start(call: Call, request: Send, run_id: UUID) -> EventLog:
     skill = skill_hint(request, call.snapshot.card_skills)
+    call.origin.is_blocking = request.wait and not (request.stream or request.push or request.message.task_id)
     try:
         return await submission.submit(
             call.principal, skill, request.message, call.origin, run_id=run_id, also_store=_webhook_saver(call, request)

@@ -78,6 +78,7 @@ class Execution:
         self.is_unread = False  # what the run has stored could not be read
         self.is_undoing = False  # the run has failed or is canceled, and its `undo` and `on_failure` steps run
         self.has_ended = False  # this lease has given the run its last status
+        self.is_silent = lease.state == State.SUBMITTED and not lease.options.gateway  # it has had no status of ours
         self.own_thread: int | None = None  # that a worker has given it
         self.replace_thread: Callable[[], object] = bool  # has the worker advance it again, on a new thread
         self.leaving = False  # the worker is stopping, so the run should be handed over
@@ -204,6 +205,7 @@ class Execution:
         # An agent's clock must not decide the order of our rows.
         changed_at = sql_timestamp() if entry.relayed else events.changed_at(entry.status)
         with self.journal.lock:
+            self.is_silent = False
             self.has_ended = state in TERMINAL
             if self.has_ended:
                 entry.spent = self.spending_report()
@@ -242,6 +244,11 @@ class Execution:
         with self.journal.lock:
             if self.active_question is None:
                 self.set_status(events.status_entry(State.WORKING, text or self.waiting_for()))
+
+    def report_if_silent(self) -> None:
+        with self.journal.lock:
+            if self.is_silent:
+                self.report()
 
     def activate_question(self, question_id: str) -> bool:
         """Make this the question that the caller is asked, unless another stands. Call it from a wait's `ready`."""

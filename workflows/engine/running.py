@@ -43,6 +43,7 @@ def advance(execution: Execution, *, load: bool) -> None:
         try:
             result = attempt_run(execution, load=load)
         except Parked:
+            execution.report_if_silent()
             _release(execution, execution.wake_at)
             execution.journal.save()
             execution.remember()
@@ -117,8 +118,8 @@ def _interpret(execution: Execution, root: Attempt) -> Outcome:
     if lease.options.gateway:
         return gateway.run(root)
     check_hops(hops)  # Calls to models and APIs are not checked when sent, and they too can lead back here.
-    if not lease.commits:
-        execution.report()
+    if not lease.options.blocking:  # Otherwise the worker does this, should the run take long.
+        execution.report_if_silent()
     judging.judge(root, execution.guard.requests, message, is_callers=True)
     if lease.options.skills:
         runnable, message = asking.choose(root, message, [*map(execution.runnable, lease.options.skills)], hops)
