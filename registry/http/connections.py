@@ -33,7 +33,7 @@ def deadline_in(seconds: float) -> Deadline:
     return lambda: deadline
 
 
-class PooledConnection(httpx.HTTPTransport, httpcore.NetworkBackend):
+class PooledConnection(httpcore.NetworkBackend):
     """A connection to one origin under one policy. Each socket operation ends by the current request's deadline."""
 
     deadline: Deadline
@@ -42,14 +42,26 @@ class PooledConnection(httpx.HTTPTransport, httpcore.NetworkBackend):
         self.key = key
         self.origin, self.policy, self._client_context = key
         self.idle_since = 0.0
-        self._pool = self._new_pool()
+        self._http: httpcore.HTTPConnection | None = None
 
-    def _new_pool(self) -> httpcore.ConnectionPool:
-        """HTTPTransport takes no network backend, so its pool is built here."""
-        context = None
-        if self.origin.startswith("https"):
-            context = self._client_context or tls.default_context()
-        return httpcore.ConnectionPool(ssl_context=context, keepalive_expiry=IDLE_SECONDS, network_backend=self)
+    def send(self, request: httpx.Request) -> httpcore.Response:
+        """Raises httpcore's errors."""
+        url = request.url
+        address = httpcore.URL(scheme=url.raw_scheme, host=url.raw_host, port=url.port, target=url.raw_path)
+        outgoing = httpcore.Request(request.method, address, headers=request.headers.raw, content=request.read())
+        return self._handle(outgoing)
+
+    def _handle(self, request: httpcore.Request) -> httpcore.Response:
+        origin = request.url.origin
+        if not (self._http and self._http.can_handle_request(origin) and _is_reusable(self._http)):
+            self.close()
+            context = (self._client_context or tls.default_context()) if origin.scheme == b"https" else None
+            self._http = httpcore.HTTPConnection(origin, context, IDLE_SECONDS, network_backend=self)
+        return self._http.handle_request(request)
+
+    def close(self) -> None:
+        if self._http:
+            self._http.close()
 
     @property
     def secrets(self) -> list[str]:
@@ -81,21 +93,31 @@ class PooledConnection(httpx.HTTPTransport, httpcore.NetworkBackend):
         return _DeadlineStream(stream, self)
 
 
+def _is_reusable(http: httpcore.HTTPConnection) -> bool:
+    return http.is_available() and not http.has_expired()
+
+
 class RoutedConnection(PooledConnection):
     """A connection when OUTBOUND_PROXY is set. It keeps to the route that was checked when it was made."""
 
     def __init__(self, key: PoolKey, route: Route) -> None:
-        self.route = route
         super().__init__(key)
+        self.route = route
+        self._forwarder: httpcore.HTTPProxy | None = None
+        if route.way is Way.FORWARD:
+            # A proxy's cache must not give one account the reply to another's request.
+            headers = [*proxy.headers(), (b"Cache-Control", b"no-cache, no-store")]
+            self._forwarder = httpcore.HTTPProxy(
+                proxy.url(), proxy_headers=headers, keepalive_expiry=IDLE_SECONDS, network_backend=self
+            )
 
-    def _new_pool(self) -> httpcore.ConnectionPool:
-        if self.route.way is not Way.FORWARD:
-            return super()._new_pool()
-        # A proxy's cache must not give one account the reply to another's request.
-        headers = [*proxy.headers(), (b"Cache-Control", b"no-cache, no-store")]
-        return httpcore.HTTPProxy(
-            proxy.url(), proxy_headers=headers, keepalive_expiry=IDLE_SECONDS, network_backend=self
-        )
+    def _handle(self, request: httpcore.Request) -> httpcore.Response:
+        return self._forwarder.handle_request(request) if self._forwarder else super()._handle(request)
+
+    def close(self) -> None:
+        super().close()
+        if self._forwarder:
+            self._forwarder.close()
 
     @property
     def secrets(self) -> list[str]:

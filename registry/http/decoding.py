@@ -21,14 +21,12 @@ _UNSAFE_CHARSETS = ("utf-7", "punycode", "idna")
 Pieces = Iterator[bytes]
 
 
-def decoded(response: httpx.Response) -> Pieces:
-    """Iterate over the body in pieces of bounded size. Raises httpx.DecodingError."""
-    header = response.headers.get_list("content-encoding", split_commas=True)
-    names = [name.strip().lower() for name in header]
+def decoded(pieces: Pieces, content_encoding: str) -> Pieces:
+    """Iterate over a body in pieces of bounded size. Raises httpx.DecodingError."""
+    names = [name.strip().lower() for name in content_encoding.split(",")]
     decoders = [_DECODERS[name] for name in names if name in _DECODERS]
     if len(decoders) > MAX_LAYERS:
         raise httpx.DecodingError("The reply is compressed too many times.")
-    pieces = response.iter_raw()
     for decoder in reversed(decoders):
         pieces = decoder(pieces)
     return pieces

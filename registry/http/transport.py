@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from functools import lru_cache
 from typing import Protocol
 
+import httpcore
 import httpx
 from django.conf import settings
 
@@ -24,6 +25,7 @@ CHUNKS_KEPT = 1000  # for the audit, of a stream that has no limit
 BULK_CHUNK = 16 * 1024  # bytes. A reply that comes in such pieces waits for memory; a trickle of tokens does not
 _OWN_AGENTS_POLICY = NetworkPolicy(everything=True)
 _DEFAULT_HEADERS = {"User-Agent": "Dragoman", "Accept-Encoding": ACCEPT_ENCODING}
+_REDIRECTS = (301, 302, 303, 307, 308)
 _DROPPED_HEADERS = (b"set-cookie", b"content-encoding", b"content-length")
 # The only headers that follow a redirect to another origin.
 _CROSS_ORIGIN_HEADERS = ("accept", "accept-encoding", "user-agent", "a2a-version")
@@ -162,35 +164,34 @@ class GuardedTransport(httpx.BaseTransport):
         connection = connections.acquire(target, policy, self.deadline, request.extensions.get(tls.CONTEXT_EXTENSION))
         try:
             with _as_call_errors(target):
-                raw = connection.handle_request(request)
+                raw = connection.send(request)
         except BaseException:
             connection.close()
             raise
         return self._masked_response(raw, connection, [*secrets, *connection.secrets]), authorizer
 
     def _masked_response(
-        self, raw: httpx.Response, connection: connections.PooledConnection, secrets: list[str]
+        self, raw: httpcore.Response, connection: connections.PooledConnection, secrets: list[str]
     ) -> httpx.Response:
         """Wrap a reply so that its secrets are masked. Servers echo a refused key or an unknown path."""
-        self._received = [b"HTTP %d\n\n" % raw.status_code]
+        self._received = [b"HTTP %d\n\n" % raw.status]
         # In a successful reply, text that equals a short secret may be an ordinary word.
-        min_length = 12 if raw.is_success else 4
-        address_secrets = self.hidden.secrets_in(raw.status_code) if self.hidden else set()
+        min_length = 12 if httpx.codes.is_success(raw.status) else 4
+        address_secrets = self.hidden.secrets_in(raw.status) if self.hidden else set()
         masked_texts = spellings([*secrets, *address_secrets], min_length)
-        headers = [
-            (name, b"".join(mask_stream([value], masked_texts)))
-            for name, value in raw.headers.raw
-            if name.lower() not in _DROPPED_HEADERS
-        ]
+        headers = [header for header in raw.headers if header[0].lower() not in _DROPPED_HEADERS]
+        if masked_texts:
+            headers = [(name, b"".join(mask_stream([value], masked_texts))) for name, value in headers]
         # The server's own reason phrase could hold a secret too.
-        reason_phrase = httpx.codes.get_reason_phrase(raw.status_code)
-        extensions = raw.extensions | {"reason_phrase": reason_phrase.encode()}
-        if raw.has_redirect_location:
+        reason_phrase = httpx.codes.get_reason_phrase(raw.status)
+        extensions = {**raw.extensions, "reason_phrase": reason_phrase.encode()}
+        location = httpx.Headers(raw.headers).get("location") if raw.status in _REDIRECTS else None
+        if location is not None:
             # This copy keeps the hidden address, since the redirect may lead beneath it.
-            location = mask_stream([raw.headers["Location"].encode()], spellings(secrets, min_length))
-            extensions["location"] = b"".join(location).decode()
+            masked_location = mask_stream([location.encode()], spellings(secrets, min_length))
+            extensions["location"] = b"".join(masked_location).decode()
         self._body = _ResponseBody(raw, connection, masked_texts, self._received, self.hidden)
-        response = _MaskedResponse(raw.status_code, headers=headers, stream=self._body, extensions=extensions)
+        response = _MaskedResponse(raw.status, headers=headers, stream=self._body, extensions=extensions)
         ignore_unsafe_charset(response)
         return response
 
@@ -226,7 +227,7 @@ class _ResponseBody(httpx.SyncByteStream):
 
     def __init__(
         self,
-        raw: httpx.Response,
+        raw: httpcore.Response,
         connection: connections.PooledConnection,
         secrets: list[str],
         received: list[bytes],
@@ -245,8 +246,9 @@ class _ResponseBody(httpx.SyncByteStream):
         del self._received[CHUNKS_KEPT:]
 
     def __iter__(self) -> Iterator[bytes]:
+        encodings = b",".join(value for name, value in self._raw.headers if name.lower() == b"content-encoding")
         with _hiding_address_in_errors(self._hidden), _as_call_errors(self._connection.origin):
-            for chunk in mask_stream(decoded(self._raw), self._secrets):
+            for chunk in mask_stream(decoded(self._raw.iter_stream(), encodings.decode("latin-1")), self._secrets):
                 self._bytes_left -= len(chunk)
                 if self._bytes_left < 0:
                     del self._received[2:]  # The status and the first chunk are enough for the audit.
@@ -277,17 +279,17 @@ def _hiding_address_in_errors(hidden: HiddenAddress | None) -> Iterator[None]:
 
 @contextmanager
 def _as_call_errors(target: str) -> Iterator[None]:
-    """Turn httpx's errors into CallError. Once connected, their text is dropped: it may quote the request."""
+    """Turn HTTP errors into CallError. Once connected, their text is dropped: it may quote the request."""
     try:
         yield
-    except (httpx.ConnectError, httpx.ConnectTimeout) as error:
+    except (httpcore.ConnectError, httpcore.ConnectTimeout) as error:
         message = f"{target} cannot be reached: {str(error) or 'timed out'}"
         raise CallError("unreachable", message, retryable=True, nothing_ran=True) from None
-    except httpx.TimeoutException:
+    except httpcore.TimeoutException:
         raise CallError("timeout", f"{target} did not answer in time.", retryable=True) from None
-    except httpx.LocalProtocolError:
+    except httpcore.LocalProtocolError:
         raise CallError("invalid_input", "A header holds what HTTP does not allow.", nothing_ran=True) from None
     except httpx.DecodingError:
         raise CallError("bad_reply", f"{target} sent a reply that cannot be decompressed.") from None
-    except httpx.TransportError:
+    except (httpcore.NetworkError, httpcore.ProtocolError, httpcore.ProxyError):
         raise CallError("disconnected", f"{target} broke off the connection.", retryable=True) from None

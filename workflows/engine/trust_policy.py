@@ -1,6 +1,6 @@
 """Applying the account's trust policy to a call to an agent or an MCP server."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 
 from protocol.errors import CallError
@@ -12,8 +12,8 @@ from workflows.engine.effects import SideEffect
 from workflows.engine.execution import Execution
 
 
-def obey(side_effect: SideEffect, peer: Peer, question: str, attachments: Sequence[Part] = ()) -> bool:
-    """Whether the call needed a person's approval, which it then has. `question` is what that person is asked."""
+def obey(side_effect: SideEffect, peer: Peer, question: Callable[[], str], attachments: Sequence[Part] = ()) -> bool:
+    """Whether the call needed a person's approval, which it then has. `question` gives what that person is asked."""
     attempt = side_effect.attempt
     execution = attempt.execution
     try:
@@ -25,7 +25,9 @@ def obey(side_effect: SideEffect, peer: Peer, question: str, attachments: Sequen
     # An approval is for one target, so each fallback has a step of its own.
     step = f"policy-{peer.name}" if attempt.state.fallback else "policy"
     if needs_approval or attempt.path_of(step) in execution.records:
-        approval = partial(human_input.approval, asker=execution.lease.name, message=question, attachments=attachments)
+        approval = partial(
+            human_input.approval, asker=execution.lease.name, message=question(), attachments=attachments
+        )
         with attempt.waiting_for_a_person():
             attempt.do(step, "approval", approval)
     return needs_approval

@@ -18,7 +18,7 @@ def raw_deflate(data):
 
 def pieces(encoding, body, chunk_size=2**30):
     chunks = (body[start : start + chunk_size] for start in range(0, len(body), chunk_size))
-    return list(decoded(httpx.Response(200, headers={"Content-Encoding": encoding}, content=chunks)))
+    return list(decoded(chunks, encoding))
 
 
 BODIES = {

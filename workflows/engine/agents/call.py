@@ -243,9 +243,10 @@ class AgentCall:
         return is_ours and is_refusal
 
     def _obey_policy(self) -> bool:
-        shown = self.side_effect.audit["input_preview"]
-        question = f"Call {trust_policy.describe(self.agent)}, with this?\n\n{shown}"
-        return trust_policy.obey(self.side_effect, self.agent, question)
+        return trust_policy.obey(self.side_effect, self.agent, self._approval_question)
+
+    def _approval_question(self) -> str:
+        return f"Call {trust_policy.describe(self.agent)}, with this?\n\n{self.side_effect.audit['input_preview']}"
 
     def _checked_parts(self) -> list[Part]:
         requests = self.route.guard.requests

@@ -151,8 +151,8 @@ class ToolCall:
         shown = [Part(data=self.state.responses or self.arguments)]
         self.side_effect.audit["input_preview"] = preview(shown)
         self.side_effect.check_request(Message("user", shown))
-        question = f"Call {self.tool.name} of {trust_policy.describe(self.server)}, with these arguments?"
-        self.approved = trust_policy.obey(self.side_effect, self.server, question, [Part(data=self.arguments)])
+        attachments = [Part(data=self.arguments)]
+        self.approved = trust_policy.obey(self.side_effect, self.server, self._approval_question, attachments)
         try:
             return self.side_effect.send(self._deliver)
         except StepError as error:
@@ -163,6 +163,9 @@ class ToolCall:
                 raise
         self._start_again_with_the_same_answers()
         return self._send()
+
+    def _approval_question(self) -> str:
+        return f"Call {self.tool.name} of {trust_policy.describe(self.server)}, with these arguments?"
 
     def _deliver(self) -> Reply | None:
         trust_policy.confirm(self.execution, self.server, approved=self.approved)
