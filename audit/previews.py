@@ -35,7 +35,7 @@ _NAMED_SECRET = re.compile(
     re.IGNORECASE,
 )
 # Most text has none of these words. Looking for them is far quicker than running _NAMED_SECRET.
-_NAME_HINTS = ("pass", "pwd", "secret", "token", "key", "authorization", "cookie", "credential")
+_NAME_HINT = re.compile("pass|pwd|secret|token|key|authorization|cookie|credential")
 
 _PRIVATE_KEY = rf"{PRIVATE_KEY_START}[\s\S]*"
 _URL_CREDENTIALS = rf"(?<=://){USER_AND_PASSWORD}(?=@)"
@@ -44,9 +44,10 @@ _SECRET_SHAPE = re.compile(rf"\b(?:{TOKEN})|{_PRIVATE_KEY}|{_URL_CREDENTIALS}")
 
 def masked(text: str) -> str:
     """Mask the secrets in a text, and cut it to the length of a preview."""
+    if not text:
+        return text
     shown = storable(text, _SCAN_LENGTH)
-    lowered = shown.lower()
-    if any(hint in lowered for hint in _NAME_HINTS):
+    if _NAME_HINT.search(shown.lower()):
         shown = _NAMED_SECRET.sub(rf"\1{MASK}", shown)
     shown = _SECRET_SHAPE.sub(MASK, shown)
     if len(text) > _SCAN_LENGTH or len(shown) > LENGTH:

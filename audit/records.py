@@ -52,7 +52,7 @@ class NewInvocation(Struct, kw_only=True):
         self.tag = tags.record_tag(self.account_id, self.id)
 
 
-class OutboundUpdate(Struct, kw_only=True):
+class OutboundUpdate(Struct, kw_only=True, omit_defaults=True):
     """The progress of an outbound call. None leaves a column unchanged."""
 
     id: UUID

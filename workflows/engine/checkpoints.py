@@ -31,7 +31,7 @@ ACTIVE_SECONDS = 0.1  # since a run's last commit
 _active_runs: dict[UUID, float] = {}  # those that went on after their last commit, with its time. Oldest first
 
 
-class StepRow(Struct):
+class StepRow(Struct, omit_defaults=True):
     account_id: int
     run_id: UUID
     path: str

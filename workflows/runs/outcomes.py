@@ -120,35 +120,35 @@ class StepError(Exception):
 
 
 def within_limits(outcome: Outcome) -> Outcome:
-    check_size(measure([outcome.output, outcome.files] if outcome.files else [outcome.output]))
+    checked_size([outcome.output, outcome.files] if outcome.files else [outcome.output])
     return outcome
 
 
-def check_size(size: int) -> None:
-    if size > 2 * settings.LIMIT_REPLY_BYTES:
-        raise StepError("too_large", f"The value passes the limit of {2 * settings.LIMIT_REPLY_BYTES} bytes.")
+def checked_size(level: list[Any], beside: int = 0) -> int:
+    """Roughly the bytes of some values as JSON. They share their parts, so a cheap one may be vast or deep.
 
-
-def measure(level: list[Any]) -> int:
-    """Roughly the bytes of some values as JSON. They share their parts, so a cheap one may be vast or deep."""
+    `beside` is the size of other values that count toward the same limit.
+    """
+    most_bytes = 2 * settings.LIMIT_REPLY_BYTES
+    most_levels = 2 * settings.LIMIT_NESTING
     size = 0
-    for _ in range(2 * settings.LIMIT_NESTING):
+    for _ in range(most_levels):
         inner: list[Any] = []
         for value in level:
             if isinstance(value, str):
                 size += len(value)
             elif isinstance(value, dict):
                 size += sum(map(len, value)) + 2 * len(value)
-                check_size(size)
                 inner += value.values()
             elif isinstance(value, list):
                 size += 2 * len(value)
-                check_size(size)
                 inner += value
+            if beside + size > most_bytes:
+                raise StepError("too_large", f"The value passes the limit of {most_bytes} bytes.")
         if not inner:
             return size
         level = inner
-    raise StepError("too_large", f"The value is nested deeper than the limit of {2 * settings.LIMIT_NESTING}.")
+    raise StepError("too_large", f"The value is nested deeper than the limit of {most_levels}.")
 
 
 def files_of(parts: list[Part]) -> list[File]:

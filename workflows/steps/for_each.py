@@ -19,7 +19,7 @@ from workflows.engine.branches import run_in_parallel
 from workflows.engine.flow import run_steps
 from workflows.engine.frames import Frame
 from workflows.expressions.syntax import RESERVED
-from workflows.runs.outcomes import Outcome, StepError, check_size, measure, within_limits
+from workflows.runs.outcomes import Outcome, StepError, checked_size, within_limits
 from workflows.runs.step_state import is_inherited
 from workflows.runs.undo_paths import UNDONE, name_of
 from workflows.schemas import Shape
@@ -119,8 +119,7 @@ class _Progress(Struct):
     size: int = 0
 
     def add(self, index: int, output: Any) -> None:
-        self.size += measure([output])
-        check_size(self.size)
+        self.size += checked_size([output], self.size)
         self.outputs[index] = output
 
 
