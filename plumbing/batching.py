@@ -70,7 +70,7 @@ class BatchExecutor:
     def call(self, work: Work[Item, Result], item: Item) -> Result:
         """Submit an item, and wait for its result."""
         handover: _Handover[Result] = _Handover()
-        affinity.share_core()
+        affinity.return_to_core()
         self._enqueue(work, item, handover)
         return handover.result()
 

@@ -6,12 +6,13 @@ from typing import Any, NamedTuple
 import pybase64
 import zstandard
 
-from plumbing import json_text
+from plumbing import affinity, json_text
 
 # The first byte of a blob's content says how to read the rest.
 TEXT = b"t"
 BASE64 = b"b"  # the bytes that a text in base64 stands for
 JSON = b"j"
+PARALLEL_BYTES = 2**20  # Hashing and compressing release the GIL, and from this size they gain from other cores.
 
 
 class Blob(NamedTuple):
@@ -31,6 +32,7 @@ class Blob(NamedTuple):
     @classmethod
     def decompress(cls, content: bytes) -> "Blob":
         """Raises ValueError if the content is damaged."""
+        _spread_out_if_large(content)
         try:
             return cls._named(content[:1], zstandard.decompress(memoryview(content)[1:]))
         except zstandard.ZstdError as error:
@@ -38,6 +40,7 @@ class Blob(NamedTuple):
 
     @classmethod
     def _named(cls, form: bytes, body: bytes) -> "Blob":
+        _spread_out_if_large(body)
         digest = sha256(form)
         digest.update(body)
         return cls(digest.hexdigest(), form, body)
@@ -52,6 +55,11 @@ class Blob(NamedTuple):
         if self.form == TEXT:
             return self.body.decode(errors="surrogatepass")
         return json_text.decode(self.body)
+
+
+def _spread_out_if_large(content: bytes) -> None:
+    if len(content) >= PARALLEL_BYTES:
+        affinity.use_all_cores()
 
 
 def _from_base64(text: str) -> bytes | None:

@@ -19,9 +19,8 @@ from accounts.encryption import WrongKey
 from accounts.installation import signing_key
 from audit.logs import sealed
 from dragoman.server import data_folder
-from plumbing import affinity, object_store
+from plumbing import core_choice, object_store
 from plumbing.database import releasing_connection
-from plumbing.periodic import run_periodically
 from workflows.functions import functions_of
 
 logger = logging.getLogger(__name__)
@@ -113,8 +112,7 @@ def tune_process() -> None:
         # A thread that is woken would otherwise displace the one that woke it, and then wait for the GIL that it holds.
         with suppress(OSError):
             os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
-    if hasattr(os, "sched_setaffinity"):
-        run_periodically(affinity.Chooser().look, affinity.LOOK_SECONDS, name="affinity")
+    core_choice.keep_choosing()
     # What is loaded by now is never freed, and reference counting frees a call's objects, so the
     # collector seldom needs to look for cycles.
     gc.freeze()

@@ -61,6 +61,7 @@ def cost(team, make_agent, monkeypatch):
 
     monkeypatch.setattr(CursorWrapper, "_execute", noting)
     monkeypatch.setattr(journal._Flusher, "add", lambda *_: None)  # it commits sooner when a step is slow
+    monkeypatch.setattr(worker, "SILENT_SECONDS", 3600)  # so does a slow run's status
     swept = []
 
     def claiming(statement, *params, **options):
@@ -109,7 +110,7 @@ def test_a_send_takes_one_transaction_to_accept_and_one_to_finish(cost):
 def test_each_effect_takes_one_checkpoint(cost, agent, data, checkpoints, more):
     names = cost(agent, data=data)
     assert names.pop("READ_EVENTS") <= 2
-    assert names == ACCEPT + STATUS + STATUS + Counter(dict.fromkeys(CHECKPOINT, checkpoints)) + Counter(more)
+    assert names == ACCEPT + STATUS + Counter(dict.fromkeys(CHECKPOINT, checkpoints)) + Counter(more)
 
 
 def test_a_budget_adds_statements_only_to_a_call_that_costs(team, cost):

@@ -46,7 +46,7 @@ class Journal:
         self.lease = lease
         self.payloads = Payloads(lease.account_id, lease.run_id)
         self._on_news = on_news
-        self._leased_at = time.monotonic()
+        self.leased_at = time.monotonic()
         self._size_taken = 0
         self._streamed = 0  # characters, since the last commit was taken
         self.lock = threading.RLock()  # what is written while this is held is committed together
@@ -86,7 +86,7 @@ class Journal:
                 self.payloads.added += STEP_BYTES
             if self.lease.crashes and record.status == "completed":
                 # A run that kills its worker may well finish some steps first.
-                writes.clears_crashes |= time.monotonic() - self._leased_at > 2 * settings.LEASE_SECONDS
+                writes.clears_crashes |= time.monotonic() - self.leased_at > 2 * settings.LEASE_SECONDS
 
     def put_chunk(self, entry: Entry, length: int) -> None:
         """Hold the lock."""

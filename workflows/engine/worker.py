@@ -34,7 +34,7 @@ from workflows.runs import pubsub, statements
 logger = logging.getLogger(__name__)
 SWEEP_SECONDS = 0.2
 HANDOVER_SECONDS = 20
-SILENT_SECONDS = 0.2
+SILENT_SECONDS = 0.2  # before the run of a blocking call says that it is working
 
 _claimer = BatchExecutor("claimer")  # claims are made one at a time, so that each knows the room that is left
 
@@ -60,7 +60,6 @@ class Worker:
         self._capacity = Capacity()
         self._leased: dict[UUID, Execution] = {}  # and not yet picked up by a task
         self._leased_at_last_look: set[Execution] = set()
-        self._silent_at_last_look: set[Execution] = set()
         self._had_their_turn: set[int] = set()  # the accounts that the next claim passes over, in a backlog
         self._swept_at = time.monotonic()
         self._suspects_sought_at = 0.0
@@ -83,7 +82,7 @@ class Worker:
         self._sweeper.start()
         run_periodically(self._renew, self._renewal_seconds, self._stopped)
         run_periodically(self._start_overlooked, self._renewal_seconds, self._stopped)
-        run_periodically(self._report_slow_runs, SILENT_SECONDS, self._stopped)
+        run_periodically(self._report_slow_runs, SWEEP_SECONDS, self._stopped)
         if self.only is None:
             run_periodically(parked.drop_old, 60, self.stopping)
             run_periodically(self._heartbeat, installation.HEARTBEAT_SECONDS, self.stopping)
@@ -146,11 +145,10 @@ class Worker:
             self._start_thread([execution.lease.run_id for execution in overlooked])
 
     def _report_slow_runs(self) -> None:
-        """The runs of blocking calls say that they are working only if they turn out to take a while."""
-        silent = {execution for execution in self._capacity.executions() if execution.is_silent}
-        for execution in silent & self._silent_at_last_look:
-            execution.report_if_silent()
-        self._silent_at_last_look = silent
+        leased_before = time.monotonic() - SILENT_SECONDS
+        for execution in self._capacity.executions():
+            if execution.is_silent and execution.journal.leased_at < leased_before:
+                execution.report_if_silent()
 
     def _advance_one(self, execution: Execution, *, load: bool = True) -> None:
         lease = execution.lease

@@ -1,0 +1,115 @@
+import os
+import subprocess
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+from uuid import uuid4
+
+import pytest
+
+from plumbing import affinity, core_choice
+from plumbing.core_choice import Chooser, better_cores
+
+ALLOWED = frozenset(os.sched_getaffinity(0))
+SHARED = min(ALLOWED)
+IDLE_CORES = {0: 0.0, 1: 0.1}
+
+
+@pytest.fixture
+def on_a_thread(monkeypatch):
+    """Runs work on one thread, in a process that shares a core."""
+    monkeypatch.setattr(affinity, "set_cores", lambda *_: None)  # A server of another test may be choosing.
+    monkeypatch.setattr(affinity, "_all_cores", ALLOWED)
+    monkeypatch.setattr(affinity, "_shared_cores", frozenset([SHARED]))
+    with ThreadPoolExecutor(1) as thread:
+        yield lambda work: thread.submit(work).result()
+
+
+@pytest.fixture
+def new_chooser():
+    prefix = f"dragoman-test-{uuid4()}-"
+    choosers = []
+
+    def new():
+        choosers.append(Chooser(prefix))
+        return choosers[-1]
+
+    yield new
+    for chooser in choosers:
+        chooser.release()
+
+
+def cores():
+    return os.sched_getaffinity(0)
+
+
+def test_only_a_thread_that_has_shared_the_core_returns_to_it(on_a_thread):
+    on_a_thread(affinity.return_to_core)
+    assert on_a_thread(cores) == ALLOWED
+    on_a_thread(affinity.share_core)
+    assert on_a_thread(cores) == {SHARED}
+    on_a_thread(affinity.use_all_cores)
+    assert on_a_thread(cores) == ALLOWED
+    on_a_thread(affinity.return_to_core)
+    assert on_a_thread(cores) == {SHARED}
+
+
+def test_a_process_that_a_function_starts_gets_every_core(on_a_thread):
+    def count_in_a_child():
+        affinity.share_core()
+        with affinity.all_cores_unless_quick(count_in_a_child):
+            return subprocess.check_output([sys.executable, "-c", "import os; print(len(os.sched_getaffinity(0)))"])
+
+    assert int(on_a_thread(count_in_a_child)) == len(ALLOWED)
+
+
+def test_work_stays_on_the_core_only_while_it_has_been_quick(on_a_thread, monkeypatch):
+    def work():
+        affinity.share_core()
+        with affinity.all_cores_unless_quick(work):
+            return cores()
+
+    monkeypatch.setattr(affinity, "QUICK_SECONDS", 3600)
+    seen = [on_a_thread(work) for _ in range(affinity.QUICK_STREAK + 1)]
+    assert seen == [ALLOWED] * affinity.QUICK_STREAK + [{SHARED}]
+    monkeypatch.setattr(affinity, "QUICK_SECONDS", 0)
+    assert [on_a_thread(work), on_a_thread(work)] == [{SHARED}, ALLOWED]
+
+
+def test_a_process_moves_only_for_the_load_of_others():
+    assert better_cores(None, 0.7, {0: 0.5, 1: 0.1, 2: 0.9}) == [1, 0, 2]
+    assert better_cores(0, 0.9, {0: 1.0, 1: 0.0}) == []
+    assert better_cores(0, 0.4, {0: 1.0, 1: 0.5, 2: 0.1}) == [2]
+
+
+def test_each_busy_process_gets_a_core_of_its_own_while_any_is_left(new_chooser):
+    choosers = [new_chooser() for _ in range(3)]
+    for chooser in choosers:
+        chooser.choose(1, IDLE_CORES)
+    assert [chooser.core for chooser in choosers] == [0, 1, None]
+    choosers[0].release()
+    choosers[2].choose(1, IDLE_CORES)
+    assert choosers[2].core == 0
+
+
+def test_a_process_that_moves_frees_its_core(new_chooser, monkeypatch):
+    monkeypatch.setattr(core_choice, "MOVE_CHANCE", 1)
+    mover = new_chooser()
+    mover.choose(0.5, IDLE_CORES)
+    mover.choose(0.5, {0: 1.0, 1: 0.0})
+    other = new_chooser()
+    other.choose(1, IDLE_CORES)
+    assert (mover.core, other.core) == (1, 0)
+
+
+def test_a_core_is_given_up_when_it_is_forbidden_or_the_process_is_idle(new_chooser, monkeypatch):
+    chooser = new_chooser()
+    chooser.choose(0.01, IDLE_CORES)
+    assert chooser.core is None
+    chooser.choose(1, IDLE_CORES)
+    chooser.choose(1, {1: 0.9})
+    assert chooser.core == 1
+    monkeypatch.setattr(core_choice, "IDLE_SECONDS", 0.001)
+    time.sleep(0.002)
+    chooser.choose(0.01, IDLE_CORES)
+    assert chooser.core is None
