@@ -56,7 +56,8 @@ class DatabaseWrapper(base.DatabaseWrapper):
     def raw_cursor(self) -> Any:
         """A cursor whose statements go to the server as they are, with `$1` for the first parameter."""
         self.ensure_connection()
-        return self.make_cursor(psycopg.RawCursor(self.connection))
+        cursor: Any = psycopg.RawCursor(self.connection)
+        return self.make_cursor(cursor)
 
     def chunked_cursor(self) -> Any:
         """Behind a pooler, a server-side cursor can be used only within one transaction."""
