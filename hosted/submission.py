@@ -115,7 +115,7 @@ async def submit(
         gateway=gateway,
         token=origin.token if may_exchange else None,
         guardrails=snapshot.spec.guardrails,
-        blocking=origin.is_blocking,
+        is_blocking=origin.is_blocking,
     )
     pending_run.run.agent = snapshot.agent.name
     pending_run.run.namespace = principal.namespace

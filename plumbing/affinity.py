@@ -5,14 +5,26 @@ That costs a busy worker a quarter of its processor time. Nothing here takes eff
 """
 
 import os
+import sys
 import threading
 import time
 from collections import Counter
 from collections.abc import Hashable, Iterator
 from contextlib import contextmanager, suppress
+from functools import cache
 
-QUICK_SECONDS = 0.001  # too short to start a process or to gain from a second core
+QUICK_SECONDS = 0.001  # too short to gain from a second core
 QUICK_STREAK = 100
+# Python's audit events that come just before a process starts, or a library that may start threads of its own.
+STARTING_EVENTS = {
+    "_posixsubprocess.fork_exec",
+    "subprocess.Popen",
+    "os.fork",
+    "os.forkpty",
+    "os.posix_spawn",
+    "os.system",
+    "import",
+}
 
 Cores = frozenset[int]
 
@@ -48,8 +60,24 @@ def return_to_core() -> None:
 
 
 def use_all_cores() -> None:
-    """For work that may be parallel. New threads and processes inherit the cores of the thread that starts them."""
+    """For work that may be parallel."""
     _run_on(_all_cores)
+
+
+@cache
+def start_others_on_all_cores() -> None:
+    """A new thread or process inherits the cores of the thread that starts it, and would keep the one for good."""
+
+    def on_event(event: str, _: object) -> None:
+        if event in STARTING_EVENTS:
+            use_all_cores()
+
+    def on_first_call(*_: object) -> None:
+        sys.setprofile(None)
+        use_all_cores()
+
+    sys.addaudithook(on_event)
+    threading.setprofile(on_first_call)  # Python 3.11 has no audit event for a new thread.
 
 
 @contextmanager
@@ -57,10 +85,13 @@ def all_cores_unless_quick(work: Hashable) -> Iterator[None]:
     """Work that has been quick many times in a row stays where it is, since moving would cost more than the work."""
     if _quick_streaks[work] < QUICK_STREAK:
         use_all_cores()
+    was_sharing = _thread.is_sharing
+    _thread.is_sharing = False  # The work may call back into code that would return to the core.
     began = time.monotonic()
     try:
         yield
     finally:
+        _thread.is_sharing = was_sharing
         is_quick = time.monotonic() - began < QUICK_SECONDS
         _quick_streaks[work] = _quick_streaks[work] + 1 if is_quick else 0
 

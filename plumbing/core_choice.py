@@ -24,6 +24,7 @@ MOVE_CHANCE = 0.5
 def keep_choosing() -> None:
     """Only Linux lets a thread choose its cores, and a sandbox may hide their loads."""
     if hasattr(os, "sched_setaffinity") and os.access("/proc/stat", os.R_OK):
+        affinity.start_others_on_all_cores()
         run_periodically(Chooser("dragoman-core-").look, LOOK_SECONDS, name="core chooser")
 
 
@@ -43,6 +44,7 @@ class Chooser:
         self._busy_at = -math.inf
         self._looked_at = time.monotonic()
         self._process_time = time.process_time()
+        os.register_at_fork(after_in_child=self.release)  # or the claim would last as long as the child
 
     def look(self) -> None:
         """The calling thread must not share the core, since its own cores are taken as the allowed ones."""

@@ -11,8 +11,6 @@ from django.db import DataError, InterfaceError, OperationalError, connection, c
 from django.db.backends.signals import connection_created
 from django.dispatch import receiver
 
-from plumbing import affinity
-
 T = TypeVar("T")
 DB_UNAVAILABLE = (OperationalError, InterfaceError)
 
@@ -20,8 +18,8 @@ POSTGRES = connection.vendor == "postgresql"
 
 _LIMIT_EXCEEDED_SQLSTATE_CLASS = "54"
 
-_threads = ThreadPoolExecutor(8, "database", initializer=affinity.use_all_cores)
-_bulk_threads = ThreadPoolExecutor(4, "bulk", initializer=affinity.use_all_cores)
+_threads = ThreadPoolExecutor(8, "database")
+_bulk_threads = ThreadPoolExecutor(4, "bulk")
 
 
 def release_connection() -> None:

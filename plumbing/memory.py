@@ -137,6 +137,7 @@ class Reservation:
         self.size = 0
 
     def close(self) -> None:
+        """Release it for good, and drop `must_stop`, which may refer to its holder."""
         self.release()
         self._must_stop = lambda: True
 

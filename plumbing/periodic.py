@@ -4,7 +4,6 @@ import logging
 import threading
 from collections.abc import Callable
 
-from plumbing import affinity
 from plumbing.database import DB_UNAVAILABLE, releasing_connection
 
 logger = logging.getLogger(__name__)
@@ -38,7 +37,6 @@ def run_periodically(
     guarded = logging_failures(work, name)
 
     def loop() -> None:
-        affinity.use_all_cores()
         while not stopped.is_set():
             guarded()
             stopped.wait(seconds)

@@ -73,30 +73,31 @@ def _as_parameter(value: Any) -> Any:
 
 @lru_cache(maxsize=512)
 def _numbered(sql: str) -> str:
-    return sql % tuple(f"${number}" for number in range(1, sql.count("%s") + 1))
+    count = sql.replace("%%", "").count("%s")
+    return sql % tuple(f"${number}" for number in range(1, count + 1))
 
 
-def _run(sql: str, params: Sequence[Any]) -> Any:
-    """The cursor that has run a statement. Converting a long one's placeholders each time would double its cost."""
+def _cursor_for(sql: str) -> tuple[Any, str]:
+    """A cursor, and the statement as that takes it. Converting a long one's placeholders each time doubles its cost."""
     wrapper: Any = connections["default"]
     if POSTGRES and wrapper.is_dedicated:
-        cursor = wrapper.raw_cursor()
-        sql = _numbered(sql)
-    else:
-        cursor = wrapper.cursor()
-    cursor.execute(sql, [_as_parameter(param) for param in params])
-    return cursor
+        return wrapper.raw_cursor(), _numbered(sql)
+    return wrapper.cursor(), sql
 
 
 def execute(sql: str, *params: Any) -> Sequence[tuple[Any, ...]]:
     """Run a statement, and return the rows that it gives. A list among its parameters is rows for `rows_of`."""
-    with _run(sql, params) as cursor:
+    cursor, statement = _cursor_for(sql)
+    with cursor:
+        cursor.execute(statement, [_as_parameter(param) for param in params])
         return [] if cursor.description is None else cursor.fetchall()
 
 
 def fetch(row_type: type[Row], sql: str, *params: Any) -> list[Row]:
     """Like `execute`, but each row comes as a `row_type`, whose fields are named as the columns are."""
-    with _run(sql, params) as cursor:
+    cursor, statement = _cursor_for(sql)
+    with cursor:
+        cursor.execute(statement, [_as_parameter(param) for param in params])
         if sql not in _column_names:  # asking the driver each time costs more than a small statement
             _column_names[sql] = [column[0] for column in cursor.description]
         names = _column_names[sql]

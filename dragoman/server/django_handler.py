@@ -5,13 +5,10 @@ from typing import Any
 
 from django.conf import settings
 from django.core.handlers.asgi import ASGIHandler
-from django.core.signals import request_started
-from django.dispatch import receiver
 
 from dragoman.server.deferred import DeferredResponse
 from dragoman.server.errors import error_response
 from hosted.asgi import Body, Receive, Scope, Send, send_response
-from plumbing import affinity
 
 IS_HTTPS = settings.PUBLIC_URL.startswith("https://")
 DEFERRED = "dragoman.deferred"  # a type of message that never reaches the server
@@ -27,12 +24,6 @@ class _Handler(ASGIHandler):
 
 
 _django: Any = _Handler()
-
-
-@receiver(request_started)
-def _use_all_cores(**_: Any) -> None:
-    """This runs on the request's own thread. Hashing a password must not slow the event loop's core."""
-    affinity.use_all_cores()
 
 
 async def handle(scope: Scope, body: Body | None, receive: Receive, send: Send) -> None:

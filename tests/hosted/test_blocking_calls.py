@@ -16,7 +16,7 @@ from workflows.engine.execution import Execution
 from workflows.models import Run
 from workflows.runs import actions
 
-RECIPES = {"shout": {"python": "shout"}, "stubborn": {"python": "stubborn"}}
+RECIPES = {"shout": {"python": "shout"}, "stubborn": {"python": "stubborn"}, "count": {"python": "count_aloud"}}
 
 
 @pytest.fixture
@@ -40,6 +40,13 @@ def test_a_quick_run_is_working_only_for_a_caller_that_could_see_it(team, never_
     assert states_of(client.send({"text": "go"})) == ["submitted", "completed"]
     task = client.send({"text": "go"}, wait=False)
     eventually(lambda: states_of(task) == ["submitted", "working", "completed"])
+
+
+def test_a_run_is_working_before_its_first_chunk(team, never_slow):
+    client = publish(team, {"id": "count", "recipe": "count", "input": {"up_to": 2}})
+    task = client.send({"text": "go"})
+    entries = actions.event_log_of(Run.objects.get(pk=task["id"])).entries
+    assert (entries[2].status.state, bool(entries[3].artifact)) == ("working", True)
 
 
 def test_a_run_that_parks_is_working(team, never_slow):

@@ -9,6 +9,7 @@ import pytest
 
 from plumbing import affinity, core_choice
 from plumbing.core_choice import Chooser, better_cores
+from tests.harness.stack import ROOT
 
 ALLOWED = frozenset(os.sched_getaffinity(0))
 SHARED = min(ALLOWED)
@@ -54,13 +55,33 @@ def test_only_a_thread_that_has_shared_the_core_returns_to_it(on_a_thread):
     assert on_a_thread(cores) == {SHARED}
 
 
-def test_a_process_that_a_function_starts_gets_every_core(on_a_thread):
-    def count_in_a_child():
-        affinity.share_core()
-        with affinity.all_cores_unless_quick(count_in_a_child):
-            return subprocess.check_output([sys.executable, "-c", "import os; print(len(os.sched_getaffinity(0)))"])
+def cores_of_a_new_thread():
+    with ThreadPoolExecutor(1) as thread:
+        return thread.submit(cores).result()
 
-    assert int(on_a_thread(count_in_a_child)) == len(ALLOWED)
+
+def cores_of_a_new_process():
+    printed = subprocess.check_output([sys.executable, "-c", "import os; print(*os.sched_getaffinity(0))"])
+    return set(map(int, printed.split()))
+
+
+@pytest.mark.parametrize("start", [cores_of_a_new_thread, cores_of_a_new_process])
+def test_what_a_sharing_thread_starts_gets_every_core(on_a_thread, start):
+    affinity.start_others_on_all_cores()
+    on_a_thread(affinity.share_core)
+    assert on_a_thread(start) == ALLOWED
+
+
+def test_work_that_calls_back_into_the_engine_keeps_every_core(on_a_thread):
+    def work():
+        affinity.share_core()
+        with affinity.all_cores_unless_quick(work):
+            affinity.return_to_core()
+            inside = cores()
+        affinity.return_to_core()
+        return inside, cores()
+
+    assert on_a_thread(work) == (ALLOWED, {SHARED})
 
 
 def test_work_stays_on_the_core_only_while_it_has_been_quick(on_a_thread, monkeypatch):
@@ -113,3 +134,23 @@ def test_a_core_is_given_up_when_it_is_forbidden_or_the_process_is_idle(new_choo
     time.sleep(0.002)
     chooser.choose(0.01, IDLE_CORES)
     assert chooser.core is None
+
+
+def test_a_forked_child_does_not_keep_the_claim():
+    program = f"""if True:
+        import os
+        from plumbing.core_choice import Chooser
+        chooser = Chooser("{uuid4()}")
+        chooser.choose(1, {{0: 0}})
+        started, end = os.pipe(), os.pipe()
+        if not os.fork():
+            os.close(end[1])
+            os.write(started[1], b".")
+            os.read(end[0], 1)
+            os._exit(0)
+        os.read(started[0], 1)
+        chooser.release()
+        chooser.choose(1, {{0: 0}})
+        print(chooser.core)
+    """
+    assert subprocess.check_output([sys.executable, "-c", program], cwd=ROOT, text=True).strip() == "0"

@@ -78,7 +78,7 @@ class Execution:
         self.is_unread = False  # what the run has stored could not be read
         self.is_undoing = False  # the run has failed or is canceled, and its `undo` and `on_failure` steps run
         self.has_ended = False  # this lease has given the run its last status
-        self.is_silent = lease.state == State.SUBMITTED and not lease.options.gateway  # it has had no status of ours
+        self.is_silent = lease.state == State.SUBMITTED and not lease.options.gateway  # it has yet to report
         self.own_thread: int | None = None  # that a worker has given it
         self.replace_thread: Callable[[], object] = bool  # has the worker advance it again, on a new thread
         self.leaving = False  # the worker is stopping, so the run should be handed over

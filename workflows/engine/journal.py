@@ -162,7 +162,7 @@ class Journal:
     def close(self) -> None:
         self.lost = True  # nothing that is left over may be written
         self.payloads.forget()
-        self._on_news = bool
+        self._on_news = bool  # It refers to the execution, which holds this journal.
 
     @property
     def unsaved(self) -> bool:

@@ -118,7 +118,7 @@ def _interpret(execution: Execution, root: Attempt) -> Outcome:
     if lease.options.gateway:
         return gateway.run(root)
     check_hops(hops)  # Calls to models and APIs are not checked when sent, and they too can lead back here.
-    if not lease.options.blocking:  # Otherwise the worker does this, should the run take long.
+    if not lease.options.is_blocking:  # Otherwise the worker does this, should the run take long.
         execution.report_if_silent()
     judging.judge(root, execution.guard.requests, message, is_callers=True)
     if lease.options.skills:

@@ -50,6 +50,7 @@ class Stream:
         if text and self.visible:
             journal = self.execution.journal
             with journal.lock:
+                self.execution.report_if_silent()
                 self.execution.streamed[self.index] = self.sent
                 artifact = Artifact("", [Part(text=text)], "" if self.sent else self.name)
                 journal.put_chunk(_entry(self.index, artifact, append=bool(self.sent)), len(text))

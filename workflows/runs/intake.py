@@ -40,7 +40,7 @@ class RunOptions(Struct, omit_defaults=True):
     has_token: bool = False  # its caller's token is stored: see `caller_tokens`
     first_run: UUID | None = None  # of a resumed run: the run that began the work, whose `uuid()` values it keeps
     guardrails: list[str] = []  # its hosted agent's
-    blocking: bool = False  # its caller hears nothing until it settles, so a quick run need not say that it is working
+    is_blocking: bool = False  # as in `Origin`. If such a run is quick, it never says that it is working
 
 
 class Gateway(NamedTuple):
@@ -95,7 +95,7 @@ class PendingRun:
         first_run: UUID | None = None,
         token: PersonToken | None = None,
         guardrails: Sequence[str] = (),
-        blocking: bool = False,
+        is_blocking: bool = False,
     ) -> None:
         run_id = run_id or uuid4()
         message.id = message.id or str(uuid4())
@@ -113,7 +113,7 @@ class PendingRun:
             has_token=token is not None,
             first_run=first_run,
             guardrails=list(guardrails),
-            blocking=blocking,
+            is_blocking=is_blocking,
         )
         if gateway:
             options.gateway = gateway.agent
