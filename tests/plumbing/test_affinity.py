@@ -136,7 +136,7 @@ def test_a_core_is_given_up_when_it_is_forbidden_or_the_process_is_idle(new_choo
     assert chooser.core is None
 
 
-def test_a_forked_child_does_not_keep_the_claim():
+def test_a_forked_child_does_not_keep_the_claim(tmp_path):
     program = f"""if True:
         import os
         from plumbing.core_choice import Chooser
@@ -153,4 +153,5 @@ def test_a_forked_child_does_not_keep_the_claim():
         chooser.choose(1, {{0: 0}})
         print(chooser.core)
     """
-    assert subprocess.check_output([sys.executable, "-c", program], cwd=ROOT, text=True).strip() == "0"
+    env = os.environ | {"DJANGO_SETTINGS_MODULE": "config.settings", "DRAGOMAN_HOME": str(tmp_path)}
+    assert subprocess.check_output([sys.executable, "-c", program], cwd=ROOT, env=env, text=True).strip() == "0"

@@ -37,3 +37,17 @@ def test_chosen_operations_become_recipes_that_work(team, browse, make_server, c
 
     assert team.run("eu-orders-get", {"id": "7"}).output == {"state": "paid"}
     assert (service.requests[0].path, service.requests[0].headers["X-Shop-Key"]) == ("/orders/7", "typed-secret")
+
+
+def test_a_document_that_is_chosen_before_the_script_has_loaded_is_read(team, browse, console_errors):
+    page = browse(team, Role.EDITOR, reverse("admin:workflows_recipe_changelist"))
+    held = []
+    page.route("**/openapi*.js*", lambda route: held.append(route))
+    with page.expect_request("**/openapi*.js*"):
+        page.get_by_role("link", name="Import from OpenAPI").click()
+    choose_document(page, "swagger: '2.0'")
+    while not held:
+        page.wait_for_timeout(10)
+    held[0].continue_()
+    expect(page.get_by_text("Convert it to OpenAPI 3 first")).to_be_visible()
+    console_errors.clear()  # The document was refused with 400.

@@ -93,6 +93,7 @@ function checkShown(isChecked) {
 }
 
 fileInput.addEventListener("change", listOperations);
+if (fileInput.files?.length) listOperations(); // It was chosen while this script was loading.
 search.addEventListener("input", filterRows);
 rows.addEventListener("change", showCount);
 byId("all").addEventListener("click", () => checkShown(true));
