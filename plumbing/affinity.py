@@ -68,8 +68,10 @@ def use_all_cores() -> None:
 def start_others_on_all_cores() -> None:
     """A new thread or process inherits the cores of the thread that starts it, and would keep the one for good."""
 
+    is_finalizing = sys.is_finalizing  # The hook outlives this module's names.
+
     def on_event(event: str, _: object) -> None:
-        if event in STARTING_EVENTS:
+        if not is_finalizing() and event in STARTING_EVENTS:
             use_all_cores()
 
     def on_first_call(*_: object) -> None:

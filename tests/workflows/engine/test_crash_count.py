@@ -28,7 +28,7 @@ def test_finishing_a_step_clears_the_count_only_in_a_lease_that_has_lasted(team,
         Run.objects.update(crashes=3)
     assert arrived.acquire(timeout=60)
     [execution] = [each for each in Worker.current()._capacity.executions() if each.lease.run_id == run.pk]
-    execution.journal._leased_at -= lease_age
+    execution.journal.leased_at -= lease_age
     may_answer.release()
 
     assert arrived.acquire(timeout=60)
