@@ -47,6 +47,7 @@ def home(request: AdminRequest) -> HttpResponseBase:
         "no_worker": not has_worker(request.actor.account),
         "needing_attention": _needing_attention(),
         "closed_targets": _closed_targets(),
+        "closed_hosted_agents": _closed_hosted_agents(),
         "waiting": [item_context(request.actor, item) for item in waiting[:ROWS_SHOWN]],
     }
     has_calls = bool(latest_calls(1))
@@ -89,6 +90,11 @@ def _closed_targets() -> list[tuple[Target, str]]:
         for target in (resting.resting(model) | model.objects.filter(enabled=False)).order_by("-enabled")[:ROWS_SHOWN]:
             closed.append((target, _page_of(target)))
     return closed
+
+
+def _closed_hosted_agents() -> list[HostedAgent]:
+    may_be_off = HostedAgent.objects.filter(definition__contains='"enabled"')
+    return [agent for agent in may_be_off if not agent.spec.enabled][:ROWS_SHOWN]
 
 
 def _latest_failures() -> list[Invocation]:

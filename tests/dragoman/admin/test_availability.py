@@ -109,3 +109,8 @@ def test_a_hosted_agent_has_the_switch_too(team, make_agent, make_api, sign_in):
     assert sign_in(team, Role.VIEWER).post(switch_url, {"switch": "off"}).status_code == 403
     assert "Switch on" in sign_in(team, Role.EDITOR).post(switch_url, {"switch": "off"}, follow=True).text
     assert status(caller) == 503
+
+    viewer = sign_in(team, Role.VIEWER)
+    assert "front</a> is switched off" in viewer.get(reverse("admin:index"), follow=True).text
+    api.ok("POST", "hosted/front/enable/")
+    assert "is switched off" not in viewer.get(reverse("admin:index"), follow=True).text
