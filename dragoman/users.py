@@ -102,7 +102,10 @@ def unlink(email: str, by: str) -> None:
 
 
 def _end_sessions_and_log(users: list[User], action: str, by: str) -> None:
-    _end_sessions(users)
+    user_ids = {str(user.pk) for user in users}
+    for session in Session.objects.all():
+        if session.get_decoded().get(SESSION_KEY) in user_ids:
+            session.delete()
     for user in users:
         log(user, action, by)
 
@@ -112,13 +115,6 @@ def _signing_in_as(email: str) -> list[User]:
     if not users:
         raise Invalid(f"Nobody signs in as {email}.")
     return users
-
-
-def _end_sessions(users: list[User]) -> None:
-    user_ids = {str(user.pk) for user in users}
-    for session in Session.objects.all():
-        if session.get_decoded().get(SESSION_KEY) in user_ids:
-            session.delete()
 
 
 def log(user: Any, action: str, by: str = "", before: Any = None, after: Any = None) -> None:

@@ -21,7 +21,7 @@ def _migrated_sqlite():
     """Migrating takes seconds, so each process does it once."""
     with Stack("embedded", empty=True) as stack:
         stack.run("migrate")
-        return (stack.home / DATABASE_FILE).read_bytes()
+        return stack.sqlite_file.read_bytes()
 
 
 class Stack:
@@ -33,6 +33,7 @@ class Stack:
     def __init__(self, kind, postgres=None, empty=False, **settings):
         self.kind, self.webs, self.workers, self.redis = kind, [], [], None
         self.home = Path(tempfile.mkdtemp(prefix="dragoman-home-"))
+        self.sqlite_file = self.home / DATABASE_FILE
         self.env = {name: value for name, value in os.environ.items() if name not in services.PRODUCT_VARIABLES}
         self.env |= {"DRAGOMAN_HOME": str(self.home), "PYTHONPATH": str(ROOT), "NO_GCE_CHECK": "true"}
         self.env |= {"PYTHON_RECIPES": "tests.harness.functions=*"}
@@ -45,8 +46,8 @@ class Stack:
             database = self.postgres.new_database(like=self.postgres.migrated)
             self.env |= {"DATABASE_URL": database, "REDIS_URL": self.redis.url}
         elif not empty:
-            (self.home / DATABASE_FILE).touch(mode=0o600)
-            (self.home / DATABASE_FILE).write_bytes(_migrated_sqlite())
+            self.sqlite_file.touch(mode=0o600)
+            self.sqlite_file.write_bytes(_migrated_sqlite())
         self.env |= {name: str(value) for name, value in settings.items()}
 
     def __enter__(self):

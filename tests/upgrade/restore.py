@@ -18,7 +18,6 @@ from pathlib import Path
 import psycopg
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
-from dragoman.server.data_folder import DATABASE_FILE
 
 DATA = Path(__file__).with_name("0.1.0")
 DOWNTIME = timedelta(hours=2)
@@ -54,8 +53,8 @@ def restore(stack, peer_url):
     script = "".join(map(adapt, STATEMENT_START.split((folder / "database.sql").read_text())))
     if stack.kind == "embedded":
         shutil.copyfile(folder / "secrets.json", stack.home / "secrets.json")
-        (stack.home / DATABASE_FILE).unlink()
-        with closing(sqlite3.connect(stack.home / DATABASE_FILE)) as database:
+        stack.sqlite_file.unlink()
+        with closing(sqlite3.connect(stack.sqlite_file)) as database:
             database.executescript(script)
     else:
         stack.env |= secrets | {"DATABASE_URL": stack.postgres.new_database()}

@@ -17,7 +17,7 @@ def test_unsent_mail_is_sent_after_the_upgrade():
         Stack("embedded", EMAIL_URL=f"smtp://127.0.0.1:{smtp.port}") as stack,
     ):
         restore(stack, peer.url)
-        with closing(sqlite3.connect(stack.home / "dragoman.sqlite3")) as database, database:
+        with closing(sqlite3.connect(stack.sqlite_file)) as database, database:
             database.execute("UPDATE workflows_inboxitem SET mail_due_at = created_at WHERE message = 'Pay 2400?'")
         stack.start()
         [mail] = eventually(lambda: smtp.mails)

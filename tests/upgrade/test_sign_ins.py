@@ -26,7 +26,7 @@ def test_two_users_of_one_address_stay_apart(make_agent):
     facts = read_facts("embedded")
     with Stack("embedded") as stack:
         restore(stack, peer.url)
-        with closing(sqlite3.connect(stack.home / "dragoman.sqlite3")) as database, database:
+        with closing(sqlite3.connect(stack.sqlite_file)) as database, database:
             database.executescript(SECOND_ACCOUNT)
             hashed = PBKDF2PasswordHasher().encode(INVITED_PASSWORD, "salt")
             database.execute(INVITED_USER, [hashed, f"{MEMBER}#invited:0123456789abcdef", MEMBER])

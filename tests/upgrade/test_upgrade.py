@@ -27,7 +27,7 @@ POSTGRES_SCHEMA = """
 
 def schema_of(stack):
     if stack.kind == "embedded":
-        with closing(sqlite3.connect(stack.home / "dragoman.sqlite3")) as database:
+        with closing(sqlite3.connect(stack.sqlite_file)) as database:
             return set(database.execute("SELECT name, sql FROM sqlite_master"))
     with psycopg.connect(stack.env["DATABASE_URL"]) as database:
         return set(database.execute(POSTGRES_SCHEMA))

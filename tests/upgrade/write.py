@@ -108,7 +108,7 @@ def release_second_version(api):
 
 def dump(stack):
     if stack.kind == "embedded":
-        with closing(sqlite3.connect(stack.home / "dragoman.sqlite3")) as database:
+        with closing(sqlite3.connect(stack.sqlite_file)) as database:
             text = "\n".join(database.iterdump()) + "\n"
     else:
         command = [stack.postgres.bin / "pg_dump", "--inserts", "--no-owner", stack.env["DATABASE_URL"]]

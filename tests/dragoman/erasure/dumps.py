@@ -64,7 +64,7 @@ def columns_in_dump(stack, text=ADDRESS):
     """The same, for every table of a stack's database."""
     if stack.kind == "embedded":
         secrets = json.loads((stack.home / "secrets.json").read_text())
-        database = sqlite3.connect(stack.home / "dragoman.sqlite3")
+        database = sqlite3.connect(stack.sqlite_file)
         list_tables = "SELECT name FROM sqlite_master WHERE type = 'table'"
     else:
         secrets = stack.env

@@ -113,7 +113,7 @@ def test_messages_and_an_alert_outlive_a_killed_server_and_a_command_needs_none(
     with Stack("embedded", LEASE_SECONDS=1) as stack:
 
         def logged():
-            with closing(sqlite3.connect(stack.home / "dragoman.sqlite3")) as database:
+            with closing(sqlite3.connect(stack.sqlite_file)) as database:
                 rows = database.execute("SELECT text FROM registry_outboxmessage WHERE channel = 'log'")
                 return sorted(int(text) for (text,) in rows)
 
