@@ -1,10 +1,11 @@
 """The SQL statements that insert and update invocations in batches, and their row types."""
 
 from typing import Any
-from uuid import UUID, uuid4
+from uuid import UUID
 
 from msgspec import Struct, field
 from msgspec.structs import asdict
+from uuid_utils.compat import uuid4
 
 from accounts.encryption import encrypt
 from accounts.models import Account

@@ -2,9 +2,10 @@
 
 import re
 from collections.abc import Mapping
-from uuid import UUID, uuid4
+from uuid import UUID
 
 from msgspec import Struct, field
+from uuid_utils.compat import uuid4
 
 HOPS_HEADER = "Dragoman-Hops"
 _TRACEPARENT = re.compile(r"[0-9a-f]{2}-(?!0{32})(?P<id>[0-9a-f]{32})-(?P<span>[0-9a-f]{16})-(?P<flags>[0-9a-f]{2})")

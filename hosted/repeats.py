@@ -6,9 +6,10 @@ message one task, and keeps two callers' ids apart.
 
 from collections.abc import Callable
 from contextlib import suppress
-from uuid import UUID, uuid4, uuid5
+from uuid import UUID, uuid5
 
 from django.db import transaction
+from uuid_utils.compat import uuid4
 
 from accounts.scope import scope
 from hosted import rates, submission

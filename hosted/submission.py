@@ -3,7 +3,9 @@
 from collections.abc import Callable
 from functools import partial
 from typing import Any
-from uuid import UUID, uuid4
+from uuid import UUID
+
+from uuid_utils.compat import uuid4
 
 from accounts.scope import scope
 from audit import records

@@ -7,11 +7,11 @@ from functools import cache
 from importlib.util import find_spec
 from typing import Any
 from urllib.parse import urlsplit
-from uuid import uuid4
 
 from django.conf import settings
 from django.core.exceptions import ImproperlyConfigured
 from django.db import OperationalError
+from uuid_utils.compat import uuid4
 
 
 class StoreUnavailable(OperationalError):

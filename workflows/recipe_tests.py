@@ -3,10 +3,10 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import timedelta
-from uuid import uuid4
 
 from django.db import transaction
 from django.utils import timezone
+from uuid_utils.compat import uuid4
 
 from accounts.models import Account
 from accounts.scope import all_accounts

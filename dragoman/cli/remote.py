@@ -7,10 +7,10 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 from urllib.parse import quote
-from uuid import uuid4
 
 import httpx
 import msgspec
+from uuid_utils.compat import uuid4
 
 from dragoman.cli.backend import Json
 from plumbing import json_text, validation

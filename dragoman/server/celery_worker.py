@@ -7,7 +7,7 @@ import time
 from concurrent.futures import Future
 from functools import partial
 from typing import Any
-from uuid import UUID, uuid4
+from uuid import UUID
 
 from celery import bootsteps, current_app, signals
 from celery.app.trace import build_tracer
@@ -18,6 +18,7 @@ from celery.worker.state import task_reserved
 from django.conf import settings
 from kombu import Message
 from kombu.serialization import dumps
+from uuid_utils.compat import uuid4
 
 from dragoman.server import startup
 from plumbing import affinity

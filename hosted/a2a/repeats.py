@@ -1,6 +1,6 @@
 """Detecting a message that a caller has sent before."""
 
-from uuid import uuid4
+from uuid_utils.compat import uuid4
 
 from hosted.a2a.calls import Call
 from hosted.following import state_of

@@ -3,7 +3,9 @@
 from collections.abc import AsyncIterator, Callable
 from contextlib import suppress
 from functools import partial
-from uuid import UUID, uuid4
+from uuid import UUID
+
+from uuid_utils.compat import uuid4
 
 from hosted import following, rates, submission
 from hosted.a2a import gateway_replies, repeats, task_queries, webhooks

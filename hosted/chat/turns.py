@@ -7,11 +7,12 @@ each get a context of their own, and an edited or regenerated message starts a n
 
 from contextlib import suppress
 from datetime import timedelta
-from uuid import UUID, uuid4, uuid5
+from uuid import UUID, uuid5
 
 from django.db import IntegrityError, transaction
 from django.db.models import Q, QuerySet
 from django.utils import timezone
+from uuid_utils.compat import uuid4
 
 from accounts.scope import all_accounts, scope
 from hosted.chat.transcripts import Transcript

@@ -1,11 +1,11 @@
 """The endpoints that let an OpenAI client use a hosted agent as a model."""
 
 from typing import Any
-from uuid import uuid4
 
 from django.conf import settings
 from django.http import HttpRequest, HttpResponse, HttpResponseBase, JsonResponse
 from rest_framework.request import Request
+from uuid_utils.compat import uuid4
 
 from hosted import rates
 from hosted.chat import completions

@@ -4,7 +4,9 @@ import hashlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
-from uuid import UUID, uuid4, uuid5
+from uuid import UUID, uuid5
+
+from uuid_utils.compat import uuid4
 
 from hosted import following, rates, repeats, submission
 from hosted.mcp import questions, replies, runs, tasks, tools

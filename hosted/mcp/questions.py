@@ -3,7 +3,8 @@
 from collections.abc import Callable
 from contextlib import suppress
 from typing import NamedTuple
-from uuid import uuid4
+
+from uuid_utils.compat import uuid4
 
 from hosted import gateways, repeats, submission
 from hosted.following import status_of

@@ -3,10 +3,11 @@
 import time
 from dataclasses import dataclass
 from typing import Any, NamedTuple
-from uuid import UUID, uuid4, uuid5
+from uuid import UUID, uuid5
 
 from django.db.models import QuerySet
 from django.utils import timezone
+from uuid_utils.compat import uuid4
 
 from audit import records
 from audit.changes import last_removed_at

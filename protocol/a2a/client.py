@@ -5,10 +5,10 @@ from contextlib import closing, contextmanager
 from itertools import chain
 from typing import TypeGuard
 from urllib.parse import quote, urlsplit
-from uuid import uuid4
 
 import httpx
 from msgspec.structs import replace
+from uuid_utils.compat import uuid4
 
 from plumbing.json_text import MAX_DEPTH, encode
 from protocol.a2a import rest03

@@ -2,11 +2,11 @@
 
 from datetime import timedelta
 from typing import Any
-from uuid import uuid4
 
 from django.db import transaction
 from django.db.models import QuerySet
 from django.utils import timezone
+from uuid_utils.compat import uuid4
 
 from accounts.scope import all_accounts, scope
 from audit import seal

@@ -3,13 +3,13 @@
 import time
 from functools import lru_cache
 from typing import Any
-from uuid import uuid4
 
 from cryptography.hazmat.primitives import hashes
 from cryptography.hazmat.primitives.asymmetric import ec, rsa
 from joserfc import jws, jwt
 from joserfc.jwk import ECKey, RSAKey
 from joserfc.util import urlsafe_b64encode
+from uuid_utils.compat import uuid4
 
 from plumbing import pem
 from registry.credential_types import certificates

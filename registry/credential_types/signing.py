@@ -2,9 +2,9 @@
 
 import time
 from dataclasses import dataclass
-from uuid import uuid4
 
 import httpx
+from uuid_utils.compat import uuid4
 
 from protocol.webhooks import standard
 from registry.credential_types.base import Call, CredentialType, check_sendable

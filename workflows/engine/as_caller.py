@@ -7,7 +7,8 @@ runs again from its stored state, just as it would on a new lease.
 import time
 from functools import partial
 from typing import TYPE_CHECKING
-from uuid import uuid4
+
+from uuid_utils.compat import uuid4
 
 from audit import records
 from protocol.errors import CallError

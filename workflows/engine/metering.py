@@ -9,7 +9,8 @@ import time
 from collections import Counter
 from functools import partial
 from typing import Any, NamedTuple
-from uuid import uuid4
+
+from uuid_utils.compat import uuid4
 
 from plumbing.database import releasing_connection
 from protocol import ceilings

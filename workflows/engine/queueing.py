@@ -3,9 +3,9 @@
 from collections.abc import Callable
 from functools import partial
 from typing import TypeVar
-from uuid import uuid4
 
 from django.db import transaction
+from uuid_utils.compat import uuid4
 
 from accounts.scope import scope
 from plumbing.database import releasing_connection

@@ -5,13 +5,14 @@ from dataclasses import replace
 from functools import partial
 from operator import attrgetter
 from typing import Any
-from uuid import UUID, uuid4, uuid5
+from uuid import UUID, uuid5
 
 import msgspec
 from django.db import transaction
 from django.db.models import Case, Exists, F, OuterRef, Q, When
 from django.db.models.expressions import RawSQL
 from msgspec import UNSET
+from uuid_utils.compat import uuid4
 
 from accounts.models import Account
 from accounts.roles import Actor, Right

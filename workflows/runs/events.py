@@ -6,10 +6,11 @@ from datetime import UTC, datetime
 from itertools import groupby, takewhile
 from operator import eq
 from typing import Any, NamedTuple
-from uuid import UUID, uuid4
+from uuid import UUID
 
 import msgspec
 from msgspec.structs import replace
+from uuid_utils.compat import uuid4
 
 from plumbing.errors import Invalid
 from protocol.a2a.answers import final_message_parts

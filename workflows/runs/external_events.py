@@ -7,12 +7,13 @@ canceled instead, the event is kept again.
 
 from datetime import timedelta
 from typing import Any, NamedTuple
-from uuid import UUID, uuid4, uuid5
+from uuid import UUID, uuid5
 
 from django.conf import settings
 from django.db import transaction
 from django.db.models import Exists, OuterRef, Q, QuerySet, Subquery
 from django.utils import timezone
+from uuid_utils.compat import uuid4
 
 from accounts.models import Account
 from accounts.roles import Actor, Right

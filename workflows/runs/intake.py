@@ -3,11 +3,12 @@
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from typing import Any, NamedTuple
-from uuid import UUID, uuid4
+from uuid import UUID
 
 import msgspec
 from django.db import transaction
 from msgspec import Struct
+from uuid_utils.compat import uuid4
 
 from audit import records
 from audit.trace import Trace

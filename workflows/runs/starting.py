@@ -5,9 +5,10 @@ from collections.abc import Mapping
 from contextvars import copy_context
 from dataclasses import dataclass, field
 from typing import Any
-from uuid import UUID, uuid4
+from uuid import UUID
 
 from msgspec.structs import replace
+from uuid_utils.compat import uuid4
 
 from accounts.models import Account
 from audit import records

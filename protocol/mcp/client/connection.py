@@ -5,10 +5,10 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from typing import Any
-from uuid import uuid4
 
 import httpx
 from msgspec import Struct
+from uuid_utils.compat import uuid4
 
 from plumbing.json_text import encode, loads
 from plumbing.version import installed_version

@@ -4,9 +4,9 @@ from collections.abc import Iterable
 from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any
-from uuid import uuid4
 
 from msgspec.structs import replace
+from uuid_utils.compat import uuid4
 
 from plumbing.database import releasing_connection
 from plumbing.json_text import encode

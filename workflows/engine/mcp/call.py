@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from typing import Any
-from uuid import uuid4
+
+from uuid_utils.compat import uuid4
 
 from audit.previews import preview
 from plumbing.database import release_connection

@@ -3,9 +3,9 @@
 from functools import partial
 from itertools import chain, count
 from typing import Any
-from uuid import uuid4
 
 from msgspec import UNSET
+from uuid_utils.compat import uuid4
 
 from protocol.a2a.questions import read_yes_or_no
 from protocol.mcp.client.open_calls import OpenQuestion

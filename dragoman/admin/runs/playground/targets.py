@@ -2,10 +2,11 @@
 
 from abc import ABC, abstractmethod
 from typing import Any
-from uuid import UUID, uuid4, uuid5
+from uuid import UUID, uuid5
 
 from asgiref.sync import async_to_sync
 from django.http import Http404
+from uuid_utils.compat import uuid4
 
 from dragoman.admin.requests import AdminRequest
 from hosted import snapshots, submission
