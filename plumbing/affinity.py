@@ -9,9 +9,10 @@ import sys
 import threading
 import time
 from collections import Counter
-from collections.abc import Hashable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Hashable
+from contextlib import suppress
 from functools import cache
+from typing import TypeVar
 
 QUICK_SECONDS = 0.001  # too short to gain from a second core
 QUICK_STREAK = 100
@@ -26,6 +27,7 @@ STARTING_EVENTS = {
     "import",
 }
 
+T = TypeVar("T")
 Cores = frozenset[int]
 
 
@@ -82,20 +84,19 @@ def start_others_on_all_cores() -> None:
     threading.setprofile(on_first_call)  # Python 3.11 has no audit event for a new thread.
 
 
-@contextmanager
-def all_cores_unless_quick(work: Hashable) -> Iterator[None]:
-    """Work that has been quick many times in a row stays where it is, since moving would cost more than the work."""
-    if _quick_streaks[work] < QUICK_STREAK:
+def call_on_all_cores(kind: Hashable, work: Callable[[], T]) -> T:
+    """A kind of work that has been quick many times in a row stays where it is, since moving would cost more."""
+    if _quick_streaks[kind] < QUICK_STREAK:
         use_all_cores()
     was_sharing = _thread.is_sharing
     _thread.is_sharing = False  # The work may call back into code that would return to the core.
     began = time.monotonic()
     try:
-        yield
+        return work()
     finally:
         _thread.is_sharing = was_sharing
         is_quick = time.monotonic() - began < QUICK_SECONDS
-        _quick_streaks[work] = _quick_streaks[work] + 1 if is_quick else 0
+        _quick_streaks[kind] = _quick_streaks[kind] + 1 if is_quick else 0
 
 
 def _run_on(cores: Cores) -> None:

@@ -1,6 +1,7 @@
 """Setting up and releasing database connections, and telling an outage from other errors."""
 
 import asyncio
+import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -18,16 +19,21 @@ POSTGRES = connection.vendor == "postgresql"
 
 _LIMIT_EXCEEDED_SQLSTATE_CLASS = "54"
 
+
+class _Thread(threading.local):
+    # Its wrapper, once that has connected through the pool. Each step asks, and Django's own look-up is slow.
+    pooled: Any = None
+
+
+_thread = _Thread()
 _threads = ThreadPoolExecutor(8, "database")
 _bulk_threads = ThreadPoolExecutor(4, "bulk")
 
 
 def release_connection() -> None:
     """Give this thread's connection back to the pool, before a wait."""
-    if not POSTGRES:
-        return
-    wrapper = connections["default"]
-    if wrapper.connection and not wrapper.in_atomic_block and wrapper.pool:  # type: ignore[attr-defined]
+    wrapper = _thread.pooled
+    if wrapper and wrapper.connection and not wrapper.in_atomic_block:
         wrapper.close()
 
 
@@ -92,6 +98,12 @@ def _raise_limits_as_data_errors(execute: Callable[..., Any], *statement: Any) -
         if sqlstate.startswith(_LIMIT_EXCEEDED_SQLSTATE_CLASS):
             raise DataError(*error.args) from error
         raise
+
+
+@receiver(connection_created)
+def _note_pooled_connection(connection: Any, **_: Any) -> None:
+    if POSTGRES and connection.pool:
+        _thread.pooled = connection
 
 
 @receiver(connection_created)

@@ -153,8 +153,8 @@ def _execute_in_pieces(sql: str, rows: list[Any]) -> None:
 
 
 def sql_timestamp(moment: datetime | None = None) -> str:
-    """A time for a row, in the spelling that Django gives SQLite."""
-    return (moment or datetime.now(UTC)).isoformat(" ").removesuffix("+00:00")
+    """A time in UTC for a row, in the spelling that Django gives SQLite. `isoformat` takes three times as long."""
+    return msgspec.to_builtins(moment or datetime.now(UTC)).replace("T", " ").removesuffix("Z")
 
 
 def as_uuid(value: UUID | str) -> UUID:

@@ -2,15 +2,18 @@
 
 import secrets
 import threading
+from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, datetime
 from random import Random
 from uuid import UUID, uuid4
 
 import pytest
-from django.db import DataError, IntegrityError
+from django.db import DataError, IntegrityError, connection, transaction
 from msgspec import Struct
 
 from plumbing import sql
 from plumbing.batching import reader
+from plumbing.database import release_connection
 from plumbing.sql import execute, rows_of
 from protocol.types import Message, Part
 from tests.harness import services
@@ -123,3 +126,25 @@ def test_a_statement_gives_its_rows_however_it_begins(server, statement):
 def test_a_statement_that_gives_no_rows_may_mention_returning(make_table):
     table, _ = make_table()
     assert execute(f"DELETE FROM {table} WHERE 'RETURNING' = 'no'") == []
+
+
+@pytest.mark.parametrize(
+    ("microsecond", "spelling"),
+    [(0, "2026-03-04 05:06:07"), (120, "2026-03-04 05:06:07.000120"), (500_000, "2026-03-04 05:06:07.500000")],
+)
+def test_a_time_is_spelled_as_django_spells_it_for_sqlite(microsecond, spelling):
+    assert sql.sql_timestamp(datetime(2026, 3, 4, 5, 6, 7, microsecond, UTC)) == spelling
+
+
+@pytest.mark.postgresql
+def test_a_thread_gives_back_its_connection_unless_it_is_in_a_transaction(server):
+    def is_held_after_release():
+        execute("SELECT 1")
+        release_connection()
+        return connection.connection is not None
+
+    with ThreadPoolExecutor(1) as thread:
+        assert thread.submit(transaction.atomic(is_held_after_release)).result()
+        assert not thread.submit(is_held_after_release).result()
+        assert not thread.submit(is_held_after_release).result()
+    assert reader.call(lambda _: [is_held_after_release()], None)

@@ -18,7 +18,6 @@ from pathlib import Path
 import psycopg
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
-
 DATA = Path(__file__).with_name("0.1.0")
 DOWNTIME = timedelta(hours=2)
 

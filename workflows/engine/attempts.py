@@ -6,7 +6,8 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from copy import deepcopy
-from uuid import uuid4
+
+from uuid_utils.compat import uuid4
 
 from plumbing.errors import Problem
 from plumbing.json_text import encode
@@ -92,8 +93,9 @@ class Attempt:
         canceled_at = self.execution.canceled_at
         limit = math.inf if canceled_at is None else canceled_at + grace
         for attempt in self.lineage:
-            if attempt.state.deadline is not None:
-                limit = min(limit, attempt.state.deadline)
+            own_deadline = attempt.state.deadline
+            if own_deadline is not None and own_deadline < limit:
+                limit = own_deadline
             if attempt.stopped_at is not None:
                 limit = min(limit, attempt.stopped_at + grace)
         return limit

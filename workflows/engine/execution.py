@@ -92,6 +92,7 @@ class Execution:
         self._parking = False
         self._steps_seen = 0
         self._stay_until = 0.0
+        self._most_bytes: int = settings.LIMIT_RUN_BYTES
         self._reserved = 0  # of the bytes that this lease has stored
 
     def load(self) -> None:
@@ -151,9 +152,9 @@ class Execution:
         cpu.take_turn()
 
     def check_size(self, unstored: int = 0) -> None:
-        limit = settings.LIMIT_RUN_BYTES * (2 if self.is_undoing else 1)  # the limit may be why it is being undone
+        limit = self._most_bytes * (2 if self.is_undoing else 1)  # the limit may be why it is being undone
         if self.lease.size + self.journal.payloads.added + unstored > limit:
-            raise StepError("too_large", f"The run has stored more than the limit of {settings.LIMIT_RUN_BYTES} bytes.")
+            raise StepError("too_large", f"The run has stored more than the limit of {self._most_bytes} bytes.")
 
     def close(self) -> None:
         """The lease is over. This breaks its reference cycles, and frees what is large in case any are left."""

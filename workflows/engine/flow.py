@@ -41,6 +41,9 @@ def call(attempt: Attempt, runnable: Runnable, value: Any, outer: Frame) -> Outc
 
 
 def _result(attempt: Attempt, runnable: Runnable, raw: Outcome, frame: Frame, *, keep_files: bool) -> Outcome:
+    spec = runnable.spec
+    if spec.output is UNSET and spec.text is None and spec.files is UNSET:  # Nothing will read the clock.
+        return _mapped(runnable, raw, frame, keep_files=keep_files)
     with clock.using(clock.StepClock(attempt.execution, attempt.record, clock.RESULT)):
         return _mapped(runnable, raw, frame, keep_files=keep_files)
 

@@ -155,10 +155,7 @@ def _invoke(function: Function, frame: Frame, context: Context) -> Outcome | Ste
     except msgspec.ValidationError as error:
         return StepError("invalid_input", f"The input of {frame.name} does not fit: {error}")
     try:
-        with affinity.all_cores_unless_quick(function.call):
-            returned = function.call(**arguments)
-            if inspect.iscoroutine(returned):
-                returned = asyncio.run(returned)
+        returned = affinity.call_on_all_cores(function.call, partial(_call_to_end, function, arguments))
         if isinstance(returned, dragoman.File):
             context.attach(returned)
             returned = None
@@ -176,3 +173,8 @@ def _invoke(function: Function, frame: Frame, context: Context) -> Outcome | Ste
         return StepError("exception", f"{type(error).__name__}: {error}", retryable=True)
     streamed = "".join(context.chunks.chunks) if function.context_parameters else ""
     return Outcome(streamed if output is None and streamed else output, streamed, context.files)
+
+
+def _call_to_end(function: Function, arguments: dict[str, Any]) -> Any:
+    returned = function.call(**arguments)
+    return asyncio.run(returned) if inspect.iscoroutine(returned) else returned

@@ -13,6 +13,7 @@ from plumbing.redis_client import warn_of_outage
 from workflows.runs import pubsub
 
 ADVANCE_RUNS = "workflows.advance_runs"  # the name of the Celery task
+_SEND_OPTIONS = {"kwargsrepr": "{}", "retry": False, "declare": ()}  # A queue in Redis needs no declaring.
 
 
 class DueRun(NamedTuple):
@@ -38,9 +39,7 @@ def _send_tasks(batches: list[list[DueRun]]) -> None:
         producer = _producer(app)
         for queue, run_ids in by_queue.items():
             shown = repr([run_ids])  # for monitors. Celery's own way to write this takes a quarter of a send's time
-            app.send_task(
-                ADVANCE_RUNS, [run_ids], argsrepr=shown, kwargsrepr="{}", queue=queue, retry=False, producer=producer
-            )
+            app.send_task(ADVANCE_RUNS, [run_ids], argsrepr=shown, queue=queue, producer=producer, **_SEND_OPTIONS)
     except Exception as error:
         _producer.cache_clear()  # the next connection may reach a new primary
         warn_of_outage(error)
