@@ -191,11 +191,10 @@ class SideEffect:
             self.state.invocation = invocation.id.hex
             self.attempt.save()
 
-    def update(self, status: str, *, has_succeeded: bool = False, **columns: Any) -> None:
-        """Bring the open invocation up to date. Its request is kept in case the call has yet to fail."""
+    def update(self, status: str, **columns: Any) -> None:
+        """Bring the open invocation up to date, keeping the request in case the call fails later."""
         update = records.OutboundUpdate(id=UUID(self.state.invocation), status=status, **columns)
-        if self.transport and (not has_succeeded or self._keeps_exchange(State.COMPLETED)):
-            update.request = self._copy(self.transport.sent)
+        update.request = self._copy(self.transport.sent) if self.transport else None
         with self.execution.journal.lock:
             self.execution.journal.put_charged_update(update, self.state.spending)
             self.attempt.save()
@@ -221,7 +220,8 @@ class SideEffect:
         )
         update.guardrails = findings_text(self.guard.replies.findings) or None
         self.state.invocation = ""
-        if not self._keeps_exchange(status):
+        is_inspected = self.execution.lease.options.inspected
+        if not (is_inspected or records.keeps_exchange(self.execution.catalog.account, status)):
             update.request = ""
         elif reply and reply is self.transport:
             update.request = self._copy(reply.sent)
@@ -230,10 +230,6 @@ class SideEffect:
             update.request = self._copy_pair(self.transport) if self.transport else None
             update.response = self._copy_pair(reply)
         self.execution.journal.put_charged_update(update, self.state.spending)
-
-    def _keeps_exchange(self, status: str) -> bool:
-        is_inspected = self.execution.lease.options.inspected
-        return is_inspected or records.keeps_exchange(self.execution.catalog.account, status)
 
     def _received(self, transport: GuardedTransport) -> bytes:
         reply = b"".join(transport.received)

@@ -8,7 +8,7 @@ import pytest
 from audit.models import Invocation
 from tests.harness import tool_servers
 from tests.harness.agents import task
-from tests.harness.services import free_port
+from tests.harness.services import eventually, free_port
 from tests.hosted.conftest import answer, said, state, streamed_text
 from tests.hosted.guardrails.conftest import (
     CARD,
@@ -23,6 +23,7 @@ from tests.workflows.building import in_turn
 from tests.workflows.recipes.stand_in import Model, calling, contents, error, events
 from workflows.models import Run
 from workflows.runs import actions
+from workflows.runs.exchanges import stored_bodies
 
 CHUNKS = ("Your card is ", "4242 42", "42 4242", " 4242", ", thanks")
 WHOLE = f"Your card is {MARK}, thanks"
@@ -180,6 +181,15 @@ def test_the_name_of_a_streamed_artifact_is_redacted(guarded, closing, on):
     assert streamed_text(seen) == "Your new receipt"
     assert f"Card {MARK}" in json.dumps(seen)
     assert CARD not in json.dumps(seen)
+
+
+@pytest.mark.parametrize("on", ["entry", "hosted"])
+def test_a_gateways_request_is_kept_when_a_completed_task_is_blocked(guarded, make_agent, on):
+    guarded.set(keep_exchanges="failed")
+    relay(guarded, make_agent(lambda _: task("completed", {"text": CARD})), **{on: {"guardrails": ["no-cards"]}})
+    assert state(guarded.client("gate").send("What was asked")) == "failed"
+    call = eventually(lambda: Invocation.objects.filter(direction="outbound", status="failed").first())
+    assert b"What was asked" in stored_bodies(call)[0]
 
 
 def test_a_gateways_judge_sees_each_turn(guarded, make_agent):

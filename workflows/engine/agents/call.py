@@ -337,8 +337,7 @@ class AgentCall:
         retry_state.context_id = task.context_id
         self.attempt.state.sent_at = time.time()
         conversations.remember(self.attempt, self.agent, task.context_id)
-        is_done = task.status.state == State.COMPLETED
-        self.side_effect.update(State.WORKING, has_succeeded=is_done, task_id=storable(task.id, 200), dialect=dialect)
+        self.side_effect.update(State.WORKING, task_id=storable(task.id, 200), dialect=dialect)
 
     def _task_after(self, reply: Reply, *, is_later_turn: bool) -> Task:
         """What a reply that was read to its end comes to."""
