@@ -21,8 +21,7 @@ _LIMIT_EXCEEDED_SQLSTATE_CLASS = "54"
 
 
 class _Thread(threading.local):
-    # Its wrapper, once that has connected through the pool. Each step asks, and Django's own look-up is slow.
-    pooled: Any = None
+    may_hold_connection = False  # Each step asks, and Django's own look-up of the connection is slow.
 
 
 _thread = _Thread()
@@ -32,8 +31,11 @@ _bulk_threads = ThreadPoolExecutor(4, "bulk")
 
 def release_connection() -> None:
     """Give this thread's connection back to the pool, before a wait."""
-    wrapper = _thread.pooled
-    if wrapper and wrapper.connection and not wrapper.in_atomic_block:
+    if not _thread.may_hold_connection:
+        return
+    wrapper = connections["default"]
+    if wrapper.pool and not wrapper.in_atomic_block:  # type: ignore[attr-defined]
+        _thread.may_hold_connection = False
         wrapper.close()
 
 
@@ -103,7 +105,7 @@ def _raise_limits_as_data_errors(execute: Callable[..., Any], *statement: Any) -
 @receiver(connection_created)
 def _note_pooled_connection(connection: Any, **_: Any) -> None:
     if POSTGRES and connection.pool:
-        _thread.pooled = connection
+        _thread.may_hold_connection = True
 
 
 @receiver(connection_created)

@@ -3,6 +3,7 @@
 import secrets
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from datetime import UTC, datetime
 from random import Random
 from uuid import UUID, uuid4
@@ -148,3 +149,16 @@ def test_a_thread_gives_back_its_connection_unless_it_is_in_a_transaction(server
         assert not thread.submit(is_held_after_release).result()
         assert not thread.submit(is_held_after_release).result()
     assert reader.call(lambda _: [is_held_after_release()], None)
+
+
+@pytest.mark.postgresql
+def test_a_thread_gives_back_its_connection_after_it_has_used_a_second(server):
+    def is_held_after_release():
+        execute("SELECT 1")
+        with closing(connection.copy()) as second:
+            second.ensure_connection()
+        release_connection()
+        return connection.connection is not None
+
+    with ThreadPoolExecutor(1) as thread:
+        assert not thread.submit(is_held_after_release).result()
