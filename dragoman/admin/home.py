@@ -4,7 +4,7 @@ from datetime import timedelta
 from operator import attrgetter
 from typing import Any, NamedTuple
 
-from django.db.models import Q
+from django.db.models import Q, QuerySet
 from django.http import HttpResponseBase
 from django.urls import reverse
 from django.utils import timezone
@@ -42,12 +42,16 @@ def home(request: AdminRequest) -> HttpResponseBase:
     if not hasattr(request, "actor"):
         return site.render(request, "account/none", "Welcome")
     waiting = InboxItem.objects.filter(is_waiting()).order_by("created_at")
+    closed_targets = _closed_targets()
+    closed_hosted_agents = _closed_hosted_agents()
     context: dict[str, Any] = {
         "failed_messages": outbox.recently_failed(request.actor),
         "no_worker": not has_worker(request.actor.account),
         "needing_attention": _needing_attention(),
-        "closed_targets": _closed_targets(),
-        "closed_hosted_agents": _closed_hosted_agents(),
+        "closed_targets": closed_targets,
+        "more_closed_targets": sum(_closed(model).count() for model in TARGETS) - len(closed_targets),
+        "closed_hosted_agents": closed_hosted_agents[:ROWS_SHOWN],
+        "more_closed_hosted_agents": len(closed_hosted_agents[ROWS_SHOWN:]),
         "waiting": [item_context(request.actor, item) for item in waiting[:ROWS_SHOWN]],
     }
     has_calls = bool(latest_calls(1))
@@ -84,17 +88,22 @@ def _needing_attention() -> list[tuple[Peer, str]]:
 
 
 def _closed_targets() -> list[tuple[Target, str]]:
-    """Each target that is resting or switched off, with the address of its page."""
+    """The first targets that are resting or switched off, each with the address of its page."""
     closed = []
     for model in TARGETS:
-        for target in (resting.resting(model) | model.objects.filter(enabled=False)).order_by("-enabled")[:ROWS_SHOWN]:
+        for target in _closed(model).order_by("-enabled")[:ROWS_SHOWN]:
             closed.append((target, _page_of(target)))
     return closed
 
 
+def _closed(model: type[Target]) -> QuerySet[Any]:
+    return resting.resting(model) | model.objects.filter(enabled=False)
+
+
 def _closed_hosted_agents() -> list[HostedAgent]:
-    may_be_off = HostedAgent.objects.filter(definition__contains='"enabled"')
-    return [agent for agent in may_be_off if not agent.spec.enabled][:ROWS_SHOWN]
+    """The switch is in a definition's JSON text, so the query only narrows down the rows to be parsed."""
+    may_be_off = HostedAgent.objects.filter(definition__contains='"enabled"').order_by("name")
+    return [agent for agent in may_be_off if not agent.spec.enabled]
 
 
 def _latest_failures() -> list[Invocation]:

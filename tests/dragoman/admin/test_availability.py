@@ -2,6 +2,7 @@
 
 import pytest
 from django.urls import reverse
+from django.utils.html import strip_tags
 from playwright.sync_api import expect
 
 from accounts.roles import Role
@@ -111,6 +112,17 @@ def test_a_hosted_agent_has_the_switch_too(team, make_agent, make_api, sign_in):
     assert status(caller) == 503
 
     viewer = sign_in(team, Role.VIEWER)
-    assert "front</a> is switched off" in viewer.get(reverse("admin:index"), follow=True).text
+    assert "A hosted agent is switched off" in viewer.get(reverse("admin:index"), follow=True).text
     api.ok("POST", "hosted/front/enable/")
     assert "is switched off" not in viewer.get(reverse("admin:index"), follow=True).text
+
+
+def test_home_says_how_many_more_are_switched_off_than_it_shows(team, make_agent, sign_in):
+    card = make_agent().url
+    agents = {f"peer-{number}": {"card": card, "enabled": False} for number in range(8)}
+    hosted = {f"front-{number}": {"agent": "peer-0", "enabled": False} for number in range(9)}
+    team.apply({"agents": agents, "hosted": hosted})
+    html = sign_in(team, Role.VIEWER).get(reverse("admin:index"), follow=True).text
+    text = " ".join(strip_tags(html).split())
+    assert "2 more are resting or switched off." in text
+    assert "refuse new messages: front-0, front-1, front-2, front-3, front-4, front-5 and 3 more" in text
