@@ -84,7 +84,7 @@ def start_others_on_all_cores() -> None:
     threading.setprofile(on_first_call)  # Python 3.11 has no audit event for a new thread.
 
 
-def call_on_all_cores(kind: Hashable, work: Callable[[], T]) -> T:
+def call_on_all_cores_unless_quick(kind: Hashable, work: Callable[[], T]) -> T:
     """A kind of work that has been quick many times in a row stays where it is, since moving would cost more."""
     if _quick_streaks[kind] < QUICK_STREAK:
         use_all_cores()

@@ -153,7 +153,8 @@ def _execute_in_pieces(sql: str, rows: list[Any]) -> None:
 
 
 def sql_timestamp(moment: datetime | None = None) -> str:
-    """A time in UTC for a row, in the spelling that Django gives SQLite. `isoformat` takes three times as long."""
+    """A time for a row, in the spelling that Django gives SQLite. `moment` must be in UTC."""
+    # `isoformat` takes three times as long.
     return msgspec.to_builtins(moment or datetime.now(UTC)).replace("T", " ").removesuffix("Z")
 
 

@@ -79,7 +79,7 @@ def test_work_that_calls_back_into_the_engine_keeps_every_core(on_a_thread):
 
     def work():
         affinity.share_core()
-        inside = affinity.call_on_all_cores(work, call_back)
+        inside = affinity.call_on_all_cores_unless_quick(work, call_back)
         affinity.return_to_core()
         return inside, cores()
 
@@ -89,7 +89,7 @@ def test_work_that_calls_back_into_the_engine_keeps_every_core(on_a_thread):
 def test_work_stays_on_the_core_only_while_it_has_been_quick(on_a_thread, monkeypatch):
     def work():
         affinity.share_core()
-        return affinity.call_on_all_cores(work, cores)
+        return affinity.call_on_all_cores_unless_quick(work, cores)
 
     monkeypatch.setattr(affinity, "QUICK_SECONDS", 3600)
     seen = [on_a_thread(work) for _ in range(affinity.QUICK_STREAK + 1)]

@@ -155,7 +155,7 @@ def _invoke(function: Function, frame: Frame, context: Context) -> Outcome | Ste
     except msgspec.ValidationError as error:
         return StepError("invalid_input", f"The input of {frame.name} does not fit: {error}")
     try:
-        returned = affinity.call_on_all_cores(function.call, partial(_call_to_end, function, arguments))
+        returned = affinity.call_on_all_cores_unless_quick(function.call, partial(_call_to_end, function, arguments))
         if isinstance(returned, dragoman.File):
             context.attach(returned)
             returned = None
