@@ -1,6 +1,5 @@
 """How long one account's small calls take while another account works as hard as the limits allow."""
 
-import asyncio
 import time
 import uuid
 from collections.abc import Callable, Iterator
@@ -13,21 +12,15 @@ import httpx
 from benchmarks import peers, work
 from benchmarks.load import CALLERS, Connection, Work, at_once, measure, message, once
 from benchmarks.probe import Probe
-from benchmarks.processes import megabytes
 from benchmarks.report import Report, Requirement
 from benchmarks.subject import ACCOUNT, Dragoman
 
 NEIGHBOUR = "neighbour"
 SMALL_CALL = Requirement(1000, 100, " ms")
 LOOP_MEMORY = Requirement(600, 300, " MB")
-KILL_AT_MEGABYTES = 1500
 SLOW_CALLS_PER_ACCOUNT = 1000
 COPY_TEXT = {"id": "copy", "set": "{{ item }} {{ input.text }}"}
 COPYING_LOOP = {"steps": [{"id": "each", "for_each": {"items": "{{ input.numbers }}", "steps": [COPY_TEXT]}}]}
-
-
-class WorkerKilled(Exception):
-    """The benchmark killed its worker, to keep the machine from running out of memory."""
 
 
 @contextmanager
@@ -72,25 +65,17 @@ def _copying_loop(report: Report, title: str) -> None:
     status = {}
 
     async def run_loop(connection: Connection) -> None:
-        call = asyncio.create_task(connection.rpc("SendMessage", params))
-        while not call.done():
-            if megabytes(dragoman.workers[0]) > KILL_AT_MEGABYTES:
-                dragoman.workers[0].kill()
-                raise WorkerKilled
-            await asyncio.wait([call], timeout=0.02)
-        status.update(call.result()["task"]["status"])
+        result = await connection.rpc("SendMessage", params)
+        status.update(result["task"]["status"])
 
     with Dragoman(loop=COPYING_LOOP) as dragoman:
         target = dragoman.target("loop")
-        try:
-            with _timing_neighbour(report, dragoman, title), dragoman.memory() as memory:
-                once(target, run_loop)
-        except WorkerKilled:
-            figures = f"the worker passed {KILL_AT_MEGABYTES} MB after {memory.seconds:.1f} s, and was killed"
-            report.check(title, figures, False)
-            return
+        dragoman.cap_memory()
+        with _timing_neighbour(report, dragoman, title), dragoman.memory() as memory:
+            once(target, run_loop)
     reason = status["message"]["parts"][0].get("text", "") if "message" in status else ""
-    report.show("loop: How it ended", f"after {memory.seconds:.1f} s, {status['state']} {reason}")
+    figures = f"after {memory.seconds:.1f} s, {status['state']} {reason}"
+    report.check("loop: How it ended, under a memory cap", figures, "too_large" in str(status))
     report.judge("loop: Peak memory above idle", f"{memory.added:.0f} MB", memory.added, LOOP_MEMORY)
 
 

@@ -3,18 +3,14 @@
 import json
 from typing import Any
 
-import psutil
-
 from benchmarks import peers, work
 from benchmarks.load import Target, message, request
-from benchmarks.processes import usage
 from benchmarks.report import Report
 from benchmarks.subject import Dragoman
 from tests.harness.rpc import Rpc
 
 MAX_SECONDS = 3
 MAX_MEGABYTES = 400
-CAP_MEGABYTES = 600  # of growth in a process's data, where new threads' stacks count in full
 WORKFLOWS = {"loop": work.LOOP, "relay": work.RELAY, "slow": work.SLOW_TEMPLATE}
 
 
@@ -28,12 +24,6 @@ def _bundle_of_aliases() -> str:
         aliases = ", ".join([f"*a{level - 1}"] * 9)
         lines.append(f"a{level}: &a{level} [{aliases}]")
     return "\n".join(lines)
-
-
-def _cap_memory(dragoman: Dragoman) -> None:
-    for process in map(usage, (*dragoman.webs, *dragoman.workers)):
-        cap = process.memory_info().data + CAP_MEGABYTES * 10**6
-        process.rlimit(psutil.RLIMIT_DATA, (cap, cap))
 
 
 def limits(report: Report) -> None:
@@ -56,7 +46,7 @@ def limits(report: Report) -> None:
             ("A ninth hop", distant_relay, _send_body(text="go"), "hop_limit"),
             ("A template of 10^10 turns", dragoman.target("slow"), numbers, "expression_error"),
         ]
-        _cap_memory(dragoman)
+        dragoman.cap_memory()
         for title, target, body, expected_error in cases:
             with dragoman.memory() as memory:
                 reply = Rpc.http.post(target.url, content=body, headers=target.headers).text

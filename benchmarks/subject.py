@@ -4,14 +4,16 @@ import time
 from functools import cache
 from typing import Any
 
+import psutil
 import psycopg
 
 from benchmarks.load import Target
-from benchmarks.processes import Peak, cpu_seconds, megabytes
+from benchmarks.processes import Peak, cpu_seconds, megabytes, usage
 from tests.harness.services import Postgres, eventually
 from tests.harness.stack import Stack
 
 ACCOUNT = "bench"
+CAP_MEGABYTES = 600  # of growth in a process's data, where new threads' stacks count in full
 CALLERS = {"default": {"rate_limit": "100000000/m"}}
 RECIPES = {
     "echo": {"compute": "{{ input }}"},
@@ -61,6 +63,11 @@ class Dragoman(Stack):
 
     def memory(self) -> Peak:
         return Peak(lambda: megabytes(self.webs[0]) + megabytes(self.workers[0]), 0.01)
+
+    def cap_memory(self) -> None:
+        for process in map(usage, (*self.webs, *self.workers)):
+            cap = process.memory_info().data + CAP_MEGABYTES * 10**6
+            process.rlimit(psutil.RLIMIT_DATA, (cap, cap))
 
     def cpu_seconds(self) -> dict[str, float]:
         """The processor time that each part has used so far. "load" is the benchmark's own process."""
