@@ -14,7 +14,7 @@ from accounts.scope import scope
 from hosted import matching
 from hosted.models import Caller, HostedAgent, Key
 from plumbing.batching import reader
-from plumbing.database import in_thread
+from plumbing.database import in_shared_thread
 from plumbing.sql import execute
 from plumbing.validation import Rate
 from protocol.a2a.card import Skill
@@ -156,14 +156,14 @@ async def catalog_of(slug: str) -> Catalog:
     found = await reader.ask(read_revisions, slug)
     if found is None:
         raise _not_found()
-    return cached_catalog(*found) or await in_thread(catalog_at, *found)
+    return cached_catalog(*found) or await in_shared_thread(catalog_at, *found)
 
 
 async def snapshot_of(catalog: Catalog, name: str) -> AgentSnapshot:
     cached_for, snapshots = _snapshots.get(catalog.account.pk, (None, {}))
     snapshot = snapshots.get(name)
     if cached_for is not catalog or (snapshot is None and name in snapshots):
-        snapshot = await in_thread(load, catalog, name)
+        snapshot = await in_shared_thread(load, catalog, name)
     if snapshot is None:
         raise _not_found()
     return snapshot

@@ -12,7 +12,7 @@ from rest_framework.permissions import BasePermission
 from rest_framework.request import Request
 from rest_framework.views import APIView
 
-from hosted import admission, oidc, snapshots
+from hosted import admission, bursts, oidc, snapshots
 from hosted.asgi import Body
 from hosted.calls import Call
 from hosted.snapshots import Principal
@@ -82,6 +82,7 @@ class InboundView(APIView, Generic[CallT]):
             call.account = catalog.account
             memory.current().owner = catalog.account.pk
             await self.find_target(catalog, agent)
+            await bursts.take_turn(account)
             return await self.respond(self.initialize_request(request))
         except ProtocolError as error:
             refusal = self._refuse(error)

@@ -2,7 +2,7 @@
 
 import asyncio
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import copy_context
@@ -27,6 +27,7 @@ class _Thread(threading.local):
 _thread = _Thread()
 _threads = ThreadPoolExecutor(8, "database")
 _bulk_threads = ThreadPoolExecutor(4, "bulk")
+_shared_calls: dict[Hashable, asyncio.Task[Any]] = {}
 
 
 def release_connection() -> None:
@@ -51,6 +52,15 @@ def releasing_connection() -> Iterator[None]:
 async def in_thread(function: Callable[..., T], *args: Any) -> T:
     """Run ORM work from async code. The thread and its connection are released as soon as the work ends."""
     return await _run_on(_threads, function, *args)
+
+
+async def in_shared_thread(function: Callable[..., T], *args: Hashable) -> T:
+    """Like `in_thread`, but those who ask for the same call while it is under way share its result."""
+    key = (asyncio.get_running_loop(), function, *args)
+    if key not in _shared_calls:
+        _shared_calls[key] = asyncio.create_task(in_thread(function, *args))
+        _shared_calls[key].add_done_callback(lambda _: _shared_calls.pop(key))
+    return await asyncio.shield(_shared_calls[key])
 
 
 async def in_bulk_thread(function: Callable[..., T], *args: Any) -> T:

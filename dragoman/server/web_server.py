@@ -10,6 +10,7 @@ from typing import Any
 
 import uvicorn
 from django.conf import settings
+from uvicorn.supervisors import Multiprocess
 
 from dragoman.server.lifespan import ADDRESS_VARIABLE
 from plumbing.errors import Invalid
@@ -17,6 +18,9 @@ from plumbing.errors import Invalid
 # For each address that stands for every interface, one at which the server can be reached.
 WILDCARDS = {"0.0.0.0": "127.0.0.1", "::": "::1"}
 SHUTDOWN_SECONDS = 10
+# libuv accepts one connection for each listening descriptor in a pass of its loop. With only one descriptor, new
+# callers would queue for seconds while the process is busy.
+ACCEPTS_PER_PASS = 32
 
 
 def free_port(preferred: int = 0) -> int:
@@ -76,4 +80,12 @@ def uvicorn_options(host: str, port: int) -> dict[str, Any]:
 def serve(host: str, port: int, workers: int) -> None:
     # Once it has stopped, uvicorn raises the signal again, which would look like a failure.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())
-    uvicorn.run(**uvicorn_options(host, port), workers=workers)
+    config = uvicorn.Config(**uvicorn_options(host, port), workers=workers)
+    listener = config.bind_socket()
+    listeners = [listener.dup() for _ in range(ACCEPTS_PER_PASS)]
+    listener.close()
+    with suppress(KeyboardInterrupt):
+        if workers > 1:
+            Multiprocess(config, listeners).run()
+        else:
+            uvicorn.Server(config).run(listeners)

@@ -10,7 +10,9 @@ from plumbing import memory
 from workflows.engine import branches
 from workflows.engine.execution import Execution
 
-LARGEST_CLAIM = 64
+LARGEST_CLAIM = 32
+# Claiming is quicker than starting. If it ran ahead, another account's run would wait behind all that it had claimed.
+MAX_UNSTARTED = LARGEST_CLAIM
 
 
 class Capacity:
@@ -21,14 +23,14 @@ class Capacity:
         # Busy accounts share five sixths of the worker. The rest is for accounts that have only a few runs in it.
         self._share = max(1, settings.WORKER_RUNS * 5 // 6)
         self._allowance = max(1, (settings.WORKER_RUNS - self._share) // 10)
-        self._may_have_a_queue = False
+        self.may_have_a_queue = False  # The last claim may have left runs for lack of room.
         self._condition = threading.Condition()
 
     def executions(self) -> list[Execution]:
         with self._condition:
             return list(self._running)
 
-    def room(self) -> tuple[int, set[int]]:
+    def room(self, unstarted: int) -> tuple[int, set[int]]:
         """How many runs the next claim may take, and the accounts that it must pass over."""
         with self._condition:
             shared_room = self._share - len(self._running)
@@ -38,9 +40,11 @@ class Capacity:
             else:
                 room = max(0, min(settings.WORKER_RUNS - len(self._running), self._allowance))
                 limits = {account: min(limit, self._allowance) for account, limit in self._limits.items()}
+            if unstarted >= MAX_UNSTARTED:
+                room = 0
             rooms = {account: limits[account] - count for account, count in self._per_account.items()}
             full_accounts = {account for account, left in rooms.items() if left <= 0}
-            self._may_have_a_queue = bool(full_accounts) or not room
+            self.may_have_a_queue = bool(full_accounts) or not room
         return min([room, LARGEST_CLAIM, *(left for left in rooms.values() if left > 0)]), full_accounts
 
     def add(self, execution: Execution) -> None:
@@ -51,8 +55,7 @@ class Capacity:
             self._running.add(execution)
             self._per_account[account.pk] += 1
 
-    def remove(self, execution: Execution) -> bool:
-        """Whether other runs may have been waiting for its place."""
+    def remove(self, execution: Execution) -> None:
         with self._condition:
             self._running.remove(execution)
             account_id = execution.lease.account_id
@@ -60,7 +63,6 @@ class Capacity:
             if not self._per_account[account_id]:
                 del self._per_account[account_id]
             self._condition.notify_all()
-            return self._may_have_a_queue
 
     def wait_until_empty(self, seconds: float) -> None:
         with self._condition:

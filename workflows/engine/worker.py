@@ -7,6 +7,7 @@ timers, lapsed leases, runs that had to wait for room, and those whose message w
 import logging
 import threading
 import time
+from collections import Counter
 from collections.abc import Callable, Collection
 from concurrent.futures import Future, wait
 from functools import partial
@@ -58,7 +59,7 @@ class Worker:
         self.stopping = threading.Event()
         self._start_task = start_task or self._start_thread
         self._capacity = Capacity()
-        self._leased: dict[UUID, Execution] = {}  # and not yet picked up by a task
+        self._leased: dict[UUID, Execution] = {}  # and not yet given a thread
         self._leased_at_last_look: set[Execution] = set()
         self._had_their_turn: set[int] = set()  # the accounts that the next claim passes over, in a backlog
         self._swept_at = time.monotonic()
@@ -124,17 +125,20 @@ class Worker:
         unleased = [run_id for run_id in run_ids if run_id not in self._leased]
         if unleased and _claimer.submit(self._claim_named, unleased).exception():
             self._sweep_wanted.set()  # it reports the failure, and goes on trying
-        executions = [execution for run_id in run_ids if (execution := self._leased.pop(run_id, None))]
-        if executions:
-            others = []
-            for execution in executions[1:]:
-                try:
-                    others.append(spawn(partial(self._advance_one, execution)))
-                except RuntimeError as error:
-                    logger.warning("Run %s waits for a thread: %s", execution.lease.run_id, error)
-                    self._leased[execution.lease.run_id] = execution
-            self._advance_one(executions[0])
-            wait(others)
+        executions = (execution for run_id in run_ids if (execution := self._leased.pop(run_id, None)))
+        first = next(executions, None)
+        if first is None:
+            return
+        others = []
+        for execution in executions:
+            try:
+                others.append(spawn(partial(self._advance_one, execution)))
+            except RuntimeError as error:
+                logger.warning("Run %s waits for a thread: %s", execution.lease.run_id, error)
+                self._leased[execution.lease.run_id] = execution
+        self._sweep_if_queued()
+        self._advance_one(first)
+        wait(others)
 
     def _start_overlooked(self) -> None:
         """A leased run whose task never came, as after `celery control revoke`, would else be renewed for ever."""
@@ -162,7 +166,11 @@ class Worker:
         except BaseException:
             logger.exception("Run %s is left to its lease", lease.run_id)
         execution.close()
-        if self._capacity.remove(execution):
+        self._capacity.remove(execution)
+        self._sweep_if_queued()
+
+    def _sweep_if_queued(self) -> None:
+        if self._capacity.may_have_a_queue:
             self._sweep_wanted.set()
 
     # Claiming. These run on the claimer's thread.
@@ -174,7 +182,7 @@ class Worker:
             self._sweep_wanted.set()  # it knows whose turn it is
             return
         runs = [{"id": run_id} for batch in batches for run_id in batch]
-        limit, full_accounts = self._capacity.room()
+        limit, full_accounts = self._capacity.room(unstarted=len(self._leased))
         leases = self._claim(statements.CLAIM_NAMED, runs, _account_rows(full_accounts), limit=limit)
         if limit and len(leases) == limit:
             self._sweep_wanted.set()
@@ -184,7 +192,7 @@ class Worker:
         if self.only:
             self._start_claimed(statements.CLAIM_ONE, self.only.hex, limit=1)
             return [False]
-        limit, full_accounts = self._capacity.room()
+        limit, full_accounts = self._capacity.room(unstarted=len(self._leased))
         if not limit:
             return [False]
         leases = self._start_claimed(
@@ -194,7 +202,7 @@ class Worker:
         # With a backlog, accounts take turns, so that one's flood does not hold up another's run.
         has_passed_over = bool(self._had_their_turn)
         has_backlog = len(leases) == limit
-        self._had_their_turn = self._had_their_turn | {lease.account_id for lease in leases} if has_backlog else set()
+        self._had_their_turn = self._had_their_turn | _busiest_accounts(leases) if has_backlog else set()
         return [has_passed_over or has_backlog]
 
     def _claim_suspect(self) -> None:
@@ -261,6 +269,12 @@ class Worker:
         for renewal in renewals:
             renewal.result()
         self._renewed_at = began
+
+
+def _busiest_accounts(leases: list[Lease]) -> set[int]:
+    """Those with at least an equal share. An account that had only a run or two among them keeps its turn."""
+    counts = Counter(lease.account_id for lease in leases)
+    return {account_id for account_id, count in counts.items() if count >= len(leases) / len(counts)}
 
 
 def _account_rows(account_ids: set[int]) -> list[dict[str, int]]:

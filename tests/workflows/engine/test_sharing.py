@@ -1,15 +1,18 @@
 """Hosted agents that call one another, and accounts that share a worker."""
 
 import threading
+import time
+from types import SimpleNamespace
 
 from django.db import transaction
 
+from plumbing.threads import spawn
 from tests.harness.agents import echo, task
 from tests.harness.services import eventually
 from tests.workflows.building import answer, define, outbound, said
-from workflows.engine import branches
+from workflows.engine import branches, capacity
 from workflows.engine.capacity import Capacity
-from workflows.engine.worker import Worker
+from workflows.engine.worker import Worker, _busiest_accounts
 from workflows.models import Run
 from workflows.runs import actions
 
@@ -78,6 +81,29 @@ def test_one_accounts_slow_flood_keeps_to_its_share(team, make_team, make_agent)
     team.set(max_running=100)
     over.set()
     assert {team.finish(run).state for run in flood} == {"completed"}
+
+
+def test_claims_do_not_run_ahead_of_the_threads_that_start(team, monkeypatch):
+    unstarted = []
+
+    def spawn_slowly(work):
+        unstarted.append(len(Worker.current()._leased))
+        time.sleep(0.01)
+        return spawn(work)
+
+    monkeypatch.setattr(capacity, "LARGEST_CLAIM", 8)
+    monkeypatch.setattr(capacity, "MAX_UNSTARTED", 4)
+    monkeypatch.setattr("workflows.engine.worker.spawn", spawn_slowly)
+    define(team, {"id": "quick", "set": "served"})
+    with transaction.atomic():  # so that a worker finds them all at once
+        flood = [team.start("flow") for _ in range(60)]
+    assert {team.finish(run).state for run in flood} == {"completed"}
+    assert 0 < max(unstarted) < 8 + 4
+
+
+def test_an_account_with_one_run_in_a_claim_has_not_had_its_turn():
+    leases = [SimpleNamespace(account_id=name) for name in ["busy"] * 20 + ["second"] * 11 + ["quiet"]]
+    assert _busiest_accounts(leases) == {"busy", "second"}
 
 
 def test_two_busy_accounts_leave_room_for_a_third(team, make_team, make_agent, settings, monkeypatch):
