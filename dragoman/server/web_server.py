@@ -43,8 +43,7 @@ def set_address(host: str, port: int) -> str:
     try:
         socket.create_server((host, port), family=family).close()
     except (OSError, OverflowError) as error:
-        advice = "Choose another with --host or --port."
-        raise Invalid(f"Cannot listen on {host}:{port}: {error}. {advice}") from None
+        raise _cannot_listen(host, port, str(error)) from None
     reachable = WILDCARDS.get(host, host)
     name = f"[{reachable}]" if ":" in reachable else reachable
     if host in WILDCARDS and not settings.PUBLIC_URL:
@@ -56,6 +55,23 @@ def set_address(host: str, port: int) -> str:
     address = f"http://{name}:{port}"
     os.environ[ADDRESS_VARIABLE] = address
     return address
+
+
+def _cannot_listen(host: str, port: int, reason: str) -> Invalid:
+    return Invalid(f"Cannot listen on {host}:{port}: {reason}. Choose another with --host or --port.")
+
+
+class CheckedServer(uvicorn.Server):
+    """Stops if another process has taken the port while this one was starting. uvloop would not report that."""
+
+    async def startup(self, sockets: list[socket.socket] | None = None) -> None:
+        await super().startup(sockets)
+        try:
+            for listener in sockets or []:
+                listener.listen(self.config.backlog)
+        except OSError:
+            await self.lifespan.shutdown()
+            raise _cannot_listen(self.config.host, self.config.port, "another process has taken it") from None
 
 
 def uvicorn_options(host: str, port: int) -> dict[str, Any]:
@@ -88,4 +104,4 @@ def serve(host: str, port: int, workers: int) -> None:
         if workers > 1:
             Multiprocess(config, listeners).run()
         else:
-            uvicorn.Server(config).run(listeners)
+            CheckedServer(config).run(listeners)

@@ -1,13 +1,17 @@
 """What stops a start says why."""
 
 import runpy
+import socket
 import subprocess
 import sys
 
 import pytest
+import uvicorn
 from django.core.exceptions import ImproperlyConfigured
 
 from config.settings import environment, services
+from dragoman.server.web_server import CheckedServer
+from plumbing.errors import Invalid
 from tests.harness.services import free_port, made_secrets
 from tests.harness.stack import ROOT, Stack
 
@@ -131,3 +135,13 @@ def test_otel_sdk_disabled_turns_the_export_off(production, make_server, disable
     )
     settings = {"OTEL_EXPORTER_OTLP_ENDPOINT": collector.url, "OTEL_SDK_DISABLED": disabled}
     assert production.run("shell", "--no-imports", "--command", script, **settings) == is_exporting
+
+
+def test_a_server_that_loses_its_port_while_it_starts_says_so():
+    config = uvicorn.Config(lambda *_: None, port=free_port(), lifespan="off", log_config=None)
+    with (
+        config.bind_socket() as listener,
+        socket.create_server((config.host, config.port)),
+        pytest.raises(Invalid, match=f"Cannot listen on 127.0.0.1:{config.port}"),
+    ):
+        CheckedServer(config).run([listener])
