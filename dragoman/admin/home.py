@@ -60,13 +60,14 @@ def home(request: AdminRequest) -> HttpResponseBase:
         context["calls"] = _latest_failures()
     # Trying a registered agent is a call too, but someone who has done only that is still starting.
     if not has_calls or not (HostedAgent.objects.exists() or Definition.objects.exists()):
-        context["first_steps"] = _first_steps()
+        context["first_steps"] = _first_steps(closed_hosted_agents)
     return site.render(request, "home", "Home", **context)
 
 
-def _first_steps() -> dict[str, Any]:
-    """The newest hosted agent, or else the newest things that could be published."""
-    hosted_agent = HostedAgent.objects.order_by("pk").last()
+def _first_steps(closed_hosted_agents: list[HostedAgent]) -> dict[str, Any]:
+    """The newest hosted agent that takes calls, or else the newest things that could be published."""
+    closed_ids = [agent.pk for agent in closed_hosted_agents]
+    hosted_agent = HostedAgent.objects.exclude(pk__in=closed_ids).order_by("pk").last()
     if hosted_agent:
         return {"examples": EXAMPLES, "hosted_agent": hosted_agent}
     return {
