@@ -59,7 +59,7 @@ def edit(team, browse):
 def browse(server, sign_in, console_errors, monkeypatch):
     """A Chromium page, signed in as a member of a team if one is given. An error in its console fails the test."""
     monkeypatch.setenv("DJANGO_ALLOW_ASYNC_UNSAFE", "1")  # Playwright keeps an event loop running in this thread
-    chromium = program("chromium")
+    chromium = program("chromium-headless-shell")
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=chromium, args=QUIET + PLAIN)
 
