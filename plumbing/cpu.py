@@ -10,7 +10,7 @@ import time
 
 SLICE_SECONDS = 0.01  # of processor time that a thread uses before it queues
 LONGEST_CHARGE = 0.2
-BOOKING_MARGIN = 1.2  # slices are booked a little apart, so that they do not overlap and other threads have room
+MARGIN = 1.2  # slices are a little apart, so that they do not overlap and other threads have room
 # Python makes a thread that wants the GIL wait 5 ms for it, and one small call wants it a hundred times.
 PAUSE_EVERY_SECONDS = 0.001
 PAUSE_SECONDS = 0.00002
@@ -24,8 +24,8 @@ class _Thread(threading.local):
 
 
 _thread = _Thread()
-_lock = threading.Lock()
-_free_at = 0.0  # when the last slice that has been booked ends
+_next_in_line = threading.Lock()
+_free_at = 0.0  # when the current slice ends
 
 
 def begin_work() -> None:
@@ -42,7 +42,7 @@ def take_turn() -> None:
     now = time.thread_time()
     used = now - _thread.slice_began
     if used >= SLICE_SECONDS:
-        time.sleep(_book(min(used, LONGEST_CHARGE)))
+        _wait_for_slice(min(used, LONGEST_CHARGE))
         _thread.slice_began = now
         _thread.pause_at = now + PAUSE_EVERY_SECONDS
     elif now >= _thread.pause_at:
@@ -51,11 +51,9 @@ def take_turn() -> None:
     _thread.look_at = time.monotonic() + min(_thread.slice_began + SLICE_SECONDS, _thread.pause_at) - now
 
 
-def _book(seconds: float) -> float:
-    """How long to wait for a slice of this length."""
+def _wait_for_slice(seconds: float) -> None:
+    """A slice counts from when its thread wakes. By a fixed timetable, slices would pile up on a slow machine."""
     global _free_at
-    with _lock:
-        now = time.monotonic()
-        start = max(now, _free_at)
-        _free_at = start + seconds * BOOKING_MARGIN
-    return start - now
+    with _next_in_line:
+        time.sleep(max(0, _free_at - time.monotonic()))
+        _free_at = time.monotonic() + seconds * MARGIN
