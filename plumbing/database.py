@@ -12,6 +12,8 @@ from django.db import DataError, InterfaceError, OperationalError, connection, c
 from django.db.backends.signals import connection_created
 from django.dispatch import receiver
 
+from plumbing import cpu
+
 T = TypeVar("T")
 DB_UNAVAILABLE = (OperationalError, InterfaceError)
 
@@ -69,8 +71,12 @@ async def in_bulk_thread(function: Callable[..., T], *args: Any) -> T:
 
 
 async def _run_on(threads: ThreadPoolExecutor, function: Callable[..., T], *args: Any) -> T:
-    work = releasing_connection()(function)
-    return await asyncio.get_running_loop().run_in_executor(threads, copy_context().run, work, *args)
+    def work() -> T:
+        cpu.begin_work()
+        with releasing_connection():
+            return function(*args)
+
+    return await asyncio.get_running_loop().run_in_executor(threads, copy_context().run, work)
 
 
 def empty_write_ahead_log() -> None:
