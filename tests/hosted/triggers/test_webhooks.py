@@ -5,6 +5,7 @@ import json
 import time
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
+from random import Random
 
 import httpx
 import pytest
@@ -15,6 +16,8 @@ from stripe import WebhookSignature
 from audit.models import Invocation
 from dragoman.bundles.apply import remove
 from plumbing.errors import Conflict
+from protocol.webhooks.schemes import SCHEMES
+from protocol.webhooks.signatures import BadSignature
 from tests.harness.services import eventually
 from workflows.models import EventWait, Run
 from workflows.runs import external_events
@@ -116,6 +119,27 @@ def test_a_signed_delivery_starts_one_run(hook, sign):
     assert records("status") == ["completed", "ignored", "completed", *["rejected"] * len(refused)]
     assert set(records("direction", "caller", "source_ip")) == {("inbound", "trigger inbound", "127.0.0.1")}
     assert not Invocation.objects.exclude(request="").exists()  # a stranger's request is never kept
+
+
+@pytest.mark.parametrize("sign", [standard, github, stripe, slack, token])
+def test_damaged_headers_raise_only_bad_signature_and_prove_no_other_secret(sign):
+    scheme, random, now = SCHEMES[sign.__name__], Random(1), 1_800_000_000
+    signed = {name.lower(): value for name, value in sign(SECRET, "{}", now, 1).items()}
+    pieces = ["", " ", ",", "=", ".", "-", "t=", "v1=", "v1,", "\x00", "\xa0", "é", "²", "9" * 5000]
+    refused = 0
+    for _ in range(2000):
+        name = random.choice(list(signed))
+        start, end = sorted(random.choices(range(len(signed[name]) + 1), k=2))
+        headers = signed | {name: signed[name][:start] + random.choice(pieces) + signed[name][end:]}
+        with pytest.raises(BadSignature):
+            scheme.verify("whsec_b3RoZXI=", headers, b"{}", now)
+        try:
+            scheme.verify(SECRET, headers, b"{}", now)
+        except BadSignature:
+            refused += 1
+        else:
+            scheme.delivery_id(headers, b"{}", {})
+    assert 800 < refused < 2000
 
 
 def test_githubs_documented_signature_its_form_and_its_ping(hook):
