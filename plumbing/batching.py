@@ -26,27 +26,23 @@ class _Handover(Generic[Result]):
     """A result on its way to the one thread that waits for it. It is lighter than a Future, and each step takes one."""
 
     def __init__(self) -> None:
-        self._result: Any = None
-        self._error: BaseException | None = None
+        self._outcome: Any = None
         self._pending = threading.Lock()
         self._pending.acquire()
 
-    def set_result(self, result: Result) -> None:
-        self._result = result
-        self._pending.release()
-
-    def set_exception(self, error: BaseException) -> None:
-        self._error = error
+    def give(self, outcome: Result | Exception) -> None:
+        self._outcome = outcome
         self._pending.release()
 
     def result(self) -> Result:
         self._pending.acquire()
-        if self._error:
-            raise self._error
-        return self._result
+        if isinstance(self._outcome, Exception):
+            raise self._outcome
+        return self._outcome
 
 
-Waiter = Future[Any] | asyncio.Future[Any] | _Handover[Any]
+AnyFuture = Future[Any] | asyncio.Future[Any]
+Waiter = AnyFuture | _Handover[Any]
 
 
 class BatchExecutor:
@@ -144,20 +140,20 @@ def _fail_all(work: Work[Any, Any], items: list[Any], fault: str) -> list[Runtim
 
 def _deliver(outcomes: Iterable[tuple[Waiter, Any]]) -> None:
     """Resolve the futures, waking each event loop only once."""
-    thread_outcomes = []
     by_loop = defaultdict(list)
     for waiter, outcome in outcomes:
-        if isinstance(waiter, asyncio.Future):
+        if isinstance(waiter, _Handover):
+            waiter.give(outcome)
+        elif isinstance(waiter, asyncio.Future):
             by_loop[waiter.get_loop()].append((waiter, outcome))
         else:
-            thread_outcomes.append((waiter, outcome))
-    _resolve_futures(thread_outcomes)
+            _resolve_futures([(waiter, outcome)])
     for loop, loop_outcomes in by_loop.items():
         with suppress(RuntimeError):  # The loop has closed.
             loop.call_soon_threadsafe(_resolve_futures, loop_outcomes)
 
 
-def _resolve_futures(outcomes: Iterable[tuple[Waiter, Any]]) -> None:
+def _resolve_futures(outcomes: Iterable[tuple[AnyFuture, Any]]) -> None:
     for waiter, outcome in outcomes:
         with suppress(InvalidStateError, asyncio.InvalidStateError):  # The caller has canceled the future.
             if isinstance(outcome, Exception):

@@ -20,6 +20,7 @@ MAX_PROBLEMS = 20
 MAX_SCHEMA_VALUES = 20_000
 MAX_REFERENCES = 500  # compiling a chain of references takes quadratic time
 _MAX_EXPLAINED_VALUES = 20_000  # the library builds every error before it yields the first
+_NORMALISED_TYPES = (float, list, dict)
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _TYPES = {
     "string": "text",
@@ -83,20 +84,29 @@ class Validator:
     def mentions(self, *keywords: str) -> bool:
         return not self._keys.isdisjoint(keywords)
 
+    def is_valid(self, value: Any) -> bool:
+        if self._compiled is None:
+            return True
+        try:
+            return self._compiled.is_valid(value)
+        except ValueError:
+            return self._compiled.is_valid(_representable(value))
+
     def problems(self, value: Any) -> list[Problem]:
         """The first MAX_PROBLEMS problems of `value`. The list is empty if the value is valid."""
         return [problem for _, problem in self.problems_by_keyword(value)]
 
     def problems_by_keyword(self, value: Any) -> list[tuple[str, Problem]]:
         """The problems, each with the keyword that it breaks."""
+        if self.is_valid(value):
+            return []
         try:
             return self._find_problems(value)
         except ValueError:
             return self._find_problems(_representable(value))
 
     def _find_problems(self, value: Any) -> list[tuple[str, Problem]]:
-        if self._compiled is None or self._compiled.is_valid(value):
-            return []
+        assert self._compiled
         errors: Any = []
         is_too_large = any(islice(_walk(value), _MAX_EXPLAINED_VALUES, None))
         if not is_too_large:
@@ -156,6 +166,19 @@ class Shape:
         types = [declared] if isinstance(declared, str) else list(declared)
         optional = any({"type": "null"} in _alternatives(part) for part in self._parts)
         return [*types, "null"] if types and optional and "null" not in types else types
+
+    @cached_property
+    def defaults(self) -> dict[str, Any]:
+        """What the fields get if they are left out."""
+        defaults = {}
+        for name in self.names:
+            field = self.field(name)
+            if "default" in field.keywords:
+                default = field.keywords["default"]
+                # Generated schemas often give `default: null` to a field that may not be null.
+                if default is not None or not field.types or "null" in field.types:
+                    defaults[name] = default
+        return defaults
 
     def field(self, name: str) -> "Shape":
         if name not in self._children:
@@ -278,23 +301,20 @@ def _alternatives(schema: Schema) -> list[Any]:
 
 
 def _normalise(value: Any, shape: Shape) -> Any:
-    if not shape:
+    if not isinstance(value, _NORMALISED_TYPES) or not shape:
         return value
     if isinstance(value, float):
         return int(value) if "integer" in shape.types and value.is_integer() else value
     if isinstance(value, list):
         item = shape.item()
         return [_normalise(each, item) for each in value] if item else value
-    if not isinstance(value, dict):
-        return value
-    filled = {name: _normalise(each, shape.field(name)) for name, each in value.items()}
-    for name in shape.names:
-        field = shape.field(name)
-        if name not in filled and "default" in field.keywords:
-            default = field.keywords["default"]
-            # Generated schemas often give `default: null` to a field that may not be null.
-            if default is not None or not field.types or "null" in field.types:
-                filled[name] = copy.deepcopy(default)
+    filled = dict(value)
+    for name, each in value.items():
+        if isinstance(each, _NORMALISED_TYPES):
+            filled[name] = _normalise(each, shape.field(name))
+    for name, default in shape.defaults.items():
+        if name not in filled:
+            filled[name] = copy.deepcopy(default)
     return filled
 
 

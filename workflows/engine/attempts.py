@@ -46,7 +46,7 @@ class Attempt:
         self.record = record
         self.state = record.state
         self.is_new = is_new  # rather than left open by an earlier lease
-        self.parents = parent.lineage if parent else ()  # the innermost first
+        self.parents: tuple[Attempt, ...] = (parent, *parent.parents) if parent else ()  # the innermost first
         # The epoch tells a failure inside this attempt from one that an earlier attempt or run left behind.
         self.epoch: str = f"{parent.epoch}.{record.attempt}" if parent else execution.lease.run_id.hex[:8]
         self.stopped_at: float | None = None
@@ -92,7 +92,7 @@ class Attempt:
         """When to give up. After a cancel, that is in `grace` seconds."""
         canceled_at = self.execution.canceled_at
         limit = math.inf if canceled_at is None else canceled_at + grace
-        for attempt in self.lineage:
+        for attempt in (self, *self.parents):
             own_deadline = attempt.state.deadline
             if own_deadline is not None and own_deadline < limit:
                 limit = own_deadline
@@ -216,6 +216,8 @@ class Attempt:
             record.shortcut = None
             del execution.open[path]
             execution.journal.put_step(record)
+            if not record.error:
+                return record
 
     def _plan_after_failure(self, state: StepState, failure: Failure, retry: Retry, tolerated: bool) -> None:
         if failure.retryable and state.tries < retry.attempts:

@@ -28,7 +28,8 @@ from workflows.runs.events import Entry
 BUSY_RUNS = 8
 ACTIVE_SECONDS = 0.1  # since a run's last commit
 
-_active_runs: dict[UUID, float] = {}  # those that went on after their last commit, with its time. Oldest first
+# The runs that went on after their last commit, with its time, oldest first. A UUID's number is quicker to look up.
+_active_runs: dict[int, float] = {}
 
 
 class StepRow(Struct, omit_defaults=True):
@@ -96,18 +97,18 @@ def renew(leases: list[Lease]) -> None:
     execute(statements.RENEW, settings.LEASE_SECONDS, rows)
 
 
-def write(checkpoints: list[tuple[Lease, Writes]]) -> set[UUID]:
-    """The runs whose checkpoints were committed. Their leases are brought up to date."""
+def write(checkpoints: list[tuple[Lease, Writes]]) -> list[bool]:
+    """Say for each checkpoint whether it was committed. The leases of those that were are brought up to date."""
     batch = _Batch()
     for lease, writes in sorted(checkpoints, key=lambda checkpoint: checkpoint[0].run_id.int):
         batch.add(lease, writes)
-    written = batch.write()
+    revisions = {run_id.int: row.revision for run_id, row in batch.write().items()}
     by_channel = defaultdict(list)
     due_again = []
     for lease, run in batch.runs:
-        if lease.run_id not in written:
+        if lease.run_id.int not in revisions:
             continue
-        lease.revision = written[lease.run_id].revision
+        lease.revision = revisions[lease.run_id.int]
         if run["last_event"] > lease.last_event:
             lease.last_event = run["last_event"]
             channel = pubsub.EVENTS if run.get("state") in SETTLED or not run["leased"] else pubsub.PROGRESS
@@ -119,15 +120,15 @@ def write(checkpoints: list[tuple[Lease, Writes]]) -> set[UUID]:
         pubsub.publish(channel, run_ids, paced=is_busy)
     if due_again:
         queue.enqueue(due_again)
-    return set(written)
+    return [lease.run_id.int in revisions for lease, _ in checkpoints]
 
 
 def _count_active_runs(checkpoints: list[tuple[Lease, Writes]]) -> int:
     now = time.monotonic()
     for lease, writes in checkpoints:
-        _active_runs.pop(lease.run_id, None)
+        _active_runs.pop(lease.run_id.int, None)
         if writes.release is None:
-            _active_runs[lease.run_id] = now
+            _active_runs[lease.run_id.int] = now
     for run_id in list(takewhile(lambda run_id: _active_runs[run_id] < now - ACTIVE_SECONDS, _active_runs)):
         del _active_runs[run_id]
     return len(_active_runs)
@@ -168,7 +169,8 @@ class _Batch:
         self.steps += writes.steps.values()
         self.invocations += writes.invocations
         self.outbound_updates += writes.outbound_updates.values()
-        self.extras += [(lease, extra) for extra in writes.extras]
+        for extra in writes.extras:
+            self.extras.append((lease, extra))
 
     def write(self) -> dict[UUID, _Written]:
         # A call may be opened and brought up to date in one batch, and the update must then come after.

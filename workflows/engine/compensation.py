@@ -67,7 +67,7 @@ def is_needed(execution: Execution, failure: Failure) -> bool:
 def _was_handed_over(execution: Execution) -> bool:
     """A person's decision wakes the run, but that person has undone the rest by hand."""
     with scope(execution.lease.account_id), releasing_connection():
-        return execution.journal.patiently(partial(broken_undoing.was_handed_over, execution.lease.run_id))
+        return execution.journal.patiently(broken_undoing.was_handed_over, execution.lease.run_id)
 
 
 def run(root: Attempt, failure: Failure) -> Outcome:

@@ -114,8 +114,9 @@ class SideEffect:
         if self.route:
             self.route.note_answer()
         self.state.sending = False
-        self.attempt.retry_state.outcome_unknown = False
-        self.attempt.retry_state.remote_outcome_unknown = False
+        retry_state = self.attempt.retry_state
+        retry_state.outcome_unknown = False
+        retry_state.remote_outcome_unknown = False
 
     def deadline(self) -> float:
         return self.attempt.deadline(GRACE_SECONDS)

@@ -107,10 +107,10 @@ class Execution:
             self.restore(kept.history)
             return
         try:
-            self.restore(self.journal.patiently(partial(read_history, self.lease, self.journal.payloads)))
+            self.restore(self.journal.patiently(read_history, self.lease, self.journal.payloads))
         except PayloadLost:
             # The run fails, and must still close its questions, remote tasks and audit records.
-            self.open = self.journal.patiently(partial(read_open_steps, self.lease, self.journal.payloads))
+            self.open = self.journal.patiently(read_open_steps, self.lease, self.journal.payloads)
             self.records = dict(self.open)
             raise
 

@@ -74,8 +74,9 @@ def _checked(validator: Validator, value: Any, code: str, subject: str) -> Any:
     if validator.schema is None:
         return value
     value = validator.normalise(value)
-    if problems := validator.problems(value):
-        raise StepError(code, f"{subject} does not fit its schema: {'; '.join(map(str, problems[:10]))}")
+    if not validator.is_valid(value):
+        problems = "; ".join(map(str, validator.problems(value)[:10]))
+        raise StepError(code, f"{subject} does not fit its schema: {problems}")
     return value
 
 

@@ -1,6 +1,7 @@
 """What a step's expressions can see."""
 
 from collections.abc import Callable, Iterable, Mapping, MutableMapping
+from functools import partial
 from typing import Any, TypeVar
 
 import msgspec
@@ -34,19 +35,19 @@ class Frame(Struct):
     sent: Sent = field(default_factory=Sent)
 
     def value(self, key: str, template: Any) -> Any:
-        return self._at(key, lambda: expressions.render(template, self.names, (self.name, key)))
+        return self._at(key, expressions.render, template)
 
     def text(self, key: str, template: str, escape: Callable[[str], str] | None = None) -> str:
-        return self._at(key, lambda: expressions.render_text(template, self.names, escape, (self.name, key)))
+        return self._at(key, partial(expressions.render_text, escape=escape), template)
 
     def holds(self, key: str, condition: str | bool) -> bool:
         if condition is True:
             return True
-        return self._at(key, lambda: expressions.render_condition(condition, self.names, (self.name, key)))
+        return self._at(key, expressions.render_condition, condition)
 
-    def _at(self, key: str, render: Callable[[], T]) -> T:
+    def _at(self, key: str, render: Callable[..., T], template: Any) -> T:
         try:
-            return render()
+            return render(template, self.names, place=(self.name, key))
         except ExpressionError as error:
             error.path = (key, *error.path)
             raise
@@ -84,14 +85,15 @@ def run_names(lease: Lease, message: Message, files: list[File], metadata: dict[
 
 def view_of(record: StepRecord | None) -> dict[str, Any]:
     """`steps.ID`"""
-    outcome, error = (record and record.outcome) or Outcome(), record and record.error
+    outcome = (record and record.outcome) or Outcome()
+    error = record and record.error
     return {
         "status": "skipped" if record is None else "failed" if error else record.status,
         "output": outcome.output,
         "text": outcome.text or (outcome.output if isinstance(outcome.output, str) else ""),
         "files": outcome.files,
         "data": _data_in(outcome),
-        "artifacts": views_of_artifacts(outcome),
+        "artifacts": views_of_artifacts(outcome) if outcome.artifacts else [],
         "context": outcome.context,
         "error": {"code": error.code, "message": error.message} if error else None,
     }

@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable
 from concurrent.futures import Future
 from functools import cache, partial
-from typing import Any, TypeVar
+from typing import Any, ParamSpec, TypeVar
 from uuid import UUID
 
 import msgspec
@@ -29,6 +29,7 @@ from workflows.runs.payloads import Payloads
 from workflows.runs.spending import Spending
 
 logger = logging.getLogger(__name__)
+P = ParamSpec("P")
 T = TypeVar("T")
 STEP_BYTES = 300  # what a step counts toward its run's size, besides its input and outcome
 MAX_UNSAVED_STEPS = 200
@@ -102,7 +103,7 @@ class Journal:
         self._pack(value)
 
     def _pack(self, value: object) -> str:
-        return self.patiently(partial(self.payloads.pack, value))
+        return self.patiently(self.payloads.pack, value)
 
     def put_update(self, update: records.OutboundUpdate) -> None:
         update.run_id = self.lease.run_id
@@ -117,12 +118,12 @@ class Journal:
         with self.lock:
             self.put_update(msgspec.structs.replace(update, **spending.settle()) if spending else update)
 
-    def patiently(self, work: Callable[[], T]) -> T:
+    def patiently(self, work: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
         """Do database work, waiting out an outage."""
         give_up = time.monotonic() + PATIENCE_SECONDS
         while True:
             try:
-                return work()
+                return work(*args, **kwargs)
             except DB_UNAVAILABLE as error:
                 release_connection()
                 if time.monotonic() > give_up and isinstance(error, StoreUnavailable):
@@ -142,7 +143,7 @@ class Journal:
         with self.lock:
             needed = self._pending.number - self._pending.empty
         while self.lease.commits < needed and not self.lost:
-            self.patiently(partial(writer.call, commit, self))
+            self.patiently(writer.call, commit, self)
         if self.lost:
             raise LeaseLost
 
@@ -228,6 +229,8 @@ def renew(journals: list[Journal]) -> None:
 
 def _drop_stale(journals: list[Journal]) -> None:
     """A worker may take over a run from itself. A batch goes by run ids, so it must hold only the later lease."""
+    if len({journal.lease.run_id.int for journal in journals}) == len(journals):
+        return
     fences: dict[UUID, int] = {}
     for journal in journals:
         fences[journal.lease.run_id] = max(journal.lease.fence, fences.get(journal.lease.run_id, 0))
@@ -242,8 +245,8 @@ def commit(journals: list[Journal]) -> None:
     while taken := {journal: journal.take() for journal in journals if journal.unsaved}:
         written = checkpoints.write([(journal.lease, writes) for journal, writes in taken.items()])
         journals = []
-        for journal, writes in taken.items():
-            if journal.lease.run_id in written:
+        for (journal, writes), is_written in zip(taken.items(), written, strict=True):
+            if is_written:
                 journal.committed(writes)
             else:
                 journals.append(journal)

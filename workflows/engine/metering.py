@@ -7,7 +7,6 @@ are checked in the database: see `workflows.budgets.ledger`.
 import random
 import time
 from collections import Counter
-from functools import partial
 from typing import Any, NamedTuple
 
 from uuid_utils.compat import uuid4
@@ -166,7 +165,7 @@ class Meter:
         if journal.has_unsaved_updates:  # The run's last call must count at what it used, and not at its hold.
             journal.save()
         claim = Claim(self.invocation_id, lease.account_id, lease.options.hosted, lease.caller, limits, needed, held)
-        return journal.patiently(partial(ledger.admit, claim))
+        return journal.patiently(ledger.admit, claim)
 
     def _begin_call(self, charge: Charge, held: Amounts, granted: Amounts) -> None:
         spending = self._spending
@@ -180,9 +179,7 @@ class Meter:
         limit = standing.limit
         if limit.per != PER_RUN:
             with releasing_connection():
-                self.execution.journal.patiently(
-                    partial(alerts.note, self.execution.catalog, standing, has_refused=True)
-                )
+                self.execution.journal.patiently(alerts.note, self.execution.catalog, standing, has_refused=True)
         return OverBudget(limit.refusal(is_used_up=standing.is_used_up))
 
     def _plan_wait(self) -> None:

@@ -252,7 +252,7 @@ class Route(Generic[T]):
 
     def _refusal(self, target: T) -> CallError | None:
         if self._obeys_rests:
-            return self.execution.journal.patiently(partial(resting.refusal, target))
+            return self.execution.journal.patiently(resting.refusal, target)
         return None if target.spec.enabled else resting.switched_off(target)
 
     def _raise_if_closed(self) -> None:
@@ -265,12 +265,12 @@ class Route(Generic[T]):
         patiently = self.execution.journal.patiently
         while True:
             target = self.target
-            rest = patiently(partial(resting.current_rest, target))
+            rest = patiently(resting.current_rest, target)
             if rest is None:
                 return
             now = timezone.now()
             if rest.probe_at <= now:
-                self._is_probe = patiently(partial(resting.claim_probe, target, rest))
+                self._is_probe = patiently(resting.claim_probe, target, rest)
                 if self._is_probe:
                     return
             elif rest.probe_began_at and resting.is_probing(rest) and self._open_fallback() is None:

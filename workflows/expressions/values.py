@@ -145,7 +145,7 @@ def snapshot_steps(value: Any, names: Mapping[str, Any]) -> Any:
 
 def child(value: Any, key: Any) -> Any:
     """Return the field of an object or the item of a list, or MISSING."""
-    if isinstance(value, dict | Mapping):
+    if isinstance(value, (dict, Mapping)):
         if isinstance(key, str):
             return value.get(key, MISSING)
         if isinstance(key, list | dict):

@@ -1,7 +1,6 @@
 """Which remote conversation an agent call continues: the one that it had earlier in the run's own context."""
 
 from collections.abc import Iterator
-from functools import partial
 from typing import Any
 from zlib import crc32
 
@@ -95,7 +94,7 @@ def _in_earlier_runs(attempt: Attempt, path: str, *, is_prefix: bool) -> Iterato
         "is_prefix": is_prefix,
     }
     for skipped in range(MAX_STEPS_READ):
-        memo = attempt.execution.journal.patiently(partial(reader.call, _read_calls, query | {"skipped": skipped}))
+        memo = attempt.execution.journal.patiently(reader.call, _read_calls, query | {"skipped": skipped})
         if memo is None:
             return
         yield state_of(decode(memo))
