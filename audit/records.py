@@ -1,5 +1,7 @@
 """The SQL statements that insert and update invocations in batches, and their row types."""
 
+from datetime import UTC, datetime
+from functools import partial
 from typing import Any
 from uuid import UUID
 
@@ -11,7 +13,7 @@ from accounts.encryption import encrypt
 from accounts.models import Account
 from audit import tags
 from audit.models import Invocation
-from plumbing.sql import insert_into, rows_of, sql_timestamp
+from plumbing.sql import insert_into, rows_of
 from protocol.types import State
 
 FAILURES = (State.FAILED, State.REJECTED)
@@ -39,7 +41,7 @@ class NewInvocation(Struct, kw_only=True):
     parent_span: str = ""
     status: str = "submitted"
     error: str = ""
-    started_at: str = field(default_factory=sql_timestamp)
+    started_at: datetime = field(default_factory=partial(datetime.now, UTC))
     input_preview: str = ""
     output_preview: str = ""
     request: str = ""
@@ -61,7 +63,7 @@ class OutboundUpdate(Struct, kw_only=True, omit_defaults=True):
     status: str
     task_id: str | None = None
     dialect: str | None = None
-    ended_at: str | None = None
+    ended_at: datetime | None = None
     error: str | None = None
     output_preview: str | None = None
     input_tokens: int | None = None
@@ -81,7 +83,7 @@ class InboundUpdate(Struct, kw_only=True):
     run_id: UUID
     status: str
     skill: str | None
-    ended_at: str | None = None
+    ended_at: datetime | None = None
     error: str = ""
     output_preview: str = ""
     guardrails: str | None = None  # to add to those that fired on the request
@@ -108,7 +110,7 @@ def columns_of(row_type: type[Struct]) -> str:
 
 def ended_row(invocation: NewInvocation, count: int = 1) -> dict[str, Any]:
     """The row for INSERT_ENDED of a call that is over as soon as it is recorded."""
-    return asdict(invocation) | {"ended_at": sql_timestamp(), "count": count}
+    return asdict(invocation) | {"ended_at": datetime.now(UTC), "count": count}
 
 
 INSERT_INVOCATIONS = insert_into(Invocation, columns_of(NewInvocation))

@@ -10,7 +10,7 @@ from django.utils import timezone
 
 from audit.models import Tally, Total, milliseconds_between
 from audit.records import FAILURES
-from plumbing.sql import execute, rows_of, sql_timestamp
+from plumbing.sql import execute, rows_of
 from protocol.types import State
 
 # The upper bound of each latency bucket. One more bucket holds all slower calls.
@@ -68,7 +68,7 @@ def add(account_id: int, invocations: Iterable[Mapping[str, Any]]) -> None:
 def _empty_row(account_id: int, hour: float, direction: str, status: str, bucket: int) -> dict[str, Any]:
     return {
         "account_id": account_id,
-        "hour": sql_timestamp(datetime.fromtimestamp(hour * HOUR_SECONDS, UTC)),
+        "hour": datetime.fromtimestamp(hour * HOUR_SECONDS, UTC),
         "direction": direction,
         "status": status,
         "bucket": bucket,

@@ -47,12 +47,12 @@ def lock_name(name: str) -> None:
 def rows_of(model: type[models.Model], columns: str, **others: str) -> str:
     """A table `t` made of a list of dicts or structs, so that one prepared statement serves a batch of any size.
 
-    Its columns are typed as in `model`; `others` gives the SQL types of more.
+    Its columns are typed as in `model`; `others` gives the SQL types of more. A row's times must be in UTC.
     """
     fields = {field.column: field for field in model._meta.concrete_fields}
     types = {name: fields[name].cast_db_type(connection) for name in columns.replace(",", " ").split()} | others
     if not POSTGRES:
-        picks = ", ".join(f"json_extract(value, '$.{name}') AS {name}" for name in types)
+        picks = ", ".join(f"{_sqlite_value(name, fields.get(name))} AS {name}" for name in types)
         return f"(SELECT {picks} FROM json_each(%s)) AS t"
     declared = ", ".join(f"{name} {type}" for name, type in types.items())
     return f"""(
@@ -60,6 +60,14 @@ def rows_of(model: type[models.Model], columns: str, **others: str) -> str:
         FROM ROWS FROM (json_to_recordset(%s::json) AS ({declared})) WITH ORDINALITY AS given
         WHERE {_EVERY_ROW}
     ) AS t"""
+
+
+def _sqlite_value(name: str, field: object) -> str:
+    """SQLite compares times as text, so they must be spelled as Django spells them."""
+    value = f"json_extract(value, '$.{name}')"
+    if isinstance(field, models.DateTimeField):
+        return f"rtrim(replace({value}, 'T', ' '), 'Z')"
+    return value
 
 
 def insert_into(model: type[models.Model], columns: str) -> str:
@@ -153,9 +161,8 @@ def _execute_in_pieces(sql: str, rows: list[Any]) -> None:
 
 
 def sql_timestamp(moment: datetime | None = None) -> str:
-    """A time for a row, in the spelling that Django gives SQLite. `moment` must be in UTC."""
-    # `isoformat` takes three times as long.
-    return msgspec.to_builtins(moment or datetime.now(UTC)).replace("T", " ").removesuffix("Z")
+    """A time as a parameter of its own, in the spelling that Django gives SQLite. `moment` must be in UTC."""
+    return str((moment or datetime.now(UTC)).replace(tzinfo=None))
 
 
 def as_uuid(value: UUID | str) -> UUID:

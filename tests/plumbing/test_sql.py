@@ -137,6 +137,14 @@ def test_a_time_is_spelled_as_django_spells_it_for_sqlite(microsecond, spelling)
     assert sql.sql_timestamp(datetime(2026, 3, 4, 5, 6, 7, microsecond, UTC)) == spelling
 
 
+@pytest.mark.parametrize("microsecond", [0, 120, 500_000])
+def test_a_time_in_a_row_equals_the_same_time_from_django(server, microsecond):
+    moment = datetime(2026, 3, 4, 5, 6, 0, microsecond, UTC)
+    from_django = connection.ops.adapt_datetimefield_value(moment)
+    statement = f"SELECT count(*) FROM {rows_of(Step, 'ended_at')} WHERE ended_at = %s"
+    assert execute(statement, [{"ended_at": moment}, {"ended_at": None}], from_django) == [(1,)]
+
+
 @pytest.mark.postgresql
 def test_a_thread_gives_back_its_connection_unless_it_is_in_a_transaction(server):
     def is_held_after_release():

@@ -8,6 +8,7 @@ import time
 from collections import defaultdict
 from collections.abc import Callable
 from contextlib import nullcontext
+from datetime import datetime
 from itertools import takewhile
 from typing import Any, NamedTuple
 from uuid import UUID
@@ -38,9 +39,9 @@ class StepRow(Struct, omit_defaults=True):
     path: str
     attempt: int
     kind: str
-    started_at: str
+    started_at: datetime
     status: str = ""
-    ended_at: str | None = None
+    ended_at: datetime | None = None
     input: str | None = None
     memo: str = ""
     outcome: str | None = None

@@ -5,12 +5,12 @@ This works from the records alone, so it is the same whether or not the step had
 
 import time
 from concurrent.futures import wait
+from datetime import UTC, datetime
 from functools import partial
 from uuid import UUID
 
 from audit.previews import masked
 from audit.records import OutboundUpdate
-from plumbing.sql import sql_timestamp
 from plumbing.threads import spawn
 from protocol.errors import CallError
 from protocol.mcp.client.results import ToolTask
@@ -121,7 +121,9 @@ def _close(execution: Execution, state: StepState, status: State, error: str) ->
     if state.invocation:
         if state.cancel_error:
             error = f"{error} The remote task could not be canceled: {state.cancel_error}".strip()
-        update = OutboundUpdate(id=UUID(state.invocation), status=status, error=masked(error), ended_at=sql_timestamp())
+        update = OutboundUpdate(
+            id=UUID(state.invocation), status=status, error=masked(error), ended_at=datetime.now(UTC)
+        )
         execution.journal.put_charged_update(update, state.spending)
         state.invocation = ""
     queueing.leave(execution, state)

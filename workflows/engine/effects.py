@@ -7,12 +7,12 @@ idempotent, the step itself asks for retries, or someone resumes the run after b
 
 import time
 from collections.abc import Callable
+from datetime import UTC, datetime
 from typing import Any, TypeVar
 from uuid import UUID
 
 from audit import records
 from audit.previews import masked
-from plumbing.sql import sql_timestamp
 from plumbing.text import storable
 from protocol.claims import name_of
 from protocol.errors import CallError
@@ -217,7 +217,7 @@ class SideEffect:
             if columns.get("output_preview"):
                 columns["output_preview"] = reply.hide(columns["output_preview"])
         update = records.OutboundUpdate(
-            id=UUID(self.state.invocation), status=status, error=masked(error), ended_at=sql_timestamp(), **columns
+            id=UUID(self.state.invocation), status=status, error=masked(error), ended_at=datetime.now(UTC), **columns
         )
         update.guardrails = findings_text(self.guard.replies.findings) or None
         self.state.invocation = ""

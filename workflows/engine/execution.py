@@ -10,6 +10,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import wait
 from contextlib import contextmanager
+from datetime import UTC, datetime
 from functools import partial
 from typing import TYPE_CHECKING, Any
 from uuid import UUID
@@ -21,7 +22,6 @@ from accounts.scope import scope
 from audit.records import InboundUpdate
 from plumbing import cpu, memory
 from plumbing.database import release_connection, releasing_connection
-from plumbing.sql import sql_timestamp
 from plumbing.threads import spawn
 from protocol.ceilings import Amounts
 from protocol.guardrails.rules import Finding, findings_text
@@ -204,7 +204,7 @@ class Execution:
         assert entry.status
         state = entry.status.state
         # An agent's clock must not decide the order of our rows.
-        changed_at = sql_timestamp() if entry.relayed else events.changed_at(entry.status)
+        changed_at = datetime.now(UTC) if entry.relayed else events.changed_at(entry.status)
         with self.journal.lock:
             self.is_silent = False
             self.has_ended = state in TERMINAL

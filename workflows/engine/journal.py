@@ -5,6 +5,7 @@ import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import Future
+from datetime import UTC, datetime
 from functools import cache, partial
 from typing import Any, ParamSpec, TypeVar
 from uuid import UUID
@@ -19,7 +20,6 @@ from plumbing.database import DB_UNAVAILABLE, release_connection
 from plumbing.json_text import encode
 from plumbing.object_store import StoreUnavailable
 from plumbing.periodic import run_periodically
-from plumbing.sql import sql_timestamp
 from workflows.engine import checkpoints
 from workflows.engine.checkpoints import StepRow, Writes
 from workflows.engine.leases import OPEN_STATUSES, Lease, StepRecord
@@ -68,14 +68,14 @@ class Journal:
         outcome = self._pack(record.outcome.to_store()) if record.outcome else None
         memo = encode(record.state).decode()
         error = encode(record.error).decode() if record.error else None
-        ended_at = None if record.status in OPEN_STATUSES else sql_timestamp()
+        ended_at = None if record.status in OPEN_STATUSES else datetime.now(UTC)
         key = (record.path, record.attempt)
         with self.lock:
             writes = self.edit()
             row = writes.steps.get(key)
             if row is None:
                 lease = self.lease
-                row = StepRow(lease.account_id, lease.run_id, *key, record.kind, ended_at or sql_timestamp())
+                row = StepRow(lease.account_id, lease.run_id, *key, record.kind, ended_at or datetime.now(UTC))
                 writes.steps[key] = row
             row.status = record.status
             row.ended_at = ended_at

@@ -122,9 +122,9 @@ def timestamp(moment: datetime) -> str:
     return moment.isoformat(timespec="microseconds")[:-6] + "Z"
 
 
-def changed_at(status: Status) -> str:
-    """Our own status's time, as a row holds it. Listing tasks must order them by the times that they show."""
-    return status.timestamp[:-1].replace("T", " ").removesuffix(".000000")
+def changed_at(status: Status) -> datetime:
+    """Our own status's time, for a row. Listing tasks must order them by the times that they show."""
+    return datetime.fromisoformat(status.timestamp)
 
 
 def schema_in(parts: list[Part]) -> dict[str, Any] | None:

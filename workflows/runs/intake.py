@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
+from datetime import datetime
 from typing import Any, NamedTuple
 from uuid import UUID
 
@@ -66,7 +67,7 @@ class NewRun(Struct, kw_only=True):
     namespace: UUID | None = None
     resumed_from: UUID | None = None
     size: int = 0
-    created_at: str
+    created_at: datetime
 
 
 class _Inserted(Struct):
