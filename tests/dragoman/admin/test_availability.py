@@ -125,6 +125,6 @@ def test_home_says_how_many_more_are_switched_off_than_it_shows(team, make_agent
     html = sign_in(team, Role.VIEWER).get(reverse("admin:index"), follow=True).text
     text = " ".join(strip_tags(html).split())
     assert "2 more are resting or switched off." in text
-    assert "refuse new messages: front-0, front-1, front-2, front-3, front-4, front-5 and 3 more" in text
+    assert "refuse new messages: front-0, front-1, front-2, front-3, front-4, front-5 and 3 more." in text
     assert "Make the first call" not in text
     assert "Publish another agent" in text
