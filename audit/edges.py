@@ -16,7 +16,7 @@ from django.utils import timezone
 from accounts.scope import all_accounts
 from audit.models import ENTRY_KINDS, EdgeTally, Invocation
 from audit.records import FAILURES
-from plumbing.sql import execute, rows_of, sql_timestamp
+from plumbing.sql import execute, rows_of
 
 Record = Mapping[str, Any]
 KEPT = timedelta(days=32)
@@ -71,7 +71,7 @@ def add(account_id: int, invocations: Sequence[Record]) -> None:
 
 
 def _empty_row(account_id: int, hours: int, first_hour: int, pair: Pair) -> dict[str, Any]:
-    start = sql_timestamp(datetime.fromtimestamp(first_hour * 3600, UTC))
+    start = datetime.fromtimestamp(first_hour * 3600, UTC)
     return pair._asdict() | {"account_id": account_id, "hours": hours, "start": start, "calls": 0, "failures": 0}
 
 

@@ -84,29 +84,20 @@ class Validator:
     def mentions(self, *keywords: str) -> bool:
         return not self._keys.isdisjoint(keywords)
 
-    def is_valid(self, value: Any) -> bool:
-        if self._compiled is None:
-            return True
-        try:
-            return self._compiled.is_valid(value)
-        except ValueError:
-            return self._compiled.is_valid(_representable(value))
-
     def problems(self, value: Any) -> list[Problem]:
         """The first MAX_PROBLEMS problems of `value`. The list is empty if the value is valid."""
         return [problem for _, problem in self.problems_by_keyword(value)]
 
     def problems_by_keyword(self, value: Any) -> list[tuple[str, Problem]]:
         """The problems, each with the keyword that it breaks."""
-        if self.is_valid(value):
-            return []
         try:
             return self._find_problems(value)
         except ValueError:
             return self._find_problems(_representable(value))
 
     def _find_problems(self, value: Any) -> list[tuple[str, Problem]]:
-        assert self._compiled
+        if self._compiled is None or self._compiled.is_valid(value):
+            return []
         errors: Any = []
         is_too_large = any(islice(_walk(value), _MAX_EXPLAINED_VALUES, None))
         if not is_too_large:

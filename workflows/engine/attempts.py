@@ -92,7 +92,7 @@ class Attempt:
         """When to give up. After a cancel, that is in `grace` seconds."""
         canceled_at = self.execution.canceled_at
         limit = math.inf if canceled_at is None else canceled_at + grace
-        for attempt in (self, *self.parents):
+        for attempt in (self, *self.parents):  # Each step asks several times, and `lineage` would cost a call.
             own_deadline = attempt.state.deadline
             if own_deadline is not None and own_deadline < limit:
                 limit = own_deadline

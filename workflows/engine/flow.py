@@ -74,9 +74,9 @@ def _checked(validator: Validator, value: Any, code: str, subject: str) -> Any:
     if validator.schema is None:
         return value
     value = validator.normalise(value)
-    if not validator.is_valid(value):
-        problems = "; ".join(map(str, validator.problems(value)[:10]))
-        raise StepError(code, f"{subject} does not fit its schema: {problems}")
+    if problems := validator.problems_by_keyword(value):
+        reasons = "; ".join(str(problem) for _, problem in problems[:10])
+        raise StepError(code, f"{subject} does not fit its schema: {reasons}")
     return value
 
 
