@@ -17,6 +17,8 @@ from plumbing.sql import BULK_ROWS, execute, rows_of
 # These changes tell who was given access and who read what. Only owners and auditors see them.
 RESTRICTED_KINDS = ["invitation", "token", "exchange", "operator", "sign-in"]
 SET_TAGS = f"UPDATE audit_change SET tag = t.tag FROM {rows_of(Change, 'id, tag')} WHERE audit_change.id = t.id"
+# Django would resolve each of these anew for every row, while on SQLite all other writes wait.
+_DATABASE_DEFAULTS = {field.name: field.db_default for field in Change._meta.concrete_fields if field.has_db_default()}
 
 
 class NewChange(NamedTuple):
@@ -72,6 +74,7 @@ def _insert(actor: Actor, new_changes: list[NewChange]) -> list[Change]:
             name=new.name,
             before=with_fingerprints(account_id, new.before),
             after=with_fingerprints(account_id, new.after),
+            **_DATABASE_DEFAULTS,
         )
         for new in new_changes
     ]
