@@ -46,7 +46,7 @@ class Attempt:
         self.record = record
         self.state = record.state
         self.is_new = is_new  # rather than left open by an earlier lease
-        self.parents: tuple[Attempt, ...] = (parent, *parent.parents) if parent else ()  # the innermost first
+        self.parents = parent.lineage if parent else ()  # the innermost first
         # The epoch tells a failure inside this attempt from one that an earlier attempt or run left behind.
         self.epoch: str = f"{parent.epoch}.{record.attempt}" if parent else execution.lease.run_id.hex[:8]
         self.stopped_at: float | None = None

@@ -93,7 +93,7 @@ def view_of(record: StepRecord | None) -> dict[str, Any]:
         "text": outcome.text or (outcome.output if isinstance(outcome.output, str) else ""),
         "files": outcome.files,
         "data": _data_in(outcome),
-        "artifacts": views_of_artifacts(outcome) if outcome.artifacts else [],
+        "artifacts": views_of_artifacts(outcome),
         "context": outcome.context,
         "error": {"code": error.code, "message": error.message} if error else None,
     }

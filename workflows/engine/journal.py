@@ -8,7 +8,6 @@ from concurrent.futures import Future
 from datetime import UTC, datetime
 from functools import cache, partial
 from typing import Any, ParamSpec, TypeVar
-from uuid import UUID
 
 import msgspec
 from django.conf import settings
@@ -229,13 +228,12 @@ def renew(journals: list[Journal]) -> None:
 
 def _drop_stale(journals: list[Journal]) -> None:
     """A worker may take over a run from itself. A batch goes by run ids, so it must hold only the later lease."""
-    if len({journal.lease.run_id.int for journal in journals}) == len(journals):
-        return
-    fences: dict[UUID, int] = {}
+    fences: dict[int, int] = {}
     for journal in journals:
-        fences[journal.lease.run_id] = max(journal.lease.fence, fences.get(journal.lease.run_id, 0))
+        lease = journal.lease
+        fences[lease.run_id.int] = max(lease.fence, fences.get(lease.run_id.int, 0))
     for journal in journals:
-        if journal.lease.fence < fences[journal.lease.run_id]:
+        if journal.lease.fence < fences[journal.lease.run_id.int]:
             journal.learn(None)
 
 
