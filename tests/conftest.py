@@ -1,11 +1,12 @@
 """One database and one server for the whole run. Each test gets accounts of its own, so nothing is cleared between."""
 
 import os
+from pathlib import Path
 
 import pytest
 
 from tests.harness import agents, servers, services, tool_servers
-from tests.harness.stack import Stack
+from tests.harness.stack import Stack, migrated_database
 
 CORE_FOLDERS = ("tests/audit/", "tests/dragoman/erasure/", "tests/hosted/", "tests/workflows/")
 
@@ -40,12 +41,15 @@ def pytest_collection_modifyitems(items):
 @pytest.fixture(scope="session")
 def server(django_db_blocker):
     """The web application with its embedded worker, in this process."""
-    from django.core.management import call_command
+    from django.conf import settings
 
     from dragoman.server import startup, web_server
 
+    if settings.DATABASE_URL:
+        services.shared_postgres().restore(settings.DATABASE_URL, migrated_database("production"))
+    else:
+        Path(settings.DATABASES["default"]["NAME"]).write_bytes(migrated_database("embedded"))
     django_db_blocker.unblock()
-    call_command("migrate", verbosity=0)
     startup.prepare()
     port = services.free_port()
     web_server.set_address("127.0.0.1", port)
@@ -101,9 +105,9 @@ def make_server(closing):
     return lambda respond, tls=None: closing(servers.Http(respond, tls))
 
 
-@pytest.fixture(scope="session", params=["embedded", "production"])
+@pytest.fixture(scope="module", params=["embedded", "production"])
 def stack(request):
-    """Each stack, in real processes that tests share. A test that stops any of them makes a Stack of its own."""
+    """Each stack, in real processes that a module's tests share. A test that stops one makes a Stack of its own."""
     with Stack(request.param) as made:
         yield made.start()
 

@@ -36,6 +36,12 @@ PRODUCT_VARIABLES = (
     "DJANGO_SETTINGS_MODULE",
 )
 
+# What the processes of one run share. The first makes it, and pytest's workers inherit it.
+if "TEST_RUN_FOLDER" not in os.environ:
+    os.environ["TEST_RUN_FOLDER"] = tempfile.mkdtemp(prefix="dragoman-run-")
+    atexit.register(shutil.rmtree, os.environ["TEST_RUN_FOLDER"], ignore_errors=True)
+RUN_FOLDER = Path(os.environ["TEST_RUN_FOLDER"])
+
 # A run that is ended from outside still stops its programs, which have sessions of their own.
 signal.signal(signal.SIGTERM, signal.default_int_handler)
 
@@ -160,6 +166,12 @@ class Postgres:
         with psycopg.connect(self.url(), autocommit=True) as connection:
             connection.execute(f"CREATE DATABASE {name} TEMPLATE {like.rpartition('/')[2]}")
         return self.url(name)
+
+    def dump(self, url):
+        return subprocess.check_output([self.bin / "pg_dump", "--format=custom", url])
+
+    def restore(self, url, dump):
+        subprocess.run([self.bin / "pg_restore", "--single-transaction", "--dbname", url], input=dump, check=True)
 
     def execute(self, *statements):
         """The rows of the last statement."""

@@ -6,22 +6,33 @@ import shutil
 import subprocess
 import sys
 import tempfile
-from functools import cache
 from pathlib import Path
 
-from dragoman.server.data_folder import DATABASE_FILE
+from dragoman.server.data_folder import DATABASE_FILE, locked
 from tests.harness import services
 from tests.harness.services import Process
 
 ROOT = Path(__file__).resolve().parents[2]
 
 
-@cache
-def _migrated_sqlite():
-    """Migrating takes seconds, so each process does it once."""
+def migrated_database(kind):
+    """SQLite's file, or PostgreSQL's dump. Migrating takes seconds, so a run does it once for all its processes."""
+    file = services.RUN_FOLDER / kind
+    with locked(services.RUN_FOLDER):
+        if not file.exists():
+            file.write_bytes(_migrate(kind))
+    return file.read_bytes()
+
+
+def _migrate(kind):
     with Stack("embedded", empty=True) as stack:
-        stack.run("migrate")
-        return stack.sqlite_file.read_bytes()
+        if kind == "embedded":
+            stack.run("migrate")
+            return stack.sqlite_file.read_bytes()
+        postgres = services.shared_postgres()
+        url = postgres.new_database()
+        stack.run("migrate", DATABASE_URL=url, **services.made_secrets())
+        return postgres.dump(url)
 
 
 class Stack:
@@ -41,13 +52,14 @@ class Stack:
             self.postgres, self.redis = postgres or services.shared_postgres(), services.Redis()
             self.env |= services.made_secrets()
             if not self.postgres.migrated:
-                self.run("migrate", DATABASE_URL=(empty := self.postgres.new_database()))
-                self.postgres.migrated = empty
+                template = self.postgres.new_database()
+                self.postgres.restore(template, migrated_database(kind))
+                self.postgres.migrated = template
             database = self.postgres.new_database(like=self.postgres.migrated)
             self.env |= {"DATABASE_URL": database, "REDIS_URL": self.redis.url}
         elif not empty:
             self.sqlite_file.touch(mode=0o600)
-            self.sqlite_file.write_bytes(_migrated_sqlite())
+            self.sqlite_file.write_bytes(migrated_database(kind))
         self.env |= {name: str(value) for name, value in settings.items()}
 
     def __enter__(self):

@@ -55,25 +55,32 @@ def edit(team, browse):
     return editor_of
 
 
-@pytest.fixture
-def browse(server, sign_in, console_errors, monkeypatch):
-    """A Chromium page, signed in as a member of a team if one is given. An error in its console fails the test."""
-    monkeypatch.setenv("DJANGO_ALLOW_ASYNC_UNSAFE", "1")  # Playwright keeps an event loop running in this thread
+@pytest.fixture(scope="module")
+def browser():
+    """It ends with its module, because Playwright keeps an event loop running in this thread."""
     chromium = program("chromium-headless-shell")
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=chromium, args=QUIET + PLAIN)
+    with pytest.MonkeyPatch.context() as monkeypatch, sync_playwright() as playwright:
+        monkeypatch.setenv("DJANGO_ALLOW_ASYNC_UNSAFE", "1")
+        with playwright.chromium.launch(executable_path=chromium, args=QUIET + PLAIN) as browser:
+            yield browser
 
-        def page_of(team, role=Role.OWNER, at="/admin/", **options):
-            context = browser.new_context(base_url=server.url, **BROWSER_DEFAULTS | options)
-            page = context.new_page()
-            page.on("console", lambda message: message.type == "error" and console_errors.append(message.text))
-            page.on("pageerror", lambda error: console_errors.append(str(error)))
-            if team:
-                session = sign_in(team, role).session.session_key
-                page.context.add_cookies([{"name": "sessionid", "value": session, "url": server.url}])
-            page.goto(at)
-            return page
 
-        yield page_of
-        browser.close()
+@pytest.fixture
+def browse(server, browser, sign_in, console_errors):
+    """A Chromium page, signed in as a member of a team if one is given. An error in its console fails the test."""
+
+    def page_of(team, role=Role.OWNER, at="/admin/", **options):
+        context = browser.new_context(base_url=server.url, **BROWSER_DEFAULTS | options)
+        page = context.new_page()
+        page.on("console", lambda message: message.type == "error" and console_errors.append(message.text))
+        page.on("pageerror", lambda error: console_errors.append(str(error)))
+        if team:
+            session = sign_in(team, role).session.session_key
+            page.context.add_cookies([{"name": "sessionid", "value": session, "url": server.url}])
+        page.goto(at)
+        return page
+
+    yield page_of
+    for context in browser.contexts:
+        context.close()
     assert not console_errors
