@@ -18,6 +18,7 @@ from django.db.models import Exists, F, OuterRef, Q, QuerySet
 from django.db.models.expressions import RawSQL
 from django.utils import timezone
 
+from accounts.polling import has_rows
 from accounts.scope import all_accounts, scope
 from audit.trace import Trace
 from dragoman.erasure.calls import erase_calls_of
@@ -168,7 +169,7 @@ def delete_objects(run_ids: list[UUID]) -> int:
 
 def is_any_to_finish() -> bool:
     with all_accounts():
-        return marked().filter(ended_at=None).exists() or _stopped().exists()
+        return has_rows(marked) and (marked().filter(ended_at=None).exists() or _stopped().exists())
 
 
 def finish_all() -> None:

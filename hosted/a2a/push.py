@@ -11,6 +11,7 @@ import msgspec
 from django.db.models import F, QuerySet
 from django.utils import timezone
 
+from accounts.polling import has_due_rows
 from accounts.scope import all_accounts, scope
 from audit.previews import masked
 from hosted import snapshots
@@ -47,13 +48,8 @@ def backlog() -> QuerySet[Webhook]:
     return Webhook.objects.filter(run__last_event__gt=F("cursor"), due_at__isnull=False)
 
 
-def _due() -> QuerySet[Webhook]:
-    return backlog().filter(due_at__lte=timezone.now())
-
-
 def is_any_due() -> bool:
-    with all_accounts():
-        return _due().exists()
+    return has_due_rows(backlog, "due_at")
 
 
 def deliver_due() -> None:
@@ -61,8 +57,9 @@ def deliver_due() -> None:
     busy = Counter(list(_delivering.values()))
     full_accounts = [account for account, count in busy.items() if count >= AT_ONCE_PER_ACCOUNT]
     with all_accounts():
-        due = _due().exclude(account__in=full_accounts).select_related("account", "run").order_by("due_at")[:200]
-        with_room = (webhook for webhook in due if busy[webhook.account_id] < AT_ONCE_PER_ACCOUNT)
+        due = backlog().filter(due_at__lte=timezone.now()).exclude(account__in=full_accounts)
+        oldest = due.select_related("account", "run").order_by("due_at")[:200]
+        with_room = (webhook for webhook in oldest if busy[webhook.account_id] < AT_ONCE_PER_ACCOUNT)
         for webhook in claim_due(with_room, "due_at", timezone.now() + LEASE):
             busy[webhook.account_id] += 1
             _delivering[webhook.pk] = webhook.account_id

@@ -17,6 +17,7 @@ from django.db.models.functions import Now
 from django.utils import timezone
 from uuid_utils.compat import uuid4
 
+from accounts.polling import has_rows
 from accounts.roles import Actor, Right
 from accounts.scope import all_accounts, scope
 from audit import changes
@@ -59,8 +60,7 @@ def _due() -> QuerySet[Any]:
 
 
 def is_any_due() -> bool:
-    with all_accounts():
-        return _due().exists()
+    return has_rows(_due)
 
 
 def fire_due() -> None:

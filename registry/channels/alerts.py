@@ -12,6 +12,7 @@ from django.db import transaction
 from django.db.models import Count, Max, QuerySet
 from django.utils import timezone
 
+from accounts.polling import has_rows
 from accounts.scope import all_accounts, scope
 from audit import changes
 from registry.channel_models import OutboxMessage, Topic
@@ -76,8 +77,7 @@ def _raised() -> QuerySet[OutboxMessage]:
 
 
 def is_any_raised() -> bool:
-    with all_accounts():
-        return _raised().exists()
+    return has_rows(_raised)
 
 
 def gather_all() -> None:

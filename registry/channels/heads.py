@@ -4,10 +4,10 @@ from datetime import timedelta
 from typing import Any
 
 from django.db import transaction
-from django.db.models import QuerySet
 from django.utils import timezone
 from uuid_utils.compat import uuid4
 
+from accounts.polling import has_due_rows
 from accounts.scope import all_accounts, scope
 from audit import seal
 from audit.logs import LOGS
@@ -21,18 +21,14 @@ from registry.channels.types import CHANNEL_TYPES
 LOOK_INTERVAL = timedelta(seconds=10)
 
 
-def _due() -> QuerySet[Channel]:
-    return Channel.objects.filter(heads_due_at__lte=timezone.now())
-
-
 def is_any_due() -> bool:
-    with all_accounts():
-        return _due().exists()
+    return has_due_rows(Channel.objects.all, "heads_due_at")
 
 
 def queue_due() -> None:
     with all_accounts():
-        for channel in claim_due(_due().select_related("account"), "heads_due_at", timezone.now() + LOOK_INTERVAL):
+        due = Channel.objects.filter(heads_due_at__lte=timezone.now()).select_related("account")
+        for channel in claim_due(due, "heads_due_at", timezone.now() + LOOK_INTERVAL):
             with scope(channel.account_id):
                 _queue_if_new(channel)
 

@@ -17,6 +17,7 @@ from django.utils import timezone
 
 from accounts.encryption import WrongKey
 from accounts.models import Account
+from accounts.polling import has_due_rows
 from accounts.roles import Actor, Right
 from accounts.scope import all_accounts, scope
 from audit import changes
@@ -60,8 +61,7 @@ def _due() -> QuerySet[OutboxMessage]:
 
 
 def is_any_due() -> bool:
-    with all_accounts():
-        return _due().exists()
+    return has_due_rows(backlog, "due_at")
 
 
 def send_due() -> None:

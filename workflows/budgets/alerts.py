@@ -7,8 +7,10 @@ from datetime import timedelta
 from typing import TYPE_CHECKING, Any
 
 from django.db import transaction
+from django.db.models import QuerySet
 
 from accounts.models import Account
+from accounts.polling import has_rows
 from accounts.roles import Actor
 from accounts.scope import all_accounts, scope
 from audit import changes
@@ -37,15 +39,18 @@ TALLIES_KEPT = timedelta(days=62)
 _marking = threading.Lock()  # A burst of refusals takes one connection.
 
 
+def _grown() -> QuerySet[SpendTally]:
+    return SpendTally.objects.filter(has_grown=True)
+
+
 def has_any_grown() -> bool:
-    with all_accounts():
-        return SpendTally.objects.filter(has_grown=True).exists()
+    return has_rows(_grown)
 
 
 def check_grown(catalog_of: Callable[[Account], "Catalog"]) -> None:
     """Look at the budgets whose owners have spent something since the last look."""
     with all_accounts():
-        grown = SpendTally.objects.filter(has_grown=True).select_related("account")
+        grown = _grown().select_related("account")
         by_account = defaultdict(list)
         for tally in grown:
             by_account[tally.account].append(tally)

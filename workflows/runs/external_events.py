@@ -16,6 +16,7 @@ from django.utils import timezone
 from uuid_utils.compat import uuid4
 
 from accounts.models import Account
+from accounts.polling import has_rows
 from accounts.roles import Actor, Right
 from accounts.scope import all_accounts, scope
 from audit import changes, records
@@ -173,8 +174,7 @@ def _paired_waits_that_ended() -> QuerySet[EventWait]:
 
 
 def is_any_to_settle() -> bool:
-    with all_accounts():
-        return _paired_waits_that_ended().exists()
+    return has_rows(_paired_waits_that_ended)
 
 
 def settle() -> None:

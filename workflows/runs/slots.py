@@ -11,6 +11,7 @@ from django.apps import apps
 from django.db import transaction
 from django.db.models import QuerySet
 
+from accounts.polling import has_rows
 from accounts.scope import all_accounts, scope
 from registry import resting
 from registry.models import Target
@@ -90,8 +91,7 @@ def _has_room(targets: QuerySet[Target], slots: QuerySet[Slot]) -> bool:
 
 
 def exist() -> bool:
-    with all_accounts():
-        return Slot.objects.exists()
+    return has_rows(Slot.objects.all)
 
 
 def sweep() -> None:
