@@ -58,7 +58,7 @@ class NewInvocation(Struct, kw_only=True):
 class OutboundUpdate(Struct, kw_only=True, omit_defaults=True):
     """The progress of an outbound call. None leaves a column unchanged."""
 
-    id: UUID
+    id: str  # in hex, as a step's state has it
     run_id: UUID | None = None
     status: str
     task_id: str | None = None

@@ -13,6 +13,7 @@ from accounts.scope import all_accounts
 from audit import records
 from audit.models import UNUSUAL_STATUS, Invocation
 from audit.trace import Trace
+from plumbing.ids import new_id
 from plumbing.sql import execute
 from protocol.types import Message, State
 from workflows import specs
@@ -109,9 +110,7 @@ def _execute(catalog: Catalog, recipe: Runnable, tester: str, message: Message) 
 def unstored_execution(catalog: Catalog, recipe: Runnable, tester: str, message: Message) -> Iterator[Execution]:
     """An execution in this process, of which only the calls are recorded."""
     options = RunOptions(Trace(), timezone.now().isoformat())
-    lease = Lease(
-        uuid4(), catalog.account.pk, recipe.name, State.SUBMITTED, 0, options, tester, context_id=str(uuid4())
-    )
+    lease = Lease(uuid4(), catalog.account.pk, recipe.name, State.SUBMITTED, 0, options, tester, context_id=new_id())
     execution = _TestExecution(lease, catalog, recipe)
     execution.restore(History(message))
     try:

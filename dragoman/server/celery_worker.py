@@ -18,10 +18,10 @@ from celery.worker.state import task_reserved
 from django.conf import settings
 from kombu import Message
 from kombu.serialization import dumps
-from uuid_utils.compat import uuid4
 
 from dragoman.server import startup
 from plumbing import affinity
+from plumbing.ids import new_id
 from plumbing.tasks import load_tasks, start_periodic_tasks
 from plumbing.threads import spawn
 from workflows.engine.worker import Worker
@@ -49,7 +49,7 @@ class ThreadPool(BasePool):
 
 def run_here(controller: Any, name: str, *args: Any) -> Future[None]:
     """Run a task in this worker without sending it through Redis. Monitors see it like any other."""
-    sent = controller.app.amqp.as_task_v2(str(uuid4()), name, args)
+    sent = controller.app.amqp.as_task_v2(new_id(), name, args)
     content_type, content_encoding, body = dumps(sent.body, "json")
     message = Message(body, content_type=content_type, content_encoding=content_encoding, headers=sent.headers)
     events = controller.consumer.event_dispatcher

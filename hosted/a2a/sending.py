@@ -5,14 +5,13 @@ from contextlib import suppress
 from functools import partial
 from uuid import UUID
 
-from uuid_utils.compat import uuid4
-
 from hosted import following, rates, submission
 from hosted.a2a import gateway_replies, repeats, task_queries, webhooks
 from hosted.a2a.calls import Call
 from hosted.a2a.streams import TaskStream
 from hosted.repeats import answer_once, run_id_for
 from plumbing.database import in_thread
+from plumbing.ids import new_id
 from protocol.a2a.extensions import extensions_in, skill_hint
 from protocol.a2a.operations import Send
 from protocol.errors import Code, ProtocolError, RelayedError
@@ -23,7 +22,7 @@ from workflows.runs.reading import EventLog, EventQuery, Watch, read_event_log, 
 async def send(call: Call, request: Send) -> bytes | AsyncIterator[bytes]:
     message = request.message
     if call.binding.dialect == Dialect.V01 and (message.task_id or not message.id):
-        message.task_id = message.task_id or str(uuid4())  # the caller may leave the choice to us
+        message.task_id = message.task_id or new_id()  # the caller may leave the choice to us
         message.id = repeats.legacy_message_id(call, message)
     if call.snapshot.gateway:
         extensions = extensions_in(call.request.headers)

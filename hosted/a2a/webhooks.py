@@ -2,7 +2,6 @@
 
 import asyncio
 import json
-from uuid import uuid5
 
 import httpx
 import msgspec
@@ -15,6 +14,7 @@ from accounts.scope import scope
 from hosted.a2a.calls import Call
 from hosted.following import state_of
 from hosted.models import Webhook
+from plumbing.ids import derived_id
 from plumbing.json_text import dumps
 from plumbing.threads import spawn
 from protocol.addresses import origin
@@ -49,7 +49,7 @@ def save(call: Call, event_log: EventLog, config: PushConfig) -> PushConfig:
     if config.id:
         config_id = config.id
     elif call.binding.dialect == Dialect.V10:
-        config_id = str(uuid5(event_log.run_id, config.url))
+        config_id = derived_id(event_log.run_id, config.url)
     else:
         config_id = event_log.task_id
     config = msgspec.structs.replace(config, id=config_id, task_id=event_log.task_id)

@@ -4,13 +4,12 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import NamedTuple
 
-from uuid_utils.compat import uuid4
-
 from hosted import gateways, repeats, submission
 from hosted.following import status_of
 from hosted.mcp import runs
 from hosted.mcp.calls import Call
 from hosted.mcp.forms import Form
+from plumbing.ids import new_id
 from plumbing.json_text import loads
 from protocol.errors import Code, ProtocolError
 from protocol.fields import Fields
@@ -134,7 +133,7 @@ async def _answer(call: Call, event_log: EventLog, question: Question, part: Par
     parts = question.reply([part])
     if parts is None:
         return None
-    call.message = Message("user", parts, str(uuid4()))
+    call.message = Message("user", parts, new_id())
     await submission.count_message(call.principal, call.origin)
     return await repeats.answer_once(call, call.message, event_log, is_too_late, question_index=question.position)
 

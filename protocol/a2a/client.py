@@ -8,8 +8,8 @@ from urllib.parse import quote, urlsplit
 
 import httpx
 from msgspec.structs import replace
-from uuid_utils.compat import uuid4
 
+from plumbing.ids import new_id
 from plumbing.json_text import MAX_DEPTH, encode
 from protocol.a2a import rest03
 from protocol.a2a.card import Interface
@@ -132,7 +132,7 @@ class Client:
         """
         message = replace(
             message,
-            id=message.id or str(uuid4()),
+            id=message.id or new_id(),
             extensions=message.extensions or self.extensions,
         )
         options = options or SendOptions()
@@ -250,7 +250,7 @@ class Client:
         if interface.dialect == Dialect.V10:
             with_optional(params, tenant=interface.tenant)
         if interface.binding == "JSONRPC":
-            body = {"jsonrpc": "2.0", "id": str(uuid4()), "method": method, "params": params}
+            body = {"jsonrpc": "2.0", "id": new_id(), "method": method, "params": params}
         else:
             url = _rest_url(interface, path)
             if method == WRITERS[interface.dialect].get_method:

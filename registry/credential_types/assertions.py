@@ -9,9 +9,9 @@ from cryptography.hazmat.primitives.asymmetric import ec, rsa
 from joserfc import jws, jwt
 from joserfc.jwk import ECKey, RSAKey
 from joserfc.util import urlsafe_b64encode
-from uuid_utils.compat import uuid4
 
 from plumbing import pem
+from plumbing.ids import new_id
 from registry.credential_types import certificates
 from registry.credential_types.base import invalid_secret
 
@@ -39,7 +39,7 @@ def form(secret: str, client_id: str, audience: str, key_id: str) -> dict[str, s
         "iss": client_id,
         "sub": client_id,
         "aud": audience,
-        "jti": str(uuid4()),
+        "jti": new_id(),
         "iat": now,
         "nbf": now,
         "exp": now + LIFETIME_SECONDS,

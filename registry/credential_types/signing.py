@@ -4,8 +4,8 @@ import time
 from dataclasses import dataclass
 
 import httpx
-from uuid_utils.compat import uuid4
 
+from plumbing.ids import new_id
 from protocol.webhooks import standard
 from registry.credential_types.base import Call, CredentialType, check_sendable
 
@@ -23,7 +23,7 @@ class SigningSecret(CredentialType):
 
     def authorize(self, request: httpx.Request, call: Call) -> list[str]:
         headers = request.headers
-        message_id = headers.get(standard.ID_HEADER) or headers.get("Idempotency-Key") or str(uuid4())
+        message_id = headers.get(standard.ID_HEADER) or headers.get("Idempotency-Key") or new_id()
         secret = call.secret()
         headers.update(standard.sign(secret, message_id, request.read(), time.time()))
         return [secret]

@@ -1,5 +1,6 @@
 """A pool of guarded keep-alive connections. Each connection serves one request at a time."""
 
+import socket
 import ssl
 import threading
 import time
@@ -26,6 +27,7 @@ CONNECT_SECONDS = 10
 # Shorter than servers' own keep-alive: a request that meets a closing connection has an unknown fate.
 IDLE_SECONDS = 1.5
 LARGEST_HELD_WRITE = 16 * 1024  # bytes
+LONGEST_WAIT = 1  # seconds on a socket, before the deadline is looked at again
 
 
 def deadline_in(seconds: float) -> Deadline:
@@ -141,6 +143,7 @@ class _DeadlineStream(httpcore.NetworkStream):
 
     def __init__(self, stream: httpcore.NetworkStream, connection: PooledConnection) -> None:
         self._stream = stream
+        self._socket: socket.socket = stream.get_extra_info("socket")
         self._connection = connection
         self._unsent = b""  # A short request's head and body go together, so that its server wakes only once.
 
@@ -149,14 +152,14 @@ class _DeadlineStream(httpcore.NetworkStream):
             with suppress(httpcore.WriteError):  # The server may have answered before it closed its end.
                 self._flush()
         while True:
-            wait = min(self._connection.time_left(httpcore.ReadTimeout), 1)
+            self._limit_next_wait(httpcore.ReadTimeout)
             try:
-                return self._stream.read(max_bytes, wait)
-            except httpcore.ReadTimeout:
+                return self._socket.recv(max_bytes)
+            except TimeoutError:
                 continue
-            except httpcore.ReadError as error:
+            except OSError as error:
                 _raise_if_certificate_refused(error, self._connection.origin)
-                raise
+                raise httpcore.ReadError(error) from error
 
     def write(self, buffer: bytes, timeout: float | None = None) -> None:
         if len(self._unsent) + len(buffer) <= LARGEST_HELD_WRITE:
@@ -171,17 +174,21 @@ class _DeadlineStream(httpcore.NetworkStream):
         self._send(unsent)
 
     def _send(self, buffer: bytes) -> None:
-        sock = self._stream.get_extra_info("socket")
         view = memoryview(buffer)
         while view:
-            sock.settimeout(self._connection.time_left(httpcore.WriteTimeout))
+            self._limit_next_wait(httpcore.WriteTimeout)
             try:
-                sent = sock.send(view)
+                sent = self._socket.send(view)
                 view = view[sent:]
-            except TimeoutError as error:
-                raise httpcore.WriteTimeout(error) from error
+            except TimeoutError:
+                continue
             except OSError as error:
                 raise httpcore.WriteError(error) from error
+
+    def _limit_next_wait(self, timeout_error: type[Exception]) -> None:
+        seconds = min(self._connection.time_left(timeout_error), LONGEST_WAIT)
+        if seconds != self._socket.gettimeout():  # Setting it is a system call.
+            self._socket.settimeout(seconds)
 
     def start_tls(self, ssl_context: ssl.SSLContext, server_hostname: str | None = None, timeout: Any = None) -> Any:
         # A host may be written with a final dot, which no certificate has.
@@ -189,7 +196,7 @@ class _DeadlineStream(httpcore.NetworkStream):
         try:
             stream = self._stream.start_tls(ssl_context, hostname, self._connection.connect_timeout())
         except httpcore.ConnectError as error:
-            _raise_if_certificate_refused(error, self._connection.origin)
+            _raise_if_certificate_refused(error.args[0], self._connection.origin)
             raise
         return _DeadlineStream(stream, self._connection)
 
@@ -200,9 +207,9 @@ class _DeadlineStream(httpcore.NetworkStream):
         self._stream.close()
 
 
-def _raise_if_certificate_refused(error: httpcore.NetworkError, origin: str) -> None:
+def _raise_if_certificate_refused(error: Exception, origin: str) -> None:
     """TLS 1.2 refuses a certificate during the handshake. TLS 1.3 does so later, in place of the first reply."""
-    alert = getattr(error.args[0], "reason", "")
+    alert = getattr(error, "reason", "")
     if alert in tls.CERTIFICATE_ALERTS:
         reason = alert.partition("_ALERT_")[2].replace("_", " ").lower()
         message = f"{origin} wants a client certificate that it trusts ({reason})."

@@ -103,8 +103,7 @@ class GuardedTransport(httpx.BaseTransport):
         self, method: str, url: str, *, content: bytes | None, headers: Mapping[str, str]
     ) -> Iterator[httpx.Response]:
         """Like a client's `stream`, at a fraction of the cost. Of two headers with one name, the later is sent."""
-        by_name = {name.lower(): (name, value) for name, value in (*_DEFAULT_HEADERS.items(), *headers.items())}
-        request = httpx.Request(method, _parsed_url(url), headers=list(by_name.values()), content=content)
+        request = _new_request(method, _parsed_url(url), [*_DEFAULT_HEADERS.items(), *headers.items()], content)
         response = self.handle_request(request)
         response.request = request
         try:
@@ -194,6 +193,15 @@ class GuardedTransport(httpx.BaseTransport):
         response = _MaskedResponse(raw.status, headers=headers, stream=self._body, extensions=extensions)
         ignore_unsafe_charset(response)
         return response
+
+
+def _new_request(method: str, url: httpx.URL, headers: list[tuple[str, str]], content: bytes | None) -> httpx.Request:
+    """httpx is slow to add Host and Content-Length, and leaves them to a caller that gives it a stream."""
+    headers = [("Host", url.netloc.decode()), *headers]
+    if content is not None:
+        headers.append(("Content-Length", str(len(content))))
+    by_name = {name.lower(): (name, value) for name, value in headers}
+    return httpx.Request(method, url, headers=list(by_name.values()), stream=httpx.ByteStream(content or b""))
 
 
 def _copy_for(original: httpx.Request, url: httpx.URL, body: bytes) -> httpx.Request:

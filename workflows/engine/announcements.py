@@ -5,10 +5,10 @@ import time
 from dataclasses import replace
 from functools import partial
 from typing import Any
-from uuid import uuid5
 
 from accounts.models import Member
 from accounts.roles import Role
+from plumbing.ids import derived_id
 from registry.channel_models import Topic
 from registry.channels import alerts, outbox
 from registry.channels.notices import Notice, admin_page
@@ -57,7 +57,7 @@ def make_due(attempt: Attempt, item: InboxItem, channel: str | None) -> None:
     if is_reminder:
         notice = replace(notice, subject=f"Reminder: {notice.subject}")
     if channel:
-        attempt.retry_state.idempotency_key = str(uuid5(item.pk, repr(planned_at)))
+        attempt.retry_state.idempotency_key = derived_id(item.pk, repr(planned_at))
         notifying.send(attempt, channel, Topic.APPROVAL, notice)
         attempt.reset_retry_state()
     with attempt.execution.journal.lock:

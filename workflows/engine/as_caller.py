@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 from uuid_utils.compat import uuid4
 
 from audit import records
+from plumbing.ids import new_id
 from protocol.errors import CallError
 from protocol.types import State
 from registry import delegation
@@ -71,7 +72,7 @@ def _ask(attempt: "Attempt", request: TokenRequest) -> Outcome:
         return state.active_question in execution.history.answers
 
     if not state.active_question:
-        question_id = str(uuid4())
+        question_id = new_id()
         attempt.wait(lambda: is_fresh() or execution.activate_question(question_id))
         if execution.active_question != question_id:
             return Outcome()

@@ -7,9 +7,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from copy import deepcopy
 
-from uuid_utils.compat import uuid4
-
 from plumbing.errors import Problem
+from plumbing.ids import new_id
 from plumbing.json_text import encode
 from protocol.errors import CallError
 from workflows.engine import as_caller, clock
@@ -72,7 +71,7 @@ class Attempt:
     def idempotency_key(self) -> str:
         retry_state = self.retry_state
         if not retry_state.idempotency_key:
-            retry_state.idempotency_key = str(uuid4())
+            retry_state.idempotency_key = new_id()
         return retry_state.idempotency_key
 
     def save(self, status: str = "") -> None:

@@ -62,7 +62,7 @@ class Writes(Struct):
     steps: dict[tuple[str, int], StepRow] = {}
     entries: list[Entry] = []
     invocations: list[records.NewInvocation] = []
-    outbound_updates: dict[UUID, records.OutboundUpdate] = {}
+    outbound_updates: dict[str, records.OutboundUpdate] = {}
     extras: list[Callable[[], object]] = []
     inbound_update: records.InboundUpdate | None = None
     run: dict[str, Any] = {}  # columns that a cancel overrides
@@ -175,7 +175,7 @@ class _Batch:
 
     def write(self) -> dict[UUID, _Written]:
         # A call may be opened and brought up to date in one batch, and the update must then come after.
-        opened = {invocation.id for invocation in self.invocations}
+        opened = {invocation.id.hex for invocation in self.invocations}
         updates = [update for update in self.outbound_updates if update.id not in opened]
         later_updates = [update for update in self.outbound_updates if update.id in opened]
         with transaction.atomic() if later_updates or self.extras else nullcontext():

@@ -7,7 +7,6 @@ import time
 from concurrent.futures import wait
 from datetime import UTC, datetime
 from functools import partial
-from uuid import UUID
 
 from audit.previews import masked
 from audit.records import OutboundUpdate
@@ -121,9 +120,7 @@ def _close(execution: Execution, state: StepState, status: State, error: str) ->
     if state.invocation:
         if state.cancel_error:
             error = f"{error} The remote task could not be canceled: {state.cancel_error}".strip()
-        update = OutboundUpdate(
-            id=UUID(state.invocation), status=status, error=masked(error), ended_at=datetime.now(UTC)
-        )
+        update = OutboundUpdate(id=state.invocation, status=status, error=masked(error), ended_at=datetime.now(UTC))
         execution.journal.put_charged_update(update, state.spending)
         state.invocation = ""
     queueing.leave(execution, state)

@@ -129,7 +129,7 @@ class SideEffect:
         journal = self.execution.journal
         with journal.lock:
             if self.audit:
-                self.open_record(self.attempt.idempotency_key)
+                self._add_invocation(self.attempt.idempotency_key)
             self.state.sending = True
             self.attempt.save("running")
         journal.save()
@@ -168,8 +168,13 @@ class SideEffect:
     # The invocation
 
     def open_record(self, message_id: str) -> None:
-        if not self.audit:
-            return
+        if self.audit:
+            with self.execution.journal.lock:
+                self._add_invocation(message_id)
+                self.attempt.save()
+
+    def _add_invocation(self, message_id: str) -> None:
+        """Hold the journal's lock, and save the step before releasing it."""
         lease = self.execution.lease
         details: dict[str, Any] = {name: storable(value, 2000) for name, value in self.audit.items()}
         if self.meter:
@@ -187,14 +192,12 @@ class SideEffect:
             guardrails=findings_text(self.guard.requests.findings),
             **details,
         )
-        with self.execution.journal.lock:
-            self.execution.journal.edit().invocations.append(invocation)
-            self.state.invocation = invocation.id.hex
-            self.attempt.save()
+        self.execution.journal.edit().invocations.append(invocation)
+        self.state.invocation = invocation.id.hex
 
     def update(self, status: str, **columns: Any) -> None:
         """Bring the open invocation up to date, keeping the request in case the call fails later."""
-        update = records.OutboundUpdate(id=UUID(self.state.invocation), status=status, **columns)
+        update = records.OutboundUpdate(id=self.state.invocation, status=status, **columns)
         update.request = self._copy(self.transport.sent) if self.transport else None
         with self.execution.journal.lock:
             self.execution.journal.put_charged_update(update, self.state.spending)
@@ -203,7 +206,7 @@ class SideEffect:
     def keep_reply(self) -> None:
         """Keep the request with its reply before polling starts, since another lease may end the invocation."""
         if self.state.invocation and self.transport:
-            update = records.OutboundUpdate(id=UUID(self.state.invocation), status=State.WORKING)
+            update = records.OutboundUpdate(id=self.state.invocation, status=State.WORKING)
             update.request = self._copy_pair(self.transport)
             self.execution.journal.put_charged_update(update, self.state.spending)
 
@@ -217,7 +220,7 @@ class SideEffect:
             if columns.get("output_preview"):
                 columns["output_preview"] = reply.hide(columns["output_preview"])
         update = records.OutboundUpdate(
-            id=UUID(self.state.invocation), status=status, error=masked(error), ended_at=datetime.now(UTC), **columns
+            id=self.state.invocation, status=status, error=masked(error), ended_at=datetime.now(UTC), **columns
         )
         update.guardrails = findings_text(self.guard.replies.findings) or None
         self.state.invocation = ""

@@ -8,12 +8,12 @@ from typing import Any, NamedTuple
 from uuid import UUID
 
 import msgspec
-from uuid_utils.compat import uuid4
 
 from accounts.scope import scope
 from audit import records
 from audit.previews import masked
 from plumbing.database import releasing_connection
+from plumbing.ids import new_id
 from plumbing.text import storable
 from protocol.guardrails.screens import Screen
 from protocol.types import SCHEMA_MEDIA_TYPE, Message, Part, State, part_of
@@ -232,7 +232,7 @@ def _from_caller(attempt: Attempt, prompt: Prompt) -> Message:
 def _put_to_caller(attempt: Attempt, prompt: Prompt) -> None:
     """Waits until no other question to the caller is active."""
     execution = attempt.execution
-    question_id = str(uuid4())
+    question_id = new_id()
     attempt.wait(lambda: execution.activate_question(question_id))
     text = prompt.text or "More is needed."
     keeps_exchange = records.keeps_exchange(execution.catalog.account, State.INPUT_REQUIRED)

@@ -108,6 +108,8 @@ class Journal:
         update.run_id = self.lease.run_id
         with self.lock:
             known = self.edit().outbound_updates.setdefault(update.id, update)
+            if known is update:
+                return
             for name, value in msgspec.structs.asdict(update).items():
                 if value is not None:
                     setattr(known, name, value)

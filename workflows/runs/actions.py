@@ -12,7 +12,6 @@ from django.db import transaction
 from django.db.models import Case, Exists, F, OuterRef, Q, When
 from django.db.models.expressions import RawSQL
 from msgspec import UNSET
-from uuid_utils.compat import uuid4
 
 from accounts.models import Account
 from accounts.roles import Actor, Right
@@ -20,6 +19,7 @@ from audit import changes, records
 from audit.models import Invocation
 from plumbing.database import release_connection
 from plumbing.errors import Conflict, Invalid
+from plumbing.ids import new_id
 from plumbing.sql import NOW, execute
 from plumbing.validation import suggest
 from protocol.errors import Code, ProtocolError
@@ -209,7 +209,7 @@ def answer_run(
     With `question_index`, the message answers only that one of the open questions.
     """
     run = lock_run(run_id)
-    message.id = message.id or str(uuid4())
+    message.id = message.id or new_id()
     if run.state in TERMINAL:
         raise Conflict(f"The task is {run.state}, so it takes no more messages. Start a new task in the same context.")
     if run.state not in INTERRUPTED:

@@ -10,9 +10,9 @@ from uuid import UUID
 
 import msgspec
 from msgspec.structs import replace
-from uuid_utils.compat import uuid4
 
 from plumbing.errors import Invalid
+from plumbing.ids import new_id
 from protocol.a2a.answers import final_message_parts
 from protocol.a2a.chunks import join_parts
 from protocol.ceilings import Amounts, with_report
@@ -109,7 +109,7 @@ class Row(msgspec.Struct):
 
 def status_entry(state: State, text: str = "", more: Sequence[Part] = (), message_id: str = "") -> Entry:
     parts = [Part(text=text), *more] if text else list(more)
-    message = Message("agent", parts, message_id or str(uuid4())) if parts else None
+    message = Message("agent", parts, message_id or new_id()) if parts else None
     return Entry(status=Status(state, message, now()))
 
 

@@ -13,6 +13,7 @@ from uuid_utils.compat import uuid4
 
 from audit import records
 from audit.trace import Trace
+from plumbing.ids import new_id
 from plumbing.json_text import dumps
 from plumbing.sql import write_runs
 from protocol.ceilings import Amounts
@@ -100,7 +101,7 @@ class PendingRun:
         is_blocking: bool = False,
     ) -> None:
         run_id = run_id or uuid4()
-        message.id = message.id or str(uuid4())
+        message.id = message.id or new_id()
         submitted = events.status_entry(State.SUBMITTED)
         assert submitted.status
         options = RunOptions(
@@ -139,7 +140,7 @@ class PendingRun:
             caller=caller,
             person=name_of(person),
             task_id=task_id or str(run_id),
-            context_id=message.context_id or str(uuid4()),
+            context_id=message.context_id or new_id(),
             created_at=events.changed_at(submitted.status),
         )
 

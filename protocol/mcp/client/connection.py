@@ -8,8 +8,8 @@ from typing import Any
 
 import httpx
 from msgspec import Struct
-from uuid_utils.compat import uuid4
 
+from plumbing.ids import new_id
 from plumbing.json_text import encode, loads
 from plumbing.version import installed_version
 from protocol.errors import CallError
@@ -52,7 +52,7 @@ class Request:
     params: Json = field(default_factory=dict)
     headers: Mapping[str, str] = field(default_factory=dict)
     is_call: bool = False  # whether it is the call itself, and not just what the protocol needs around it
-    id: str = field(default_factory=lambda: str(uuid4()))
+    id: str = field(default_factory=new_id)
 
 
 @dataclass

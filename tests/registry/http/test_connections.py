@@ -1,14 +1,16 @@
 import socket
 import subprocess
+import time
 from collections import defaultdict, deque
 
 import pytest
 
 from protocol.errors import CallError
 from registry.http import connections, guard, tls
+from registry.http.transport import GuardedTransport
 from tests.harness.servers import Asgi
 from tests.harness.services import program
-from tests.registry.http.test_transport import client, failure
+from tests.registry.http.test_transport import LOOPBACK, client, failure
 
 
 async def say_hello(scope, receive, send):
@@ -68,3 +70,12 @@ def test_a_silent_server_is_left_at_the_deadline(scheme, size, code):
     with socket.create_server(("127.0.0.1", 0)) as listener:
         url = f"{scheme}://127.0.0.1:{listener.getsockname()[1]}"
         assert failure(lambda: client(0.5).post(url, content=bytes(size))).code == code
+
+
+@pytest.mark.parametrize("size", [0, 2**25], ids=["reading", "writing"])
+def test_a_deadline_that_moves_closer_ends_a_wait(size):
+    canceled_at = time.time() + 0.5
+    transport = GuardedTransport(LOOPBACK, lambda: time.time() + 3600 if time.time() < canceled_at else 0)
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        url = f"http://127.0.0.1:{listener.getsockname()[1]}"
+        assert failure(lambda: transport.client().post(url, content=bytes(size))).code == "timeout"

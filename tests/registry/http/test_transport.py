@@ -119,3 +119,14 @@ def test_a_redirect_that_is_not_followed_is_returned_with_its_location_masked(ma
     hidden = HiddenAddress(f"{here.url}/a-long-secret-path", "{credential: hook}", is_secret=True)
     reply = GuardedTransport(LOOPBACK, deadline_in(20), hidden=hidden).client().post(hidden.url)
     assert (reply.status_code, reply.headers["Location"], there.requests) == (302, f"{there.url}***", [])
+
+
+@pytest.mark.parametrize(("method", "content"), [("GET", None), ("DELETE", None), ("POST", b""), ("POST", b"{}")])
+def test_a_stream_sends_what_a_client_would(make_server, method, content):
+    server = make_server(lambda request: b"")
+    transport = GuardedTransport(LOOPBACK, deadline_in(20))
+    for sender in (transport, transport.client()):
+        with sender.stream(method, server.url, content=content, headers={"Accept": "a/b", "Connection": "close"}):
+            pass
+    ours, clients = server.requests
+    assert (dict(ours.headers), ours.body) == (dict(clients.headers), clients.body)

@@ -177,13 +177,13 @@ class AgentCall:
 
     # The end
 
-    def _close_record(self, task: Task, parts: list[Part], error: str = "") -> None:
+    def _close_record(self, task: Task, shown: str, error: str = "") -> None:
         assert self.side_effect.meter
         self.side_effect.meter.take_report(task)
         self.side_effect.close(
             task.status.state,
             task_id=storable(task.id, 200),
-            output_preview=preview(parts),
+            output_preview=shown,
             error=error,
             reply=self.remote.last_transport,
         )
@@ -191,7 +191,7 @@ class AgentCall:
     def _completed(self, task: Task) -> Outcome:
         artifacts = answer_artifacts(task, self.retry_state.seen_artifacts)
         parts = parts_of(artifacts)
-        self._close_record(task, parts)
+        self._close_record(task, preview(parts))
         self.attempt.reset_retry_state()
         wanted = None
         if len(all_data(parts)) > 1:
@@ -203,7 +203,7 @@ class AgentCall:
         state = task.status.state
         parts = reason_of(task)
         reason = words_of(parts)[:2000]
-        self._close_record(task, parts, reason)
+        self._close_record(task, preview(parts), reason)
         self.attempt.reset_retry_state()  # the remote task is over, so a retry may use a new message id
         if self.context is None and self.execution.message.context_id:
             self.attempt.retry_state.context_id = task.context_id or None  # a resumed run could not find it again
@@ -363,7 +363,7 @@ class AgentCall:
 
     def _keep_question(self, task: Task) -> None:
         questions = questions_in(task, self.retry_state.seen_artifacts)
-        self._close_record(task, [part for question in questions for part in question.parts])
+        self._close_record(task, preview([part for question in questions for part in question.parts]))
         guarding.raise_if_blocked(self.route.guard.replies)
         self.retry_state.question = (task.status, [])
         self.retry_state.agent_questions = questions

@@ -43,8 +43,9 @@ def stay_with_beginner(route: Route[Agent], context: str | None, *, as_tool: boo
     """
     if route.is_fixed or context == "":
         return
-    name_by_peer = {_peer(agent): agent.name for agent in route.candidates()}
-    if len(name_by_peer) > 1:
+    candidates = route.candidates()
+    if len(candidates) > 1:
+        name_by_peer = {_peer(agent): agent.name for agent in candidates}
         attempt = route.attempt
         for state in _earlier_calls(attempt, as_tool) if context is None else _calls_of_any_step(attempt):
             conversation = state.conversation

@@ -43,13 +43,13 @@ def run(root: Attempt) -> Outcome:
     return root.do(STEP, "agent", lambda attempt: GatewayCall(attempt).run(), TURN_SECONDS)
 
 
-def _content_of(task: Task) -> tuple[list[Part], str]:
-    """What a settled task says, and its reason if it has failed."""
+def _summary_of(task: Task) -> tuple[str, str]:
+    """A preview of what a settled task says, and its reason if it has failed."""
     joined = join_artifacts(task, {})
     if task.status.state == State.COMPLETED:
-        return answer_of(joined), ""
+        return preview(answer_of(joined)), ""
     parts = reason_of(joined)
-    return parts, words_of(parts)[:2000] if task.status.state in TERMINAL else ""
+    return preview(parts), words_of(parts)[:2000] if task.status.state in TERMINAL else ""
 
 
 class _VerbatimRemoteTask(RemoteTask):
@@ -112,7 +112,7 @@ class GatewayCall(AgentCall):
         self.mirror.raise_if_blocked()
         if not replies.judges:
             return
-        self._close_record(task, *_content_of(task))  # This frees its share of a budget, which the judge may need.
+        self._close_record(task, *_summary_of(task))  # This frees its share of a budget, which the judge may need.
         said = [message for message in (*(task.history or ()), task.status.message) if message]
         parts = [part for message in said if message.role == "agent" for part in message.parts]
         parts += parts_of(join_artifacts(task, {}).artifacts or [])
@@ -289,12 +289,12 @@ class GatewayCall(AgentCall):
     def _settle(self, task: Task, entry: Entry, then: Callable[[], None]) -> str:
         """Store the status with the audit records and the step's state, in one commit. Return any reason to fail."""
         state = task.status.state
-        parts, reason = _content_of(task)
+        shown, reason = _summary_of(task)
         has_failed = state in TERMINAL and state != State.COMPLETED
         self.mirror.prepare(entry)
         with self.execution.journal.lock:
-            self._close_record(task, parts, reason)
-            self._put_status(entry, preview(parts), f"agent_{state}" if has_failed else "", reason)
+            self._close_record(task, shown, reason)
+            self._put_status(entry, shown, f"agent_{state}" if has_failed else "", reason)
             then()
         return reason
 

@@ -4,10 +4,11 @@ All callers reach the agent under one credential, so no id that a caller names i
 """
 
 import re
-from uuid import UUID, uuid5
+from uuid import UUID
 
 from accounts.scope import scope
 from plumbing.database import releasing_connection
+from plumbing.ids import derived_id
 from workflows.engine.execution import Execution
 from workflows.models import Step
 from workflows.runs.step_state import state_of
@@ -28,11 +29,11 @@ class Ids:
         """An id that stands for `given`, and that no other caller's id gives."""
         namespace: UUID | None = self._lease.namespace
         assert namespace
-        return str(uuid5(namespace, f"gateway {kind} {given!a}"))
+        return derived_id(namespace, f"gateway {kind} {given!a}")
 
     def their_message(self, message_id: str) -> str:
         """A readable id is kept in front, since it may mean something to the agent. A UUID stays a UUID."""
-        private = str(uuid5(self._lease.run_id, message_id))
+        private = derived_id(self._lease.run_id, message_id)
         if _PLAIN_ID.fullmatch(message_id) and not _UUID.fullmatch(message_id):
             return f"{message_id}-{private}"
         return private

@@ -6,9 +6,9 @@ from datetime import UTC, datetime
 from typing import Any
 
 from msgspec.structs import replace
-from uuid_utils.compat import uuid4
 
 from plumbing.database import releasing_connection
+from plumbing.ids import new_id
 from plumbing.json_text import encode
 from plumbing.memory import SMALL
 from protocol.a2a import differences
@@ -179,7 +179,7 @@ class Mirror:
         lease = self._execution.lease
         return replace(
             message,
-            id=(own_ids or {}).get(message.id) or message.id or str(uuid4()),
+            id=(own_ids or {}).get(message.id) or message.id or new_id(),
             task_id=message.task_id and lease.task_id,
             context_id=message.context_id and lease.context_id,
             reference_task_ids=self._ids.our_tasks(message.reference_task_ids),

@@ -7,10 +7,9 @@ from contextlib import contextmanager, suppress
 from dataclasses import replace
 from typing import Any
 
-from uuid_utils.compat import uuid4
-
 from audit.previews import preview
 from plumbing.database import release_connection
+from plumbing.ids import new_id
 from plumbing.text import storable
 from protocol.errors import CallError
 from protocol.guardrails.tasks import screen_error
@@ -230,7 +229,7 @@ class ToolCall:
         self._close_record(State.INPUT_REQUIRED, [Part(text=question.message) for question in questions.values()])
         guarding.raise_if_blocked(self.guard.replies)
         state.questions = questions
-        self.attempt.retry_state.idempotency_key = str(uuid4())  # each round is a request of its own
+        self.attempt.retry_state.idempotency_key = new_id()  # each round is a request of its own
         if not questions:  # The server only wants to be asked again.
             self.attempt.state.repeat_at = time.time() + min(POLL_SECONDS[0] * 2**state.rounds, POLL_SECONDS[1])
         self.attempt.save("waiting")

@@ -6,13 +6,13 @@ from uuid import UUID, uuid5
 
 from asgiref.sync import async_to_sync
 from django.http import Http404
-from uuid_utils.compat import uuid4
 
 from dragoman.admin.requests import AdminRequest
 from hosted import snapshots, submission
 from hosted.models import HostedAgent
 from plumbing.database import release_connection
 from plumbing.errors import Invalid
+from plumbing.ids import new_id
 from plumbing.json_text import dumps
 from protocol.a2a.card import Skill
 from protocol.a2a.writing import WRITERS
@@ -136,7 +136,7 @@ class HostedAgentTarget(Target):
         self.origin = Origin(address=request.META.get("REMOTE_ADDR", ""), user_agent="playground")
 
     def start(self, message: Message, skill: str) -> UUID:
-        message.id = str(uuid4())
+        message.id = new_id()
         message.metadata = {"skillId": skill} if skill else {}
         release_connection()
         try:
@@ -150,7 +150,7 @@ class HostedAgentTarget(Target):
     def answer(self, run: Run, message: Message) -> None:
         if run.namespace != self.principal.namespace:
             raise Invalid("This conversation is with another agent. Start a new one.")
-        message.id = str(uuid4())
+        message.id = new_id()
         message.task_id = run.task_id
         try:
             task = submission.answer(self.principal, actions.event_log_of(run), message, self.origin)
