@@ -1,7 +1,6 @@
 """The `dragoman` command. Django's apps take a second to load, so they load only if needed."""
 
 import ast
-import atexit
 import gc
 import os
 import sys
@@ -86,7 +85,6 @@ def _summary(command: Path) -> str:
 
 def _run(name: str, arguments: list[str]) -> None:
     gc.set_threshold(100_000)  # Importing makes many objects and no garbage.
-    atexit.register(gc.freeze)  # Looking for garbage as the process ends would take a fifth of a command's time.
     from django.core.exceptions import ImproperlyConfigured
 
     if not name.startswith("-"):

@@ -45,6 +45,13 @@ def test_with_no_server(fresh):
     fresh.run("rotate-secrets")
 
 
+def test_a_file_that_a_recipes_module_keeps_open_is_written_at_exit(tmp_path):
+    (tmp_path / "notes.py").write_text("LOG = open('notes.log', 'w')\nLOG.write('loaded')\ndef note(): ...")
+    with Stack("embedded", PYTHONPATH=tmp_path, PYTHON_RECIPES="notes=*") as stack:
+        stack.run("account", "list")
+        assert (stack.home / "notes.log").read_text() == "loaded"
+
+
 def test_manage_py_names_a_module_that_a_recipe_could_not_import(fresh, tmp_path):
     (tmp_path / "config.py").write_text("RATE = 2")
     (tmp_path / "rates.py").write_text("import config")
