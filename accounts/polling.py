@@ -1,6 +1,7 @@
 """Asking, several times a second, whether any account has work waiting.
 
-Building a query costs more than running it, so each is built only once. It must therefore not hold the current time.
+Building a query costs more than running it, so each function's query is built only once. The function must be a lasting
+one, not a new lambda. It may use the database's `Now()`, but not `timezone.now()`.
 """
 
 from collections.abc import Callable

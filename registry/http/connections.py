@@ -196,7 +196,8 @@ class _DeadlineStream(httpcore.NetworkStream):
         try:
             stream = self._stream.start_tls(ssl_context, hostname, self._connection.connect_timeout())
         except httpcore.ConnectError as error:
-            _raise_if_certificate_refused(error.args[0], self._connection.origin)
+            [cause] = error.args
+            _raise_if_certificate_refused(cause, self._connection.origin)
             raise
         return _DeadlineStream(stream, self._connection)
 

@@ -103,7 +103,7 @@ class GuardedTransport(httpx.BaseTransport):
         self, method: str, url: str, *, content: bytes | None, headers: Mapping[str, str]
     ) -> Iterator[httpx.Response]:
         """Like a client's `stream`, at a fraction of the cost. Of two headers with one name, the later is sent."""
-        request = _new_request(method, _parsed_url(url), [*_DEFAULT_HEADERS.items(), *headers.items()], content)
+        request = _new_request(method, _parsed_url(url), headers, content or b"")
         response = self.handle_request(request)
         response.request = request
         try:
@@ -195,13 +195,13 @@ class GuardedTransport(httpx.BaseTransport):
         return response
 
 
-def _new_request(method: str, url: httpx.URL, headers: list[tuple[str, str]], content: bytes | None) -> httpx.Request:
+def _new_request(method: str, url: httpx.URL, headers: Mapping[str, str], content: bytes) -> httpx.Request:
     """httpx is slow to add Host and Content-Length, and leaves them to a caller that gives it a stream."""
-    headers = [("Host", url.netloc.decode()), *headers]
-    if content is not None:
-        headers.append(("Content-Length", str(len(content))))
-    by_name = {name.lower(): (name, value) for name, value in headers}
-    return httpx.Request(method, url, headers=list(by_name.values()), stream=httpx.ByteStream(content or b""))
+    defaults = {"Host": url.netloc.decode(), **_DEFAULT_HEADERS}
+    if content or method in ("POST", "PUT", "PATCH"):
+        defaults["Content-Length"] = str(len(content))
+    by_name = {name.lower(): (name, value) for name, value in (*defaults.items(), *headers.items())}
+    return httpx.Request(method, url, headers=list(by_name.values()), stream=httpx.ByteStream(content))
 
 
 def _copy_for(original: httpx.Request, url: httpx.URL, body: bytes) -> httpx.Request:

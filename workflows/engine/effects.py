@@ -197,6 +197,7 @@ class SideEffect:
 
     def update(self, status: str, **columns: Any) -> None:
         """Bring the open invocation up to date, keeping the request in case the call fails later."""
+        assert self.state.invocation
         update = records.OutboundUpdate(id=self.state.invocation, status=status, **columns)
         update.request = self._copy(self.transport.sent) if self.transport else None
         with self.execution.journal.lock:

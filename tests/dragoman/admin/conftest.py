@@ -1,3 +1,5 @@
+from contextlib import ExitStack
+
 import pytest
 from django.test import Client
 from playwright.sync_api import expect, sync_playwright
@@ -55,19 +57,37 @@ def edit(team, browse):
     return editor_of
 
 
+class SharedChromium(ExitStack):
+    """One browser for tests that follow each other. While it is open, Playwright runs an event loop in this thread."""
+
+    _browser = None
+
+    def browser(self):
+        if self._browser is None:
+            path = program("chromium-headless-shell")
+            self.enter_context(pytest.MonkeyPatch.context()).setenv("DJANGO_ALLOW_ASYNC_UNSAFE", "1")
+            playwright = self.enter_context(sync_playwright())
+            self._browser = self.enter_context(playwright.chromium.launch(executable_path=path, args=QUIET + PLAIN))
+            self.callback(setattr, self, "_browser", None)
+        return self._browser
+
+
 @pytest.fixture(scope="module")
-def browser():
-    """It ends with its module, because Playwright keeps an event loop running in this thread."""
-    chromium = program("chromium-headless-shell")
-    with pytest.MonkeyPatch.context() as monkeypatch, sync_playwright() as playwright:
-        monkeypatch.setenv("DJANGO_ALLOW_ASYNC_UNSAFE", "1")
-        with playwright.chromium.launch(executable_path=chromium, args=QUIET + PLAIN) as browser:
-            yield browser
+def chromium():
+    with SharedChromium() as shared:
+        yield shared
+
+
+@pytest.fixture(autouse=True)
+def close_unwanted_browser(request, chromium):
+    if "browse" not in request.fixturenames:
+        chromium.close()
 
 
 @pytest.fixture
-def browse(server, browser, sign_in, console_errors):
+def browse(server, chromium, sign_in, console_errors):
     """A Chromium page, signed in as a member of a team if one is given. An error in its console fails the test."""
+    browser = chromium.browser()
 
     def page_of(team, role=Role.OWNER, at="/admin/", **options):
         context = browser.new_context(base_url=server.url, **BROWSER_DEFAULTS | options)

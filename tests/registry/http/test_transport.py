@@ -121,7 +121,8 @@ def test_a_redirect_that_is_not_followed_is_returned_with_its_location_masked(ma
     assert (reply.status_code, reply.headers["Location"], there.requests) == (302, f"{there.url}***", [])
 
 
-@pytest.mark.parametrize(("method", "content"), [("GET", None), ("DELETE", None), ("POST", b""), ("POST", b"{}")])
+@pytest.mark.parametrize("method", ["GET", "POST"])
+@pytest.mark.parametrize("content", [None, b"", b"{}"])
 def test_a_stream_sends_what_a_client_would(make_server, method, content):
     server = make_server(lambda request: b"")
     transport = GuardedTransport(LOOPBACK, deadline_in(20))

@@ -177,13 +177,13 @@ class AgentCall:
 
     # The end
 
-    def _close_record(self, task: Task, shown: str, error: str = "") -> None:
+    def _close_record(self, task: Task, output_preview: str, error: str = "") -> None:
         assert self.side_effect.meter
         self.side_effect.meter.take_report(task)
         self.side_effect.close(
             task.status.state,
             task_id=storable(task.id, 200),
-            output_preview=shown,
+            output_preview=output_preview,
             error=error,
             reply=self.remote.last_transport,
         )
