@@ -45,6 +45,9 @@ def earlier_message_id(facts, text):
 
 def test_the_tables_are_those_of_a_new_installation(upgraded):
     with Stack(upgraded.kind) as new:
+        if new.kind == "production":  # A stack's tables come from a dump, which respells an index's condition.
+            new.env["DATABASE_URL"] = new.postgres.new_database()
+            new.run("migrate")
         assert schema_of(upgraded) == schema_of(new)
 
 
