@@ -11,7 +11,7 @@ import time
 from collections import Counter
 from collections.abc import Callable, Hashable
 from contextlib import suppress
-from functools import cache
+from functools import cache, wraps
 from typing import TypeVar
 
 QUICK_SECONDS = 0.001  # too short to gain from a second core
@@ -71,17 +71,20 @@ def start_others_on_all_cores() -> None:
     """A new thread or process inherits the cores of the thread that starts it, and would keep the one for good."""
 
     is_finalizing = sys.is_finalizing  # The hook outlives this module's names.
+    start_thread = threading.Thread.start
 
     def on_event(event: str, _: object) -> None:
         if not is_finalizing() and event in STARTING_EVENTS:
             use_all_cores()
 
-    def on_first_call(*_: object) -> None:
-        sys.setprofile(None)
+    @wraps(start_thread)
+    def start_on_all_cores(thread: threading.Thread) -> None:
         use_all_cores()
+        start_thread(thread)
 
     sys.addaudithook(on_event)
-    threading.setprofile(on_first_call)  # Python 3.11 has no audit event for a new thread.
+    # Python 3.11 has no audit event for a new thread, and `threading.setprofile` can kill threads that start together.
+    threading.Thread.start = start_on_all_cores  # type: ignore[method-assign,assignment]
 
 
 def call_on_all_cores_unless_quick(kind: Hashable, work: Callable[[], T]) -> T:

@@ -72,6 +72,24 @@ def test_what_a_sharing_thread_starts_gets_every_core(on_a_thread, start):
     assert on_a_thread(start) == ALLOWED
 
 
+def test_threads_that_start_together_all_run():
+    """Python 3.11 kills a new thread that sets its profile function while another's is in an audit hook."""
+    program = """if True:
+        import sys, threading, time
+        from plumbing import affinity
+        affinity.start_others_on_all_cores()
+        sys.addaudithook(lambda *_: time.sleep(0.01))
+        ran = []
+        threads = [threading.Thread(target=ran.append, args=[number]) for number in range(8)]
+        for thread in threads:
+            thread.start()
+        for thread in threads:
+            thread.join()
+        print(len(ran))
+    """
+    assert subprocess.check_output([sys.executable, "-c", program], cwd=ROOT, text=True).strip() == "8"
+
+
 def test_work_that_calls_back_into_the_engine_keeps_every_core(on_a_thread):
     def call_back():
         affinity.return_to_core()
