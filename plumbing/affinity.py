@@ -78,9 +78,9 @@ def start_others_on_all_cores() -> None:
             use_all_cores()
 
     @wraps(start_thread)
-    def start_on_all_cores(thread: threading.Thread) -> None:
+    def start_on_all_cores(self: threading.Thread) -> None:
         use_all_cores()
-        start_thread(thread)
+        start_thread(self)
 
     sys.addaudithook(on_event)
     # Python 3.11 has no audit event for a new thread, and `threading.setprofile` can kill threads that start together.

@@ -63,12 +63,12 @@ class SharedChromium(ExitStack):
     _browser = None
 
     def browser(self):
-        if self._browser is None:
+        if self._browser is None or not self._browser.is_connected():
+            self.close()
             path = program("chromium-headless-shell")
             self.enter_context(pytest.MonkeyPatch.context()).setenv("DJANGO_ALLOW_ASYNC_UNSAFE", "1")
             playwright = self.enter_context(sync_playwright())
             self._browser = self.enter_context(playwright.chromium.launch(executable_path=path, args=QUIET + PLAIN))
-            self.callback(setattr, self, "_browser", None)
         return self._browser
 
 
