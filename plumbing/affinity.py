@@ -84,7 +84,7 @@ def start_others_on_all_cores() -> None:
 
     sys.addaudithook(on_event)
     # Python 3.11 has no audit event for a new thread, and `threading.setprofile` can kill threads that start together.
-    threading.Thread.start = start_on_all_cores  # type: ignore[method-assign,assignment]
+    threading.Thread.start = start_on_all_cores  # type: ignore[method-assign]
 
 
 def call_on_all_cores_unless_quick(kind: Hashable, work: Callable[[], T]) -> T:
