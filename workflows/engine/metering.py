@@ -8,7 +8,6 @@ import random
 import time
 from collections import Counter
 from typing import Any, NamedTuple
-from uuid import UUID
 
 from uuid_utils.compat import uuid4
 
@@ -57,7 +56,7 @@ class Meter:
         self.execution = route.execution
         self.state = route.state
         self.forecast: Forecast | None = None  # a model's request sets it before each send
-        self._claimed_id: UUID | None = None  # for the next record, if a budget's hold has it already
+        self.invocation_id = uuid4()  # for the next record
         self._price: Any = None  # when the send was admitted
         self._is_charged = False  # whether the send that is under way began a call
 
@@ -165,8 +164,7 @@ class Meter:
         lease = self.execution.lease
         if journal.has_unsaved_updates:  # The run's last call must count at what it used, and not at its hold.
             journal.save()
-        self._claimed_id = self._claimed_id or uuid4()
-        claim = Claim(self._claimed_id, lease.account_id, lease.options.hosted, lease.caller, limits, needed, held)
+        claim = Claim(self.invocation_id, lease.account_id, lease.options.hosted, lease.caller, limits, needed, held)
         return journal.patiently(ledger.admit, claim)
 
     def _begin_call(self, charge: Charge, held: Amounts, granted: Amounts) -> None:
@@ -204,8 +202,8 @@ class Meter:
 
     def record_columns(self) -> dict[str, Any]:
         """What a new invocation starts with. Its charge comes later, once it is known that something ran."""
-        invocation_id = self._claimed_id or uuid4()
-        self._claimed_id = None
+        invocation_id = self.invocation_id
+        self.invocation_id = uuid4()
         lease = self.execution.lease
         cost = 0 if self.route.target.spec.price else None
         return {"id": invocation_id, "hosted": lease.options.hosted, "workflow": lease.name, "cost_nanos": cost}
