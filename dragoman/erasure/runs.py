@@ -168,8 +168,10 @@ def delete_objects(run_ids: list[UUID]) -> int:
 
 
 def is_any_to_finish() -> bool:
+    if not has_rows(marked):
+        return False
     with all_accounts():
-        return has_rows(marked) and (marked().filter(ended_at=None).exists() or _stopped().exists())
+        return marked().filter(ended_at=None).exists() or _stopped().exists()
 
 
 def finish_all() -> None:
