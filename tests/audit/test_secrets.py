@@ -5,7 +5,6 @@ import html
 import json
 import re
 import socket
-import subprocess
 import threading
 import uuid
 from concurrent.futures import ThreadPoolExecutor
@@ -254,9 +253,8 @@ def test_no_secret_is_found_anywhere(planted):
     places = {use.__name__: "\n".join(use(planted)) for use in (use_a2a, use_api, use_admin, use_sign_in)}
     planted.run("export", *ACCOUNT)
     planted.run("doctor")
-    dump = [stack.postgres.bin / "pg_dump", stack.env["DATABASE_URL"]]
     places |= {
-        "database": subprocess.run(dump, capture_output=True, text=True, check=True).stdout,
+        "database": stack.postgres.dump(stack.env["DATABASE_URL"]).decode(),
         "redis": b"".join(planted.traffic.chunks).decode(),
         "sessions": stored_sessions(stack),
         "logs": stack.logs,

@@ -167,8 +167,8 @@ class Postgres:
             connection.execute(f"CREATE DATABASE {name} TEMPLATE {like.rpartition('/')[2]}")
         return self.url(name)
 
-    def dump(self, url):
-        return subprocess.check_output([self.bin / "pg_dump", "--format=custom", url])
+    def dump(self, url, *options):
+        return subprocess.check_output([self.bin / "pg_dump", *options, url])
 
     def restore(self, url, dump):
         subprocess.run([self.bin / "pg_restore", "--single-transaction", "--dbname", url], input=dump, check=True)

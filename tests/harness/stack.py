@@ -32,7 +32,7 @@ def _migrate(kind):
         postgres = services.shared_postgres()
         url = postgres.new_database()
         stack.run("migrate", DATABASE_URL=url, **services.made_secrets())
-        return postgres.dump(url)
+        return postgres.dump(url, "--format=custom")
 
 
 class Stack:

@@ -11,7 +11,6 @@ import re
 import shutil
 import socket
 import sqlite3
-import subprocess
 import sys
 import time
 from contextlib import closing
@@ -111,8 +110,7 @@ def dump(stack):
         with closing(sqlite3.connect(stack.sqlite_file)) as database:
             text = "\n".join(database.iterdump()) + "\n"
     else:
-        command = [stack.postgres.bin / "pg_dump", "--inserts", "--no-owner", stack.env["DATABASE_URL"]]
-        text = subprocess.run(command, check=True, capture_output=True, text=True).stdout
+        text = stack.postgres.dump(stack.env["DATABASE_URL"], "--inserts", "--no-owner").decode()
         # Comments, session settings and psql's own commands differ between versions of PostgreSQL.
         text = re.sub(r"^(--|SET |\\|$).*\n", "", text, flags=re.MULTILINE)
     return text.replace(f" {socket.gethostname()}:", " localhost:")

@@ -3,7 +3,6 @@
 import base64
 import random
 import re
-import subprocess
 from contextlib import closing as closed
 
 import redis
@@ -34,8 +33,7 @@ def bundle_for(agent):
 
 
 def places_in_database(stack):
-    command = [stack.postgres.bin / "pg_dump", "--data-only", stack.env["DATABASE_URL"]]
-    dump = subprocess.run(command, check=True, capture_output=True, text=True).stdout
+    dump = stack.postgres.dump(stack.env["DATABASE_URL"], "--data-only").decode()
     calls = dump.partition("COPY public.audit_invocation ")[2].partition("\n\\.\n")[0]
     exchanges = re.findall(r"\t([0-9a-f]{8}\.[A-Za-z0-9+/]{38,}=*)(?=\t)", calls)
     compressed = re.findall(r"\\x([0-9a-f]{2}28b52ffd[0-9a-f]+)", dump)
