@@ -13,20 +13,21 @@ QUIET = {"NO_GCE_CHECK": "true", "AWS_EC2_METADATA_DISABLED": "true", "OTEL_SDK_
 PINS = ROOT / "requirements" / "peers"
 
 
-def _environment(peer, pins, install):
-    """The peer's folder, in which `install(folder)` has run since the pins last changed."""
+def _environment(peer, wanted, install):
+    """The peer's folder, in which `install(folder)` has run since the text `wanted` last changed."""
     folder = ROOT / ".envs" / peer
     installed = folder / "installed"
     folder.parent.mkdir(exist_ok=True)
     with open(folder.parent / f"{peer}.lock", "w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
-        if not installed.exists() or installed.read_text() != pins.read_text():
+        if not installed.exists() or installed.read_text() != wanted:
             install(folder)
-            installed.write_text(pins.read_text())
+            installed.write_text(wanted)
     return folder
 
 
 def python_of(peer):
+    """It is the same build as ours, or a benchmark would compare the builds."""
     pins = PINS / f"{peer}.txt"
 
     def install(folder):
@@ -34,7 +35,7 @@ def python_of(peer):
         subprocess.run([*uv, "venv", "--clear", "--python", sys.executable, folder], check=True)
         subprocess.run([*uv, "pip", "sync", "--python", folder / "bin" / "python", pins], check=True)
 
-    return _environment(peer, pins, install) / "bin" / "python"
+    return _environment(peer, f"{sys.version}\n{pins.read_text()}", install) / "bin" / "python"
 
 
 def node_modules_of(peer):
@@ -47,4 +48,4 @@ def node_modules_of(peer):
         options = ["--no-package-lock", "--ignore-scripts", "--no-audit", "--no-fund", "--loglevel=error"]
         subprocess.run([program("npm"), "install", *options], cwd=folder, check=True)
 
-    return _environment(peer, pins, install) / "node_modules"
+    return _environment(peer, pins.read_text(), install) / "node_modules"
