@@ -40,6 +40,7 @@ _NAME_HINT = re.compile("pass|pwd|secret|token|key|authorization|cookie|credenti
 _PRIVATE_KEY = rf"{PRIVATE_KEY_START}[\s\S]*"
 _URL_CREDENTIALS = rf"(?<=://){USER_AND_PASSWORD}(?=@)"
 _SECRET_SHAPE = re.compile(rf"\b(?:{TOKEN})|{_PRIVATE_KEY}|{_URL_CREDENTIALS}")
+_SHAPE_HINT = re.compile(f"{TOKEN}|{PRIVATE_KEY_START}|://")  # likewise
 
 
 def masked(text: str) -> str:
@@ -49,7 +50,8 @@ def masked(text: str) -> str:
     shown = storable(text, _SCAN_LENGTH)
     if _NAME_HINT.search(shown.lower()):
         shown = _NAMED_SECRET.sub(rf"\1{MASK}", shown)
-    shown = _SECRET_SHAPE.sub(MASK, shown)
+    if _SHAPE_HINT.search(shown):
+        shown = _SECRET_SHAPE.sub(MASK, shown)
     if len(text) > _SCAN_LENGTH or len(shown) > LENGTH:
         return shown[: LENGTH - 1] + "…"
     return shown

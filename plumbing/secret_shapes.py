@@ -1,10 +1,12 @@
 """What well-known secrets look like. These patterns mean the same to Python's `re` and to RE2."""
 
+# Each starts with a plain letter, which lets `re` skip to the places where one may be.
 TOKEN = "|".join(
     [
         r"Bearer [\w.~+/=-]{8,}",
         r"dg[kti]_\w+",  # Dragoman
-        r"[sr]k[-_][\w-]{12,}",  # OpenAI, Stripe and others
+        r"sk[-_][\w-]{12,}",  # OpenAI, Stripe and others
+        r"rk[-_][\w-]{12,}",
         r"eyJ[\w-]{8,}[\w.-]*",  # JWT
         r"gh[pousr]_\w{12,}",  # GitHub
         r"github_pat_\w{12,}",

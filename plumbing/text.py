@@ -8,7 +8,10 @@ UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
 
 def storable(text: str, limit: int | None = None) -> str:
     """Cut `text` to `limit`, and replace the characters that databases refuse: NUL and lone surrogates."""
-    return UNSTORABLE.sub("\ufffd", text[:limit])
+    text = text[:limit]
+    if text.isascii():  # It has no surrogates, and is spared a slow search.
+        return text.replace("\x00", "\ufffd")
+    return UNSTORABLE.sub("\ufffd", text)
 
 
 def with_storable_text(value: Any) -> Any:
