@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any, TypeVar
 from uuid import UUID
 
@@ -79,37 +79,28 @@ def _as_parameter(value: Any) -> Any:
     return _encode(value).decode() if isinstance(value, list) else value
 
 
-@lru_cache(maxsize=512)
-def _numbered(sql: str) -> str:
-    count = sql.replace("%%", "").count("%s")
-    return sql % tuple(f"${number}" for number in range(1, count + 1))
-
-
-def _cursor_for(sql: str) -> tuple[Any, str]:
-    """A cursor, and the statement as that takes it. Converting a long one's placeholders each time doubles its cost."""
-    wrapper: Any = connections["default"]
-    if POSTGRES and wrapper.is_dedicated:
-        return wrapper.raw_cursor(), _numbered(sql)
-    return wrapper.cursor(), sql
-
-
 def execute(sql: str, *params: Any) -> Sequence[tuple[Any, ...]]:
     """Run a statement, and return the rows that it gives. A list among its parameters is rows for `rows_of`."""
-    cursor, statement = _cursor_for(sql)
-    with cursor:
-        cursor.execute(statement, [_as_parameter(param) for param in params])
-        return [] if cursor.description is None else cursor.fetchall()
+    values = [_as_parameter(param) for param in params]
+    wrapper: Any = connections["default"]
+    if POSTGRES and wrapper.is_dedicated:
+        return wrapper.run_frequent(sql, values, partial(_read_rows, sql))
+    with wrapper.cursor() as cursor:
+        cursor.execute(sql, values)
+        return _read_rows(sql, cursor)
+
+
+def _read_rows(sql: str, cursor: Any) -> Sequence[tuple[Any, ...]]:
+    if sql not in _column_names:  # asking the driver each time costs more than a small statement
+        _column_names[sql] = [column[0] for column in cursor.description or ()]
+    return cursor.fetchall() if _column_names[sql] else []
 
 
 def fetch(row_type: type[Row], sql: str, *params: Any) -> list[Row]:
     """Like `execute`, but each row comes as a `row_type`, whose fields are named as the columns are."""
-    cursor, statement = _cursor_for(sql)
-    with cursor:
-        cursor.execute(statement, [_as_parameter(param) for param in params])
-        if sql not in _column_names:  # asking the driver each time costs more than a small statement
-            _column_names[sql] = [column[0] for column in cursor.description]
-        names = _column_names[sql]
-        return [row_type(**dict(zip(names, row, strict=True))) for row in cursor.fetchall()]
+    rows = execute(sql, *params)
+    names = _column_names[sql]
+    return [row_type(**dict(zip(names, row, strict=True))) for row in rows]
 
 
 def fetch_bytes(sql: str, *params: Any) -> list[bytes | None]:

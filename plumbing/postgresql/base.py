@@ -1,13 +1,17 @@
 """The module in which Django looks for a backend's DatabaseWrapper."""
 
+from collections.abc import Callable
+from functools import lru_cache
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, TypeVar
 
 import psycopg
 from django.db.backends.postgresql import base
 
 from plumbing.postgresql.connections import Connection, fail_fast_if_unresponsive
 
+T = TypeVar("T")
+LARGEST_KEPT_PARAMS = 64 * 1024  # characters. An idle cursor holds the parameters that it last sent.
 # This frees the rows that a frozen process has locked.
 IDLE_TIMEOUT = "idle_in_transaction_session_timeout = '10s'"
 # A prepared plan is kept as its table grows, so it must use the indexes even while the table is small.
@@ -26,6 +30,13 @@ TUNE_SESSION = f"""
 """
 
 
+@lru_cache(maxsize=512)
+def _numbered(sql: str) -> str:
+    """The statement as the server takes it, with `$1` for the first parameter."""
+    count = sql.replace("%%", "").count("%s")
+    return sql % tuple(f"${number}" for number in range(1, count + 1))
+
+
 class DatabaseWrapper(base.DatabaseWrapper):
     Database: Any = SimpleNamespace(**vars(psycopg) | {"connect": Connection.connect})
     is_dedicated = False  # see `plumbing.database.use_dedicated_connection`
@@ -42,6 +53,7 @@ class DatabaseWrapper(base.DatabaseWrapper):
     def init_connection_state(self) -> None:
         """Behind a pooler, settings and prepared statements would stay in a session that other clients get next."""
         super().init_connection_state()
+        self._idle_cursors: dict[str, Any] = {}  # by statement
         if self.is_dedicated and not self.connection.is_behind_pooler:
             with self.wrap_database_errors:
                 self.connection.execute(TUNE_SESSION)
@@ -53,9 +65,21 @@ class DatabaseWrapper(base.DatabaseWrapper):
             with self.wrap_database_errors:
                 self.connection.execute(f"SET LOCAL {IDLE_TIMEOUT}")
 
-    def raw_cursor(self) -> Any:
-        """A cursor whose statements go to the server as they are, with `$1` for the first parameter."""
+    def run_frequent(self, sql: str, params: list[Any], read: Callable[[Any], T]) -> T:
+        """Run a statement, and return what `read` takes from its cursor.
+
+        Converting its placeholders and preparing a cursor cost more than a small statement, so each is done once.
+        """
         self.ensure_connection()
+        cursor = self._idle_cursors.pop(sql, None) or self._raw_cursor()
+        cursor.execute(_numbered(sql), params)
+        result = read(cursor)
+        cursor.pgresult.clear()
+        if sum(len(param) for param in params if isinstance(param, str | bytes)) <= LARGEST_KEPT_PARAMS:
+            self._idle_cursors[sql] = cursor
+        return result
+
+    def _raw_cursor(self) -> Any:
         cursor: Any = psycopg.RawCursor(self.connection)
         return self.make_cursor(cursor)
 
