@@ -1,7 +1,7 @@
 """The guarded HTTP client. Every request for a card, agent, token, model, HTTP recipe or webhook goes through it."""
 
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import closing
 from functools import lru_cache
 from typing import Protocol
 
@@ -29,6 +29,14 @@ _REDIRECTS = (301, 302, 303, 307, 308)
 _DROPPED_HEADERS = (b"set-cookie", b"content-encoding", b"content-length")
 # The only headers that follow a redirect to another origin.
 _CROSS_ORIGIN_HEADERS = ("accept", "accept-encoding", "user-agent", "a2a-version")
+
+_HTTP_ERRORS = (
+    httpcore.TimeoutException,
+    httpcore.NetworkError,
+    httpcore.ProtocolError,
+    httpcore.ProxyError,
+    httpx.DecodingError,
+)
 
 _parsed_url = lru_cache(maxsize=1024)(httpx.URL)
 
@@ -98,22 +106,20 @@ class GuardedTransport(httpx.BaseTransport):
     def client(self) -> httpx.Client:
         return httpx.Client(transport=self, trust_env=False, timeout=None, headers=_DEFAULT_HEADERS)
 
-    @contextmanager
     def stream(
         self, method: str, url: str, *, content: bytes | None, headers: Mapping[str, str]
-    ) -> Iterator[httpx.Response]:
+    ) -> closing[httpx.Response]:
         """Like a client's `stream`, at a fraction of the cost. Of two headers with one name, the later is sent."""
         request = _new_request(method, _parsed_url(url), headers, content or b"")
         response = self.handle_request(request)
         response.request = request
-        try:
-            yield response
-        finally:
-            response.close()
+        return closing(response)
 
     def handle_request(self, request: httpx.Request) -> httpx.Response:
-        with _hiding_address_in_errors(self.hidden):
+        try:
             return self._send_following_redirects(request)
+        except CallError as error:
+            raise _without_address(error, self.hidden) from None
 
     def _send_following_redirects(self, request: httpx.Request) -> httpx.Response:
         body = request.read()
@@ -162,10 +168,11 @@ class GuardedTransport(httpx.BaseTransport):
         release_connection()
         connection = connections.acquire(target, policy, self.deadline, request.extensions.get(tls.CONTEXT_EXTENSION))
         try:
-            with _as_call_errors(target):
-                raw = connection.send(request)
-        except BaseException:
+            raw = connection.send(request)
+        except BaseException as error:
             connection.close()
+            if isinstance(error, _HTTP_ERRORS):
+                raise _call_error(error, target) from None
             raise
         return self._masked_response(raw, connection, [*secrets, *connection.secrets]), authorizer
 
@@ -255,7 +262,7 @@ class _ResponseBody(httpx.SyncByteStream):
 
     def __iter__(self) -> Iterator[bytes]:
         encodings = b",".join(value for name, value in self._raw.headers if name.lower() == b"content-encoding")
-        with _hiding_address_in_errors(self._hidden), _as_call_errors(self._connection.origin):
+        try:
             for chunk in mask_stream(decoded(self._raw.iter_stream(), encodings.decode("latin-1")), self._secrets):
                 self._bytes_left -= len(chunk)
                 if self._bytes_left < 0:
@@ -266,6 +273,10 @@ class _ResponseBody(httpx.SyncByteStream):
                 if len(chunk) >= BULK_CHUNK:
                     memory.current().grow(len(chunk))
                 yield chunk
+        except _HTTP_ERRORS as error:
+            raise _without_address(_call_error(error, self._connection.origin), self._hidden) from None
+        except CallError as error:
+            raise _without_address(error, self._hidden) from None
 
     def close(self) -> None:
         if not self._closed:
@@ -274,30 +285,23 @@ class _ResponseBody(httpx.SyncByteStream):
             connections.release(self._connection)
 
 
-@contextmanager
-def _hiding_address_in_errors(hidden: HiddenAddress | None) -> Iterator[None]:
-    try:
-        yield
-    except CallError as error:
-        if hidden:
-            error.message = hidden.message_of(error)
-            error.args = (error.message,)
-        raise
+def _without_address(error: CallError, hidden: HiddenAddress | None) -> CallError:
+    if hidden:
+        error.message = hidden.message_of(error)
+        error.args = (error.message,)
+    return error
 
 
-@contextmanager
-def _as_call_errors(target: str) -> Iterator[None]:
-    """Turn HTTP errors into CallError. Once connected, their text is dropped: it may quote the request."""
-    try:
-        yield
-    except (httpcore.ConnectError, httpcore.ConnectTimeout) as error:
-        message = f"{target} cannot be reached: {str(error) or 'timed out'}"
-        raise CallError("unreachable", message, retryable=True, nothing_ran=True) from None
-    except httpcore.TimeoutException:
-        raise CallError("timeout", f"{target} did not answer in time.", retryable=True) from None
-    except httpcore.LocalProtocolError:
-        raise CallError("invalid_input", "A header holds what HTTP does not allow.", nothing_ran=True) from None
-    except httpx.DecodingError:
-        raise CallError("bad_reply", f"{target} sent a reply that cannot be decompressed.") from None
-    except (httpcore.NetworkError, httpcore.ProtocolError, httpcore.ProxyError):
-        raise CallError("disconnected", f"{target} broke off the connection.", retryable=True) from None
+def _call_error(error: Exception, target: str) -> CallError:
+    """For one of `_HTTP_ERRORS`. Once connected, its text is dropped: it may quote the request."""
+    match error:
+        case httpcore.ConnectError() | httpcore.ConnectTimeout():
+            message = f"{target} cannot be reached: {str(error) or 'timed out'}"
+            return CallError("unreachable", message, retryable=True, nothing_ran=True)
+        case httpcore.TimeoutException():
+            return CallError("timeout", f"{target} did not answer in time.", retryable=True)
+        case httpcore.LocalProtocolError():
+            return CallError("invalid_input", "A header holds what HTTP does not allow.", nothing_ran=True)
+        case httpx.DecodingError():
+            return CallError("bad_reply", f"{target} sent a reply that cannot be decompressed.")
+    return CallError("disconnected", f"{target} broke off the connection.", retryable=True)
