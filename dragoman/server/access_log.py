@@ -44,7 +44,8 @@ class AccessLog:
             "duration_ms": round((time.monotonic() - self.started) * 1000, 1),
             "source_ip": client[0] if client else "",
         }
-        logger.info("Request", extra=fields)
+        # `logger.info` would search the stack for this line.
+        logger.handle(logger.makeRecord(logger.name, logging.INFO, __file__, 0, "Request", (), None, extra=fields))
 
 
 def _request_id(scope: Scope) -> bytes:

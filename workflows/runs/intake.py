@@ -6,7 +6,6 @@ from datetime import datetime
 from typing import Any, NamedTuple
 from uuid import UUID
 
-import msgspec
 from django.db import transaction
 from msgspec import Struct
 from uuid_utils.compat import uuid4
@@ -14,7 +13,7 @@ from uuid_utils.compat import uuid4
 from audit import records
 from audit.trace import Trace
 from plumbing.ids import new_id
-from plumbing.json_text import dumps
+from plumbing.json_text import encode
 from plumbing.sql import write_runs
 from protocol.ceilings import Amounts
 from protocol.claims import Person, name_of
@@ -136,7 +135,7 @@ class PendingRun:
             account_id=catalog.account.pk,
             name=name,
             as_of=catalog.as_of,
-            options=dumps(msgspec.to_builtins(options)),
+            options=encode(options).decode(),
             caller=caller,
             person=name_of(person),
             task_id=task_id or str(run_id),
@@ -146,7 +145,7 @@ class PendingRun:
 
     def set_ceiling(self, ceiling: Amounts) -> None:
         self.options.ceiling = ceiling
-        self.run.options = dumps(msgspec.to_builtins(self.options))
+        self.run.options = encode(self.options).decode()
 
     def pack(self) -> list[events.Row]:
         """This stores the message's large parts, so call it beforehand if `insert_runs` is to run in a shared batch."""
