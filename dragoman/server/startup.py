@@ -1,5 +1,6 @@
 """Checking at start that the database, the keys and the Python recipes are usable."""
 
+import atexit
 import ctypes
 import gc
 import logging
@@ -116,6 +117,7 @@ def tune_process() -> None:
     # What is loaded by now is never freed, and reference counting frees a call's objects, so the
     # collector seldom needs to look for cycles.
     gc.freeze()
+    atexit.register(gc.unfreeze)  # The last collection closes the files that a recipe's module keeps open.
     gc.set_threshold(20_000, 10, 10)
 
 

@@ -10,6 +10,7 @@ from dragoman import name_clashes
 from dragoman.cli import main
 from tests.dragoman.api.samples import BUNDLE
 from tests.harness.api import token_of
+from tests.harness.services import eventually
 from tests.harness.stack import ROOT, Stack
 
 
@@ -46,10 +47,16 @@ def test_with_no_server(fresh):
 
 
 def test_a_file_that_a_recipes_module_keeps_open_is_written_at_exit(tmp_path):
-    (tmp_path / "notes.py").write_text("LOG = open('notes.log', 'w')\nLOG.write('loaded')\ndef note(): ...")
-    with Stack("embedded", PYTHONPATH=tmp_path, PYTHON_RECIPES="notes=*") as stack:
+    module = "import sys\nLOG = open(f'{sys.argv[1]}.log', 'w')\nLOG.write('loaded')\ndef note(): ..."
+    (tmp_path / "notes.py").write_text(module)
+    with Stack("production", PYTHONPATH=tmp_path, PYTHON_RECIPES="notes=*") as stack:
+        stack.start()
         stack.run("account", "list")
-        assert (stack.home / "notes.log").read_text() == "loaded"
+        eventually(lambda: "Worker started" in stack.logs)
+        for process in (*stack.webs, *stack.workers):
+            process.stop()
+        written = {file.stem: file.read_text() for file in stack.home.glob("*.log")}
+    assert written == {"account": "loaded", "serve": "loaded", "worker": "loaded"}
 
 
 def test_manage_py_names_a_module_that_a_recipe_could_not_import(fresh, tmp_path):
