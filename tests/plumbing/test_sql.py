@@ -2,6 +2,7 @@
 
 import secrets
 import threading
+import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from datetime import UTC, datetime
@@ -122,6 +123,33 @@ def test_only_the_parts_of_written_runs_are_written(make_table, monkeypatch, lar
 )
 def test_a_statement_gives_its_rows_however_it_begins(server, statement):
     assert execute(statement) == [(7,)]
+
+
+@pytest.mark.postgresql
+def test_a_frequent_statement_gives_fresh_rows_after_an_error_and_on_a_new_connection(server):
+    def divide(divisors):
+        return [execute("SELECT 12 / %s", divisor) for divisor in divisors]
+
+    assert [reader.call(divide, divisor) for divisor in (2, 3, 70_000)] == [[(6,)], [(4,)], [(0,)]]
+    with pytest.raises(DataError):
+        reader.call(divide, 0)
+    assert reader.call(divide, 4) == [(3,)]
+    reader.call(lambda _: connection.close(), None)
+    assert reader.call(divide, 6) == [(2,)]
+
+
+@pytest.mark.postgresql
+def test_a_large_parameter_is_not_held_after_its_statement(server):
+    def measure(sizes):
+        return [execute("SELECT length(%s)", "x" * size) for size in sizes]
+
+    tracemalloc.start()
+    try:
+        assert reader.call(measure, 2**24) == [(2**24,)]
+        held, _ = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert held < 2**23
 
 
 def test_a_statement_that_gives_no_rows_may_mention_returning(make_table):
