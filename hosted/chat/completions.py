@@ -54,6 +54,7 @@ async def _perform(call: Call, turn: ChatTurn, transcript: Transcript, skill: st
     message = transcript.message(str(turn.pk), turn.context_id, turn.earlier_count)
     call.message = message
     call.origin.options.stream = transcript.request.stream
+    call.origin.is_blocking = not transcript.request.stream
     try:
         if turn.action == ChatTurn.Action.START:
             return await submit_once(call, skill, message, turn.run_id)

@@ -93,6 +93,7 @@ async def _start(call: Call, skill: Skill, arguments: Json, responses: Responses
         await submission.count_message(call.principal, call.origin)
         raise
     call.message = message
+    call.origin.is_blocking = not _wants_task(call)
     message.id = _idempotency_key(call)
     run = partial(_run, call, skill, message, responses)
     if message.id:

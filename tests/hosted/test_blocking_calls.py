@@ -5,10 +5,12 @@ import weakref
 from concurrent.futures import ThreadPoolExecutor
 from uuid import uuid4
 
+import httpx
 import pytest
 
 from audit.models import Invocation
 from hosted.views import InboundView
+from tests.harness.mcp_caller import McpCaller
 from tests.harness.services import eventually
 from tests.hosted.functions import gates
 from workflows.engine import worker
@@ -40,6 +42,16 @@ def test_a_quick_run_is_working_only_for_a_caller_that_could_see_it(team, never_
     assert states_of(client.send({"text": "go"})) == ["submitted", "completed"]
     task = client.send({"text": "go"}, wait=False)
     eventually(lambda: states_of(task) == ["submitted", "working", "completed"])
+
+
+def test_a_quick_run_for_an_mcp_or_chat_client_is_never_working(team, never_slow):
+    key = publish(team, {"id": "loud", "recipe": "shout", "input": {"text": "a"}}).key
+    tools = McpCaller(f"{team.url}/mcp/{team.slug}/desk", key)
+    tools.call("tools/call", {"name": "flow", "arguments": {"message": "go"}})
+    chat = {"model": "desk", "messages": [{"role": "user", "content": "go"}]}
+    url = f"{team.url}/openai/{team.slug}/desk/chat/completions"
+    httpx.post(url, json=chat, headers={"Authorization": f"Bearer {key}"}, trust_env=False, timeout=60)
+    assert [states_of(run) for run in Run.objects.values("id")] == [["submitted", "completed"]] * 2
 
 
 def test_a_run_is_working_before_its_first_chunk(team, never_slow):
