@@ -74,6 +74,7 @@ def _schema_parts(schema: Any) -> list[Part]:
 
 
 def _langgraph_question(interrupts: list[Part]) -> Question:
+    """The answer names no interrupt. If it did while another waits, LangGraph would stream the task as completed."""
     prompt = [Part(text=part.data["value"]) for part in interrupts if isinstance(part.data["value"], str)]
     schema = interrupts[0].data.get("response_schema")
     return Question([*prompt, *interrupts, *_schema_parts(schema)], "langgraph")
