@@ -17,6 +17,7 @@ from hosted.repeats import answer_once, refuse_if_erased, submit_once
 from plumbing import memory
 from plumbing.batching import writer
 from plumbing.database import in_bulk_thread, in_thread
+from protocol.chat.attachments import with_documents_as_file
 from protocol.chat.replies import ChatError, Completion, TaskFailed
 from protocol.chat.requests import ChatRequest
 from protocol.errors import Code, ProtocolError
@@ -76,6 +77,9 @@ async def _answer(call: Call, turn: ChatTurn, message: Message, event_log: Event
     message.task_id = event_log.task_id
     questions = open_questions(event_log)
     index = min(questions)
+    if not (event_log.is_gateway and questions[index].style == "plain"):  # Such an agent may take nothing but text.
+        await submission.screen(call.principal, message, call.origin)  # while the documents are still text
+        message.parts = with_documents_as_file(message.parts)
     # The agent behind a gateway may want its answer in a shape that nobody can type.
     shaped = questions[index].reply(message.parts)
     if shaped is None:

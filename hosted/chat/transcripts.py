@@ -9,14 +9,13 @@ from typing import Any
 
 from accounts.networks import client_network
 from hosted.chat.calls import Call
+from protocol.chat.attachments import DOCUMENTS_END
 from protocol.chat.replies import without_inline_files
 from protocol.chat.requests import ChatRequest
 from protocol.types import Message, Part, text_of
 from workflows.engine.history import CHAT_HISTORY, TASKS_REMEMBERED
 from workflows.runs.outcomes import files_of
 
-# Open WebUI puts retrieved documents before the newest message, and takes them out again on the next turn.
-DOCUMENTS_END = "</context>"
 _LINK_TARGET = re.compile(r"\]\([^()\s]*\)")
 
 

@@ -8,6 +8,7 @@ import json
 import re
 import textwrap
 
+from protocol.chat.attachments import DOCUMENTS_START
 from protocol.chat.replies import ChatError
 from protocol.chat.requests import ChatRequest
 from protocol.errors import Code
@@ -18,7 +19,6 @@ _FIRST_WORDS = re.compile(r"^(?:USER|User): *(\S.{0,200})", re.MULTILINE)
 
 _OPEN_WEBUI_TASK = "### Task:"
 _OPEN_WEBUI_HISTORY = "<chat_history>"
-_OPEN_WEBUI_DOCUMENTS = "### Task:\nRespond to the user query"  # a person's own message, with what was retrieved
 # The key that a task asks for, and the value that means "nothing".
 _EMPTY_ANSWERS: dict[str, object] = {"tags": [], "follow_ups": [], "queries": [], "text": ""}
 _OPEN_WEBUI_OTHERS = (
@@ -63,9 +63,7 @@ def _known_answer(text: str, system: str) -> str | None:
 
 
 def _is_open_webui_task(text: str) -> bool:
-    return (
-        text.startswith(_OPEN_WEBUI_TASK) and _OPEN_WEBUI_HISTORY in text and not text.startswith(_OPEN_WEBUI_DOCUMENTS)
-    )
+    return text.startswith(_OPEN_WEBUI_TASK) and _OPEN_WEBUI_HISTORY in text and not text.startswith(DOCUMENTS_START)
 
 
 def _title(conversation: str) -> str:
