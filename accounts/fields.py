@@ -9,7 +9,7 @@ from plumbing.json_text import dumps
 
 
 class JSONText(models.Field):
-    """JSON stored as ASCII text. Unlike jsonb, it keeps key order, NUL and lone surrogates."""
+    """JSON stored as text. Unlike jsonb, it keeps key order, NUL and lone surrogates."""
 
     empty_strings_allowed = False
 

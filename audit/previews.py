@@ -40,7 +40,8 @@ _NAME_HINT = re.compile("pass|pwd|secret|token|key|authorization|cookie|credenti
 _PRIVATE_KEY = rf"{PRIVATE_KEY_START}[\s\S]*"
 _URL_CREDENTIALS = rf"(?<=://){USER_AND_PASSWORD}(?=@)"
 _SECRET_SHAPE = re.compile(rf"\b(?:{TOKEN})|{_PRIVATE_KEY}|{_URL_CREDENTIALS}")
-_SHAPE_HINT = re.compile(f"{TOKEN}|{PRIVATE_KEY_START}|://")  # likewise
+# Without the word boundary and the look-behind, this search is four times as quick.
+_SHAPE_HINT = re.compile(f"{TOKEN}|{PRIVATE_KEY_START}|://")
 
 
 def masked(text: str) -> str:

@@ -1,6 +1,6 @@
 """What well-known secrets look like. These patterns mean the same to Python's `re` and to RE2."""
 
-# Each starts with a plain letter, which lets `re` skip to the places where one may be.
+# Each pattern starts with a literal letter, so that `re` can skip all other characters.
 TOKEN = "|".join(
     [
         r"Bearer [\w.~+/=-]{8,}",

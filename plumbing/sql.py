@@ -84,7 +84,7 @@ def execute(sql: str, *params: Any) -> Sequence[tuple[Any, ...]]:
     values = [_as_parameter(param) for param in params]
     wrapper: Any = connections["default"]
     if POSTGRES and wrapper.is_dedicated:
-        return wrapper.run_frequent(sql, values, partial(_read_rows, sql))
+        return wrapper.run_with_kept_cursor(sql, values, partial(_read_rows, sql))
     with wrapper.cursor() as cursor:
         cursor.execute(sql, values)
         return _read_rows(sql, cursor)
@@ -99,7 +99,7 @@ def _read_rows(sql: str, cursor: Any) -> Sequence[tuple[Any, ...]]:
 def fetch(row_type: type[Row], sql: str, *params: Any) -> list[Row]:
     """Like `execute`, but each row comes as a `row_type`, whose fields are named as the columns are."""
     rows = execute(sql, *params)
-    names = _column_names[sql]
+    names = _column_names[sql]  # as `execute` has noted them
     return [row_type(**dict(zip(names, row, strict=True))) for row in rows]
 
 

@@ -65,16 +65,17 @@ class DatabaseWrapper(base.DatabaseWrapper):
             with self.wrap_database_errors:
                 self.connection.execute(f"SET LOCAL {IDLE_TIMEOUT}")
 
-    def run_frequent(self, sql: str, params: list[Any], read: Callable[[Any], T]) -> T:
+    def run_with_kept_cursor(self, sql: str, params: list[Any], read: Callable[[Any], T]) -> T:
         """Run a statement, and return what `read` takes from its cursor.
 
         Converting its placeholders and preparing a cursor cost more than a small statement, so each is done once.
+        The statement must be one of a fixed set.
         """
         self.ensure_connection()
         cursor = self._idle_cursors.pop(sql, None) or self._raw_cursor()
         cursor.execute(_numbered(sql), params)
         result = read(cursor)
-        cursor.pgresult.clear()
+        cursor.pgresult.clear()  # or the idle cursor would hold the rows
         if sum(len(param) for param in params if isinstance(param, str | bytes)) <= LARGEST_KEPT_PARAMS:
             self._idle_cursors[sql] = cursor
         return result

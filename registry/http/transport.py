@@ -119,7 +119,8 @@ class GuardedTransport(httpx.BaseTransport):
         try:
             return self._send_following_redirects(request)
         except CallError as error:
-            raise _without_address(error, self.hidden) from None
+            _hide_address_in(error, self.hidden)
+            raise
 
     def _send_following_redirects(self, request: httpx.Request) -> httpx.Response:
         body = request.read()
@@ -274,9 +275,12 @@ class _ResponseBody(httpx.SyncByteStream):
                     memory.current().grow(len(chunk))
                 yield chunk
         except _HTTP_ERRORS as error:
-            raise _without_address(_call_error(error, self._connection.origin), self._hidden) from None
+            failure = _call_error(error, self._connection.origin)
+            _hide_address_in(failure, self._hidden)
+            raise failure from None
         except CallError as error:
-            raise _without_address(error, self._hidden) from None
+            _hide_address_in(error, self._hidden)
+            raise
 
     def close(self) -> None:
         if not self._closed:
@@ -285,15 +289,14 @@ class _ResponseBody(httpx.SyncByteStream):
             connections.release(self._connection)
 
 
-def _without_address(error: CallError, hidden: HiddenAddress | None) -> CallError:
+def _hide_address_in(error: CallError, hidden: HiddenAddress | None) -> None:
     if hidden:
         error.message = hidden.message_of(error)
         error.args = (error.message,)
-    return error
 
 
 def _call_error(error: Exception, target: str) -> CallError:
-    """For one of `_HTTP_ERRORS`. Once connected, its text is dropped: it may quote the request."""
+    """Translate one of `_HTTP_ERRORS`. Once connected, its text is dropped: it may quote the request."""
     match error:
         case httpcore.ConnectError() | httpcore.ConnectTimeout():
             message = f"{target} cannot be reached: {str(error) or 'timed out'}"

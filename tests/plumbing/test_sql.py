@@ -126,7 +126,7 @@ def test_a_statement_gives_its_rows_however_it_begins(server, statement):
 
 
 @pytest.mark.postgresql
-def test_a_frequent_statement_gives_fresh_rows_after_an_error_and_on_a_new_connection(server):
+def test_a_kept_cursor_gives_fresh_rows_after_an_error_and_on_a_new_connection(server):
     def divide(divisors):
         return [execute("SELECT 12 / %s", divisor) for divisor in divisors]
 
