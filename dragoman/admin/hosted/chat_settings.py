@@ -18,7 +18,8 @@ OPENAI_API_KEY={key}
 ENABLE_FORWARD_USER_INFO_HEADERS=true
 """
 
-_LIBRECHAT = """# In librechat.yaml
+_LIBRECHAT = """# In librechat.yaml. If it has a version already, keep that one.
+version: 1.3.0
 endpoints:
   custom:
     - name: "{agent}"
