@@ -69,7 +69,7 @@ class DatabaseWrapper(base.DatabaseWrapper):
         """Run a statement, and return what `read` takes from its cursor.
 
         Converting its placeholders and preparing a cursor cost more than a small statement, so each is done once.
-        The statement must be one of a fixed set.
+        Each statement keeps its cursor as long as the connection lasts, so their number must be bounded.
         """
         self.ensure_connection()
         cursor = self._idle_cursors.pop(sql, None) or self._raw_cursor()

@@ -44,7 +44,7 @@ class Origin:
     options: SendOptions = field(default_factory=SendOptions)  # which a gateway passes on
     ceiling: str = ""  # the header that limits what its run may spend
     token: PersonToken | None = None  # that the caller authenticated with, if it is an identity provider's
-    is_blocking: bool = False  # its caller waits a while for the result before it can see the task
+    is_blocking: bool = False  # its caller waits for the result, and so does not see a quick task at work
     is_counted: bool = False  # against its caller's rate limit
     record_id: UUID | None = None  # of the audit record, once the message is accepted
     payloads: Payloads | None = None  # the message's, likewise
