@@ -77,8 +77,8 @@ async def _answer(call: Call, turn: ChatTurn, message: Message, event_log: Event
     message.task_id = event_log.task_id
     questions = open_questions(event_log)
     index = min(questions)
-    if not (event_log.is_gateway and questions[index].style == "plain"):  # Such an agent may take nothing but text.
-        await submission.screen(call.principal, message, call.origin)  # while the documents are still text
+    is_passed_on = event_log.is_gateway and questions[index].style == "plain"  # to an agent that may refuse files
+    if not is_passed_on:
         message.parts = with_documents_as_file(message.parts)
     # The agent behind a gateway may want its answer in a shape that nobody can type.
     shaped = questions[index].reply(message.parts)

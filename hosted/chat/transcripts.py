@@ -1,6 +1,7 @@
 """A chat request's transcript: the digests that recognise it, and the message that it sends to the agent.
 
 A digest covers all that reaches the agent. Two conversations with the same digest have therefore told it the same.
+Only a known person's digests leave out retrieved documents, which their client drops from later requests.
 """
 
 import re
@@ -9,7 +10,7 @@ from typing import Any
 
 from accounts.networks import client_network
 from hosted.chat.calls import Call
-from protocol.chat.attachments import DOCUMENTS_END
+from protocol.chat.attachments import DOCUMENTS_END, split_documents, without_file_lists
 from protocol.chat.replies import without_inline_files
 from protocol.chat.requests import ChatRequest
 from protocol.types import Message, Part, text_of
@@ -44,12 +45,23 @@ class Transcript:
         self.keys: list[str] = []  # for each message, the digest of the transcript up to it
         key = _digest(self.owner, self._screen.text(request.system))
         for message in self._redacted:
-            key = _after_reply(key, text_of(message.parts)) if message.role == "agent" else _after_words(key, message)
+            if message.role == "agent":
+                key = _after_reply(key, text_of(message.parts))
+            else:
+                key = _digest(key, message.metadata, [self._content_of(part) for part in message.parts])
             self.keys.append(key)
         # How many messages there are, up to the assistant's last.
         replies = [number for number, message in enumerate(self.messages, 1) if message.role == "agent"]
         self.replied = max(replies, default=0)
         self._last_words = _words_of(self._redacted[-1])
+
+    def _content_of(self, part: Part) -> Any:
+        if part.is_file:
+            return (part.raw, part.url, part.filename, part.media_type)
+        text = part.text or ""
+        if self.is_personal:
+            _, text = split_documents(text)
+        return text.strip()
 
     def forget_messages(self) -> None:
         """Free what may be large. The digests remain, which is all that a reply needs."""
@@ -92,7 +104,7 @@ class Transcript:
         }
         return Message(
             "user",
-            [part for message in new for part in message.parts],
+            without_file_lists([part for message in new for part in message.parts]),
             message_id,
             context_id=context_id,
             metadata={key: value for key, value in metadata.items() if value},
@@ -100,15 +112,8 @@ class Transcript:
 
 
 def _words_of(message: Message) -> str:
+    """This also holds for a prompt that Open WebUI's administrator has reworded."""
     return _digest(text_of(message.parts).rpartition(DOCUMENTS_END)[2].strip())
-
-
-def _after_words(key: str, message: Message) -> str:
-    return _digest(key, message.metadata, [_content_of(part) for part in message.parts])
-
-
-def _content_of(part: Part) -> Any:
-    return (part.raw, part.url, part.filename, part.media_type) if part.is_file else (part.text or "").strip()
 
 
 def _after_reply(key: str, reply: str) -> str:
@@ -117,7 +122,7 @@ def _after_reply(key: str, reply: str) -> str:
 
 
 def _as_history(message: Message) -> dict[str, Any]:
-    text = text_of(message.parts)
+    text = text_of(without_file_lists(message.parts))
     if message.role == "agent":
         text = without_inline_files(text)
     return {"role": message.role, "text": text, "files": files_of(message.parts)}

@@ -9,7 +9,6 @@ import pybase64
 from w3lib.url import parse_data_uri
 
 from plumbing import json_text
-from protocol.chat.attachments import without_file_list
 from protocol.errors import Code, ProtocolError
 from protocol.fields import Fields
 from protocol.types import Message, Part, text_of
@@ -90,18 +89,14 @@ def _read_messages(fields: Fields) -> tuple[str, list[Message]]:
 
 def _read_content(message: Fields) -> list[Part]:
     content = message.get("content")
-    parts = [_text_part(content)] if isinstance(content, str) else map(_read_part, message.children("content"))
+    parts = [Part(text=content)] if isinstance(content, str) else map(_read_part, message.children("content"))
     return [part for part in parts if part.is_file or (part.text or "").strip()]
-
-
-def _text_part(text: str) -> Part:
-    return Part(text=without_file_list(text))
 
 
 def _read_part(part: Fields) -> Part:
     kind = part.text("type")
     if kind in ("text", "refusal"):
-        return _text_part(part.text(kind))
+        return Part(text=part.text(kind))
     if kind in ("image_url", "video_url"):
         if isinstance(part.get(kind), str):
             return _read_link(part, kind)

@@ -2,6 +2,7 @@
 
 import base64
 
+import openai
 import pytest
 
 from tests.harness.agents import confirmations_in, confirming, task
@@ -25,10 +26,13 @@ def text(words):
 
 
 def counting_chat(client_of, shop, **hosted):
-    guardrails = {"mail": {"find": ["email"], "action": "redact"}}
+    guardrails = {
+        "mail": {"find": ["email"], "action": "redact"},
+        "badges": {"find": [{"pattern": "EMP-[0-9]+"}], "action": "block"},
+    }
     hosted = {"count": {"skills": ["count"], **hosted}}
     shop.apply({"guardrails": guardrails, "workflows": {"count": COUNTING}, "hosted": hosted})
-    chat = Chat(client_of("count"))
+    chat = Chat(client_of("count"), user="ada")
     assert chat.say("Hats").startswith("How many?")
     return chat
 
@@ -53,10 +57,50 @@ def test_an_answer_is_the_persons_own_words(client_of, shop, content, files):
     assert files_in_answer() == files
 
 
-def test_documents_are_screened_before_they_become_a_file(client_of, shop):
+def test_the_file_of_documents_is_screened(client_of, shop):
     assert counting_chat(client_of, shop, guardrails=["mail"]).say(PROMPT + "3") == "4 with the spare"
     documents = files_in_answer()["documents.txt"]
     assert documents.startswith('<source id="1">Ask ') and "ada@example.com" not in documents
+
+
+def test_a_blocked_answer_is_not_sent_again_once_its_documents_are_gone(client_of, shop):
+    chat = counting_chat(client_of, shop, guardrails=["badges"])
+    with pytest.raises(openai.BadRequestError):
+        chat.say(PROMPT + "EMP-7")
+    chat.messages[-1]["content"] = "EMP-7"
+    assert chat.say(PROMPT + "3") == "4 with the spare"
+
+
+def test_an_answers_reply_is_regenerated_with_other_documents(client_of, shop):
+    chat = counting_chat(client_of, shop)
+    chat.say(PROMPT + "3")
+    chat.messages[-2]["content"] = PROMPT.replace("Ask", "Tell") + "3"
+    assert (chat.regenerate(), Run.objects.count()) == ("4 with the spare", 1)
+
+
+def test_unknown_people_with_different_documents_never_share_a_task(client_of):
+    one, other = Chat(client_of("order")), Chat(client_of("order"))
+    one.say(PROMPT + "A hat")
+    other.say(PROMPT.replace("Ask", "Tell") + "A hat")
+    one.say("M")
+    assert "Ask" in one.say("red")
+
+
+@pytest.mark.parametrize("first_form", [FILE_LIST, PROMPT + FILE_LIST])
+def test_an_answer_of_only_a_file_stays_in_its_task(client_of, first_form):
+    chat = Chat(client_of("order"), user="ada")
+    chat.say("A hat")
+    assert chat.say(first_form) == "Which colour?"
+    chat.messages[-2]["content"] = FILE_LIST
+    assert chat.say("red").endswith(", red")
+    assert Run.objects.count() == 1
+
+
+def test_an_answer_may_mention_the_tag_that_ends_the_documents(client_of):
+    chat = Chat(client_of("order"), user="ada")
+    chat.say("A hat")
+    chat.say("M")
+    assert chat.say(PROMPT + "red, with no\n</context>\n\non it") == "A hat: M, red, with no\n</context>\n\non it"
 
 
 def test_a_first_message_keeps_its_documents_but_not_the_list_of_files(client_of):
