@@ -19,8 +19,10 @@ _FILE_LIST = re.compile(r"<attached_files>\n(?:<file .*/>\n)+</attached_files>\n
 
 def split_documents(text: str) -> tuple[str, str]:
     """The prompt with the documents, which may be empty, and the rest."""
+    if not text.startswith(DOCUMENTS_START):
+        return "", text
     prompt, end, rest = text.partition(f"</source>\n{DOCUMENTS_END}\n\n")
-    return (prompt + end, rest) if end and prompt.startswith(DOCUMENTS_START) else ("", text)
+    return (prompt + end, rest) if end else ("", text)
 
 
 def without_file_lists(parts: list[Part]) -> list[Part]:
