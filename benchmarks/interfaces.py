@@ -10,7 +10,7 @@ import httpx
 import psutil
 
 from benchmarks import peers, work
-from benchmarks.load import CALLERS, measure, once
+from benchmarks.load import CALLERS, measure, measure_warm, once
 from benchmarks.processes import Peak
 from benchmarks.report import Report
 from benchmarks.subject import ACCOUNT, Dragoman, copy_rows
@@ -139,9 +139,8 @@ def embedded(report: Report) -> None:
                 ("Workflow of ten steps", "ten", work.add_ten),
             ):
                 target = dragoman.target(name)
-                measure(target, job, CALLERS, 1)  # to warm up
-                many = measure(target, job, CALLERS, report.turn_seconds)
-                one = measure(target, job, 1, report.turn_seconds)
+                many = measure_warm(target, job, CALLERS, report.turn_seconds)
+                one = measure_warm(target, job, 1, report.turn_seconds)
                 report.show(title, f"{many.rate:.0f}/s with 32 callers, median {one.median_ms:.1f} ms with 1")
 
 

@@ -15,6 +15,7 @@ import msgspec
 import uvloop
 
 CALLERS = 32
+WARM_UP_SECONDS = 3  # longer than a worker takes to get to sealing a call
 TIMEOUT_SECONDS = 300
 
 
@@ -152,6 +153,16 @@ def measure(target: Target, work: Work, callers: int, seconds: float) -> Timings
         return Timings(latencies, time.perf_counter() - started)
 
     return uvloop.run(run())
+
+
+def measure_warm(target: Target, work: Work, callers: int, seconds: float) -> Timings:
+    """Like `measure`, after untimed load of the same kind.
+
+    A server may leave part of a call's work for later, as Dragoman does its seal. After the warm-up, the timed calls
+    bear their share of that work, and none is left from another server's turn.
+    """
+    measure(target, work, callers, WARM_UP_SECONDS)
+    return measure(target, work, callers, seconds)
 
 
 def at_once(target: Target, jobs: list[Work]) -> float:

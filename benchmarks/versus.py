@@ -8,13 +8,12 @@ from typing import TypeVar
 from urllib.parse import urljoin
 
 from benchmarks import peers, work
-from benchmarks.load import CALLERS, Connection, Target, Timings, Work, measure, once
+from benchmarks.load import CALLERS, WARM_UP_SECONDS, Connection, Target, Timings, Work, measure, measure_warm, once
 from benchmarks.report import Report, Requirement
 from benchmarks.subject import ACCOUNT, Dragoman, copy_rows, postgres
 
 Peer = TypeVar("Peer")
 TASKS = 100_000
-WARM_UP_SECONDS = 2
 TWICE_AS_FAST = Requirement(2, 4)
 
 
@@ -45,13 +44,11 @@ class Row:
 
 
 def compare(report: Report, row: Row, ours: Target, theirs: Target) -> None:
-    measure(ours, row.job, row.callers, WARM_UP_SECONDS)
-    measure(theirs, row.job, row.callers, WARM_UP_SECONDS)
     our_timings = Timings()
     their_timings = Timings()
     for seconds in row.turns(report):
-        our_timings += measure(ours, row.job, row.callers, seconds)
-        their_timings += measure(theirs, row.job, row.callers, seconds)
+        our_timings += measure_warm(ours, row.job, row.callers, seconds)
+        their_timings += measure_warm(theirs, row.job, row.callers, seconds)
     our_figure = row.figure(our_timings)
     their_figure = row.figure(their_timings)
     ratio = our_figure / their_figure
