@@ -15,7 +15,7 @@ import msgspec
 import uvloop
 
 CALLERS = 32
-WARM_UP_SECONDS = 3  # longer than a worker takes to get to sealing a call
+WARM_UP_SECONDS = 3  # longer than the pause between two passes of the sealer
 TIMEOUT_SECONDS = 300
 
 
