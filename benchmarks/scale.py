@@ -10,7 +10,7 @@ from functools import partial
 import uvloop
 
 from benchmarks import peers, work
-from benchmarks.load import CALLERS, Connection, Target, Timings, at_once, measure, message, once, request
+from benchmarks.load import CALLERS, Connection, Target, Timings, at_once, measure, measure_warm, message, once, request
 from benchmarks.processes import Peak, cpu_seconds, megabytes, usage
 from benchmarks.report import Report
 from benchmarks.subject import Dragoman
@@ -140,8 +140,7 @@ def overload(report: Report) -> None:
 
     with Dragoman(ten=work.adding(10)) as dragoman:
         target = dragoman.target("ten")
-        measure(target, work.add_ten, CALLERS, 2)  # to warm up
-        capacity = measure(target, work.add_ten, CALLERS, 4 * report.turn_seconds).rate
+        capacity = measure_warm(target, work.add_ten, CALLERS, 4 * report.turn_seconds).rate
         offered = uvloop.run(flood(target, 5 * capacity))
         refusals = set(statuses) - {200}
         figures = f"{offered:.0f}/s, {offered / capacity:.1f}x capacity: {dict(statuses)}"
