@@ -4,6 +4,7 @@ import re
 
 import pytest
 from django.urls import reverse
+from playwright.sync_api import expect
 
 from accounts.roles import Role
 from dragoman.admin import addresses
@@ -54,3 +55,22 @@ def test_a_secondary_page_is_shown_under_its_parent(team, browse):
     assert sidebar.locator("[aria-current=page]").inner_text().endswith("Connections")
     breadcrumbs = page.get_by_role("navigation", name="Breadcrumbs")
     assert breadcrumbs.get_by_role("link").all_inner_texts() == [str(team.account), "Channels"]
+
+
+@pytest.mark.parametrize(
+    ("path", "label", "is_signed_in"),
+    [
+        ("/admin/login/", "Email", False),
+        ("/admin/registry/agent/add/", "The agent's address", True),
+        ("/admin/workflows/workflow/add/", "Name", True),
+    ],
+)
+def test_a_form_opens_with_the_cursor_in_its_first_field(team, browse, path, label, is_signed_in):
+    def send_late(route):
+        page.wait_for_timeout(300)
+        route.continue_()
+
+    page = browse(team if is_signed_in else None)
+    page.route("**/alpine/alpine.js", send_late)  # the page is hidden until this has run
+    page.goto(path)
+    expect(page.get_by_label(label)).to_be_focused()

@@ -298,5 +298,10 @@ document.addEventListener("DOMContentLoaded", () => {
   if (address) history.replaceState(null, "", address);
 });
 
+// Unfold hides the page until Alpine starts, and the browser does not autofocus a hidden field.
+document.addEventListener("DOMContentLoaded", () => {
+  if (document.activeElement === document.body) dragoman.findAll("[autofocus]")[0]?.focus();
+});
+
 // Unfold listens to each file input that lacks this flag, and throws if it is outside its widget.
 HTMLInputElement.prototype.hasChangeListener = true;
