@@ -43,8 +43,8 @@ def test_a_tab_stays_in_its_account_through_filter_reload_and_back(team, other, 
     with first.expect_popup() as opened:
         first.evaluate("() => { open('/admin/') }")
     second = opened.value
-    second.get_by_title("Switch account").press("Enter")
-    second.get_by_role("link", name=other.slug).press("Enter")
+    second.get_by_title("Switch account").click()
+    second.get_by_role("link", name=other.slug).click()
     second.wait_for_url(f"**/admin/@{other.slug}/")
 
     def apply_filter():

@@ -36,6 +36,7 @@ def test_a_pasted_key_works_and_a_type_with_no_secret_asks_for_none(team, browse
     page.goto(f"/admin/registry/credential/{Credential.objects.get(name='partner').pk}/change/")
     assert "Certificate expires" in page.content()
     page.click("a:has-text('Edit')")
+    page.click("[name=ca]")
     with page.expect_navigation():
-        page.press("[name=ca]", "Enter")
+        page.keyboard.press("Enter")
     assert "needs the secret" not in page.content()

@@ -52,7 +52,7 @@ def test_the_operator_allows_an_address_and_registers_it_with_a_new_credential(m
     assert team.run("ask").output["unit_price"] == 0.08
 
     page.get_by_role("link", name="Home").click()
-    page.wait_for_function("() => Chart.getChart('latency')")
+    page.wait_for_function("window.Chart?.getChart('latency')")
 
 
 def test_only_the_operator_allows_an_address(make_team, sign_in, make_agent):

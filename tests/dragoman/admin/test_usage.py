@@ -36,7 +36,7 @@ def test_the_page_charts_and_narrows_down(team, desk, browse, screen):
     page = browse(team, Role.VIEWER, reverse("admin:audit_usagetally_changelist"), **SCREENS[screen])
     page.get_by_role("link", name="7 days").click()
     expect(page.locator(".figure")).to_have_text(["3.70", "4,180", "38"])
-    page.wait_for_function("Chart.getChart('calls')")
+    page.wait_for_function("window.Chart?.getChart('calls')")
     bars = page.evaluate("Chart.getChart('calls').data.datasets.map(({ label, data }) => [label, data])")
     assert bars[0] == ["acme", [0, 0, 0, 0, 0, 0, 10]]
     assert bars[-1] == ["Everything else", [0, 0, 0, 0, 3, 2, 1]]
